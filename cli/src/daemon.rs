@@ -1,0 +1,77 @@
+//! `syclscope collector`.
+
+use crate::args::CollectorArgs;
+use crate::state;
+use anyhow::{Context, Result, anyhow};
+use serde::{Deserialize, Deserializer};
+use std::path::{Path, PathBuf};
+use syclscope_collector::{Recording, Server};
+use syclscope_proto::endpoint::Endpoint;
+use tokio::net::TcpListener;
+use tokio::signal::unix::{SignalKind, signal};
+
+const DEFAULT_METRICS: &str = "127.0.0.1:9469";
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Config {
+    #[serde(default, deserialize_with = "endpoint")]
+    listen: Option<Endpoint>,
+    metrics: Option<String>,
+    data_dir: Option<PathBuf>,
+}
+
+fn endpoint<'de, D: Deserializer<'de>>(text: D) -> Result<Option<Endpoint>, D::Error> {
+    String::deserialize(text)?.parse().map(Some).map_err(serde::de::Error::custom)
+}
+
+/// Reads a TOML file. A fault is one line that says where it is.
+pub fn read_toml<T: serde::de::DeserializeOwned>(path: &Path) -> Result<T> {
+    let text = std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
+    toml::from_str(&text).map_err(|error| {
+        let before = &text.as_bytes()[..error.span().map_or(0, |span| span.start)];
+        let line = 1 + before.iter().filter(|&&byte| byte == b'\n').count();
+        anyhow!("{}:{line}: {}", path.display(), error.message())
+    })
+}
+
+pub async fn serve(args: CollectorArgs) -> Result<()> {
+    let config: Config = args.config.as_deref().map(read_toml).transpose()?.unwrap_or_default();
+    let endpoint = args.listen.or(config.listen).map_or_else(Endpoint::from_env, Ok)?;
+    let data_dir = args
+        .data_dir
+        .or(config.data_dir)
+        .map_or_else(|| state::directory().map(|state| state.join("collector")), Ok)?;
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+
+    let recording = Recording::open(&data_dir)?;
+    let metrics = bind_metrics(args.metrics.or(config.metrics).as_deref()).await?;
+    let server = Server::start(recording.clone(), &endpoint).await?;
+    if let Some(listener) = metrics {
+        tracing::info!("metrics on http://{}/metrics", listener.local_addr()?);
+        tokio::spawn(syclscope_collector::serve_metrics(recording, listener));
+    }
+    tracing::info!("storing in {}, listening on {}", data_dir.display(), server.endpoint());
+    tokio::select! {
+        _ = terminate.recv() => {}
+        _ = interrupt.recv() => {}
+    }
+    server.stop().await;
+    Ok(())
+}
+
+async fn bind_metrics(address: Option<&str>) -> Result<Option<TcpListener>> {
+    match address {
+        Some("off") => Ok(None),
+        Some(address) => {
+            TcpListener::bind(address).await.map(Some).with_context(|| format!("cannot serve metrics on {address}"))
+        }
+        // Another user's collector may have the port, and nobody asked for it.
+        None => Ok(TcpListener::bind(DEFAULT_METRICS)
+            .await
+            .inspect_err(|error| {
+                tracing::warn!("no metrics on {DEFAULT_METRICS}: {error}; choose a port with --metrics")
+            })
+            .ok()),
+    }
+}

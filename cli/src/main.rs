@@ -1,0 +1,75 @@
+//! The `syclscope` command.
+
+mod args;
+mod daemon;
+mod environment;
+mod read;
+mod run;
+mod source;
+mod state;
+mod view;
+
+use anyhow::Result;
+use args::Command;
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+/// As `env` and `timeout` use it, so that it is not taken for the program's own status.
+const RUN_FAILED: u8 = 125;
+
+fn main() -> ExitCode {
+    let command = match args::parse() {
+        Ok(command) => command,
+        Err(status) => return status,
+    };
+    let failure = if matches!(command, Command::Run(_)) { RUN_FAILED } else { 1 };
+    start_logging(&command);
+    match execute(command) {
+        Ok(status) => status.into(),
+        Err(error)
+            if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) =>
+        {
+            ExitCode::SUCCESS
+        }
+        Err(error) => {
+            match error.downcast_ref::<tonic::Status>() {
+                Some(refusal) => say(refusal.message()),
+                None => say(&format!("{error:#}")),
+            }
+            failure.into()
+        }
+    }
+}
+
+fn execute(command: Command) -> Result<u8> {
+    match command {
+        Command::Run(args) => return run::run(args),
+        Command::Env(args) => environment::print(&args),
+        Command::Collector(args) => block_on(daemon::serve(args)),
+        Command::Ps(args) => block_on(read::ps(args)),
+        Command::Show(args) => block_on(read::show(args)),
+        Command::Events(args) => block_on(read::events(args)),
+    }
+    .map(|()| 0)
+}
+
+fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    // Few, since a node may have hundreds of cores, and they are the programs'.
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
+    let outcome = runtime.block_on(work);
+    runtime.shutdown_background();
+    outcome
+}
+
+fn start_logging(command: &Command) {
+    let log = tracing_subscriber::fmt().with_writer(io::stderr).with_target(false).log_internal_errors(false);
+    match command {
+        Command::Collector(_) => log.init(),
+        _ => log.without_time().with_max_level(tracing::Level::WARN).init(),
+    }
+}
+
+/// One line on standard error.
+fn say(message: &str) {
+    let _ = writeln!(io::stderr(), "syclscope: {}", view::printable(message));
+}

@@ -1,0 +1,81 @@
+//! A client of the Query service: the daemon's, or one in this process for a stored recording.
+
+use crate::state;
+use anyhow::{Context, Result, bail};
+use std::path::Path;
+use std::sync::Arc;
+use syclscope_collector::Recording;
+use syclscope_proto::endpoint::{ENDPOINT_VARIABLE, Endpoint};
+use syclscope_proto::v1::process_selector::By;
+use syclscope_proto::v1::query_service_client::QueryServiceClient;
+use syclscope_proto::v1::{GetProcessRequest, ListProcessesRequest, Process, ProcessSelector};
+use tonic::transport::Channel;
+
+pub struct Source {
+    pub client: QueryServiceClient<Channel>,
+    /// Whether new events can still arrive.
+    pub is_live: bool,
+}
+
+impl Source {
+    /// The recording named, else the running collector, else the latest run.
+    pub async fn find(data_dir: Option<&Path>) -> Result<Self> {
+        if let Some(directory) = data_dir {
+            return Self::of(Recording::read(directory)?).await;
+        }
+        let endpoint = Endpoint::from_env()?;
+        let failure = match endpoint.connect().await {
+            Ok(channel) => return Ok(Self::on(channel, true)),
+            Err(error) => anyhow::Error::from(error),
+        };
+        // Who names a collector must not be shown something else.
+        let was_named = std::env::var_os(ENDPOINT_VARIABLE).is_some_and(|value| !value.is_empty());
+        match state::latest_run().filter(|_| !was_named) {
+            Some(run) => Self::of(Recording::read(&run)?).await,
+            None => bail!(
+                "no collector at {endpoint} ({}); start `syclscope collector`, or name a recording with --data-dir",
+                failure.root_cause()
+            ),
+        }
+    }
+
+    pub async fn of(recording: Arc<Recording>) -> Result<Self> {
+        Ok(Self::on(syclscope_collector::connect_in_process(recording).await?, false))
+    }
+
+    fn on(channel: Channel, is_live: bool) -> Self {
+        Self { client: QueryServiceClient::new(channel).max_decoding_message_size(usize::MAX), is_live }
+    }
+
+    /// Without findings, in the order that the collector first saw them.
+    pub async fn list(&mut self, pid: Option<u32>) -> Result<Vec<Process>> {
+        let mut request = ListProcessesRequest { pid, ..Default::default() };
+        let mut processes = Vec::new();
+        loop {
+            let page = self.client.list_processes(request.clone()).await?.into_inner();
+            processes.extend(page.processes);
+            if page.next_page_token.is_empty() {
+                return Ok(processes);
+            }
+            request.page_token = page.next_page_token;
+        }
+    }
+
+    /// The same processes with their findings, in the order that they started.
+    pub async fn in_full(&mut self, listed: impl IntoIterator<Item = Process>) -> Result<Vec<Process>> {
+        let mut processes = Vec::new();
+        for Process { id, .. } in listed {
+            let request = GetProcessRequest { process: Some(ProcessSelector { by: Some(By::Id(id)) }) };
+            processes.push(
+                self.client
+                    .get_process(request)
+                    .await?
+                    .into_inner()
+                    .process
+                    .context("the collector sent no process")?,
+            );
+        }
+        processes.sort_by_key(|process| process.start_unix_micros);
+        Ok(processes)
+    }
+}

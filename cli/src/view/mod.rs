@@ -1,0 +1,88 @@
+//! Query's answers as text for people, and as JSON.
+
+pub mod events;
+pub mod processes;
+pub mod summary;
+
+use comfy_table::{CellAlignment, Table, presets};
+use std::borrow::Cow;
+use std::fmt;
+use syclscope_proto::names::Named;
+use syclscope_proto::v1::{End, Frame, Process};
+
+pub fn json(processes: &[Process]) -> serde_json::Result<Vec<u8>> {
+    #[derive(serde::Serialize)]
+    struct Report<'a> {
+        processes: &'a [Process],
+    }
+    let mut json = serde_json::to_vec_pretty(&Report { processes })?;
+    json.push(b'\n');
+    Ok(json)
+}
+
+/// A name from a program, unable to move the cursor, start a line or reorder the text around it.
+pub fn printable(text: &str) -> Cow<'_, str> {
+    let is_active = |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    if !text.contains(is_active) {
+        return text.into();
+    }
+    text.chars().map(|c| if is_active(c) { c.escape_default().to_string() } else { c.to_string() }).collect()
+}
+
+fn size(bytes: u64) -> String {
+    humansize::format_size(bytes, humansize::BINARY.decimal_places(1))
+}
+
+fn time(micros: u64) -> String {
+    match micros / 1_000_000 {
+        0..100 => format!("{:.2} s", micros as f64 / 1e6),
+        seconds => format!("{:#}", jiff::SignedDuration::from_secs(seconds as i64)),
+    }
+}
+
+/// `2 buffers`
+fn counted(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+fn state(process: &Process) -> String {
+    let signal = process.signal.filter(|_| process.end() != End::Running).map(|number| {
+        nix::sys::signal::Signal::try_from(number as i32)
+            .map_or_else(|_| format!(" (signal {number})"), |signal| format!(" ({signal})"))
+    });
+    format!(
+        "{}{}{}",
+        process.end().name(),
+        signal.unwrap_or_default(),
+        if process.incomplete { ", incomplete" } else { "" }
+    )
+}
+
+/// `load at src/app.cpp:18`
+struct Place<'a>(&'a Frame);
+
+impl fmt::Display for Place<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let Frame { function, file, line, .. } = self.0;
+        write!(f, "{}", if function.is_empty() { "?".into() } else { printable(function) })?;
+        match (file.is_empty(), line) {
+            (true, 0) => Ok(()),
+            (true, _) => write!(f, " at line {line}"),
+            (false, _) => write!(f, " at {}:{line}", printable(file)),
+        }
+    }
+}
+
+/// Columns whose heading starts with `>` are set to the right.
+fn table(headings: &[&str], rows: impl IntoIterator<Item = Vec<String>>, indent: &str) -> String {
+    let mut table = Table::new();
+    table.load_preset(presets::NOTHING).set_header(headings.iter().map(|heading| heading.trim_start_matches('>')));
+    table.add_rows(rows.into_iter().map(|row| row.iter().map(|cell| printable(cell).into_owned()).collect::<Vec<_>>()));
+    for (column, heading) in table.column_iter_mut().zip(headings) {
+        column.set_padding((0, 2));
+        if heading.starts_with('>') {
+            column.set_cell_alignment(CellAlignment::Right);
+        }
+    }
+    table.lines().map(|line| format!("{indent}{}\n", line.trim_end())).collect()
+}

@@ -1,0 +1,78 @@
+//! Running totals: of the process, of each device, and of each kind of memory on a device.
+
+use super::timeline::Timeline;
+use foldhash::HashMap;
+use syclscope_proto::v1::{MemoryKind, Totals};
+
+/// What many allocations have in common, kept once so that each of them stays small.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Class {
+    pub kind: MemoryKind,
+    pub device: Option<u32>,
+    pub context: u64,
+    pub alignment: u64,
+}
+
+#[derive(Clone, Copy)]
+pub struct ClassId(u32);
+
+#[derive(Clone, Default)]
+pub struct Accounts {
+    pub total: Totals,
+    pub peak_time: u64,
+    pub timeline: Timeline,
+    by_device: Vec<Totals>,
+    pub by_kind: Vec<(Option<u32>, MemoryKind, Totals)>,
+    /// Each with its place in `by_kind`.
+    classes: Vec<(Class, usize)>,
+    class_ids: HashMap<Class, ClassId>,
+    last_class: usize,
+}
+
+impl Accounts {
+    #[inline]
+    pub fn class_id(&mut self, class: Class) -> ClassId {
+        if self.classes.get(self.last_class).is_none_or(|(last, _)| *last != class) {
+            self.last_class = self.class_ids.get(&class).copied().unwrap_or_else(|| self.add_class(class)).0 as usize;
+        }
+        ClassId(self.last_class as u32)
+    }
+
+    fn add_class(&mut self, class: Class) -> ClassId {
+        let row = self.by_kind.iter().position(|&(device, kind, _)| (device, kind) == (class.device, class.kind));
+        let row = row.unwrap_or_else(|| {
+            self.by_kind.push((class.device, class.kind, Totals::default()));
+            self.by_kind.len() - 1
+        });
+        let devices = class.device.map_or(0, |index| index as usize + 1);
+        self.by_device.resize(self.by_device.len().max(devices), Totals::default());
+        let id = ClassId(self.classes.len() as u32);
+        self.classes.push((class, row));
+        self.class_ids.insert(class, id);
+        id
+    }
+
+    pub fn class(&self, id: ClassId) -> Class {
+        self.classes[id.0 as usize].0
+    }
+
+    pub fn of_device(&self, index: u32) -> Totals {
+        self.by_device.get(index as usize).copied().unwrap_or_default()
+    }
+
+    /// Changes every total that `class` counts in.
+    #[inline]
+    pub fn post(&mut self, time: u64, class: ClassId, change: impl Fn(&mut Totals)) {
+        let (class, row) = self.classes[class.0 as usize];
+        let peak = self.total.peak_bytes;
+        let device = class.device.map(|index| &mut self.by_device[index as usize]);
+        for totals in [&mut self.total, &mut self.by_kind[row].2].into_iter().chain(device) {
+            change(totals);
+            totals.peak_bytes = totals.peak_bytes.max(totals.live_bytes);
+        }
+        if self.total.peak_bytes > peak {
+            self.peak_time = time;
+        }
+        self.timeline.set(time, self.total.live_bytes);
+    }
+}

@@ -1,0 +1,48 @@
+//! The life story of one buffer.
+
+use super::replay::Replay;
+use crate::recording::{Recording, Stream};
+use std::sync::Arc;
+use syclscope_proto::v1::GetBufferResponse;
+use tonic::Status;
+
+/// A buffer in a long loop gets an accessor, and perhaps a view, at each step.
+const MAX_REPEATED: usize = 1000;
+
+pub fn of_buffer(recording: &Recording, stream: &Arc<Stream>, id: u64) -> Result<GetBufferResponse, Status> {
+    if !stream.ledger().has_had_buffer(id) {
+        return Err(Status::not_found(format!("the process has had no buffer {id}")));
+    }
+    let mut story = GetBufferResponse::default();
+    let mut parent = None;
+    let mut replay = Replay::from_start(stream.clone());
+    for _ in 0..replay.backlog() {
+        replay.step(recording, |ledger, record, happening| {
+            if happening.buffer_id != Some(id) {
+                parent = parent.or(happening.buffer_id.filter(|_| happening.new_id == Some(id)));
+                return;
+            }
+            let is_view = happening.kind == "view_create";
+            let omit = story.events.len() >= MAX_REPEATED
+                && (is_view
+                    || happening.kind == "accessor"
+                    || story.events.len() >= 2 * MAX_REPEATED && happening.kind != "destroy");
+            story.omitted_events += u64::from(omit);
+            if !omit {
+                let event = ledger.describe(stream.identity.pid, record, happening);
+                if is_view {
+                    story.views.extend(event.buffer.clone());
+                } else if event.buffer.is_some() {
+                    story.buffer.clone_from(&event.buffer);
+                }
+                story.events.push(event);
+            }
+        })?;
+        if let Some(parent) = parent {
+            return of_buffer(recording, stream, parent);
+        } else if replay.ledger.is_done_with_buffer(id) {
+            break;
+        }
+    }
+    Ok(story)
+}

@@ -1,0 +1,175 @@
+//! A store, and the ledger of each process in it. Every change is stored before a ledger sees it.
+
+use crate::ledger::Ledger;
+use crate::store::{Entry, Store};
+use anyhow::{Context, Result};
+use foldhash::HashMap;
+use std::path::Path;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, RwLock, RwLockReadGuard};
+use std::time::Instant;
+use syclscope_proto::event::{Fact, Signalled};
+use syclscope_proto::packed::Packer;
+use syclscope_proto::v1::{Batch, Identity};
+use tokio::sync::watch;
+
+pub struct Recording {
+    pub(crate) store: Store,
+    streams: RwLock<Streams>,
+    /// Held while a stream is added, so that the order in memory is the order on disk.
+    adding: Mutex<()>,
+    changed: watch::Sender<()>,
+    pub(crate) store_failures: AtomicU64,
+}
+
+#[derive(Default)]
+struct Streams {
+    in_order: Vec<Arc<Stream>>,
+    by_id: HashMap<String, Arc<Stream>>,
+}
+
+/// One process image.
+pub(crate) struct Stream {
+    pub identity: Identity,
+    ledger: RwLock<Ledger>,
+    /// Held from storing an entry to applying it. Readers of the ledger do not wait for the disk.
+    intake: Mutex<()>,
+    pub last_heard: Mutex<Instant>,
+}
+
+impl Stream {
+    pub fn ledger(&self) -> RwLockReadGuard<'_, Ledger> {
+        self.ledger.read().unwrap()
+    }
+
+    /// Returns which of the stream's entries it was.
+    fn apply(&self, entry: &Entry) -> u64 {
+        let mut ledger = self.ledger.write().unwrap();
+        ledger.apply(entry, |_, _| {});
+        ledger.entries() - 1
+    }
+}
+
+impl Streams {
+    fn of(&mut self, entry: &Entry) -> &Arc<Stream> {
+        self.by_id.entry(entry.stream_id.clone()).or_insert_with(|| {
+            // Damage may have taken the entry that had the identity.
+            let identity =
+                Identity { stream_id: entry.stream_id.clone(), ..entry.identity.clone().unwrap_or_default() };
+            let stream = Arc::new(Stream {
+                identity,
+                ledger: RwLock::default(),
+                intake: Mutex::default(),
+                last_heard: Instant::now().into(),
+            });
+            self.in_order.push(stream.clone());
+            stream
+        })
+    }
+}
+
+impl Recording {
+    /// Opens or makes a recording, as its only writer.
+    pub fn open(directory: &Path) -> Result<Arc<Self>> {
+        Store::open_to_write(directory)
+            .and_then(Self::load)
+            .with_context(|| format!("cannot record in {}", directory.display()))
+    }
+
+    /// Opens a recording as it is now, without writing to it.
+    pub fn read(directory: &Path) -> Result<Arc<Self>> {
+        Store::open_to_read(directory)
+            .and_then(Self::load)
+            .with_context(|| format!("cannot read {}", directory.display()))
+    }
+
+    fn load(store: Store) -> Result<Arc<Self>> {
+        let mut streams = Streams::default();
+        store.replay(|entry| streams.of(entry).apply(entry))?;
+        Ok(Arc::new(Self {
+            store,
+            streams: streams.into(),
+            adding: Mutex::default(),
+            changed: watch::Sender::new(()),
+            store_failures: 0.into(),
+        }))
+    }
+
+    /// Notes that `signal` ended the latest process with this PID, unless it is among the first `skip`.
+    pub fn note_signal(&self, pid: u32, signal: u32, skip: usize) -> Result<()> {
+        let latest = self.streams_from(skip).into_iter().rfind(|stream| stream.identity.pid == pid);
+        latest.map_or(Ok(()), |stream| self.note(&stream, Signalled { signal: signal.into() }))
+    }
+
+    pub fn process_count(&self) -> usize {
+        self.streams.read().unwrap().in_order.len()
+    }
+
+    /// The streams in the order of their arrival, without the first `skip`.
+    pub(crate) fn streams_from(&self, skip: usize) -> Vec<Arc<Stream>> {
+        self.streams.read().unwrap().in_order.get(skip..).unwrap_or_default().to_vec()
+    }
+
+    pub(crate) fn stream(&self, id: &str) -> Option<Arc<Stream>> {
+        self.streams.read().unwrap().by_id.get(id).cloned()
+    }
+
+    /// Fires after any entry is applied.
+    pub(crate) fn changes(&self) -> watch::Receiver<()> {
+        self.changed.subscribe()
+    }
+
+    pub(crate) fn find_or_add(&self, identity: Identity) -> Result<Arc<Stream>> {
+        let _adding = self.adding.lock().unwrap();
+        if let Some(stream) = self.stream(&identity.stream_id) {
+            return Ok(stream);
+        }
+        let entry = Entry { stream_id: identity.stream_id.clone(), identity: Some(identity), ..Entry::default() };
+        self.persist(&entry, 0)?;
+        let mut streams = self.streams.write().unwrap();
+        let stream = streams.of(&entry);
+        stream.apply(&entry);
+        self.changed.send_replace(());
+        Ok(stream.clone())
+    }
+
+    /// Adds a batch, unless it holds nothing new.
+    pub(crate) fn add_batch(&self, stream: &Stream, batch: Batch) -> Result<()> {
+        self.add(stream, |ledger| {
+            let Batch { first_sequence, count, packed } = batch;
+            (first_sequence.saturating_add(count) > ledger.next_sequence()).then(|| Entry {
+                first_sequence,
+                count,
+                packed,
+                ..Entry::default()
+            })
+        })
+    }
+
+    /// Adds something that the collector has learnt itself.
+    pub(crate) fn note(&self, stream: &Stream, fact: impl Fact) -> Result<()> {
+        let mut packer = Packer::default();
+        packer.push_fact(stream.ledger().now(), 0, fact, &[]);
+        self.add_unnumbered(stream, packer.finish())
+    }
+
+    pub(crate) fn add_unnumbered(&self, stream: &Stream, packed: Vec<u8>) -> Result<()> {
+        self.add(stream, |ledger| Some(Entry { first_sequence: ledger.next_sequence(), packed, ..Entry::default() }))
+    }
+
+    fn add(&self, stream: &Stream, make: impl FnOnce(&Ledger) -> Option<Entry>) -> Result<()> {
+        let _intake = stream.intake.lock().unwrap();
+        let Some(mut entry) = make(&stream.ledger()) else { return Ok(()) };
+        entry.stream_id.clone_from(&stream.identity.stream_id);
+        let ordinal = stream.ledger().entries();
+        self.persist(&entry, ordinal)?;
+        stream.apply(&entry);
+        self.changed.send_replace(());
+        Ok(())
+    }
+
+    fn persist(&self, entry: &Entry, ordinal: u64) -> Result<()> {
+        let stored = self.store.append(entry, ordinal).context("cannot store events");
+        stored.inspect_err(|_| _ = self.store_failures.fetch_add(1, Relaxed))
+    }
+}

@@ -1,0 +1,143 @@
+//! Puts a recording's services on a socket, or on a pipe within this process.
+
+use crate::ingest::Ingest;
+use crate::query::Query;
+use crate::spool::Sweeper;
+use crate::{Recording, metrics};
+use anyhow::{Context, Result, bail, ensure};
+use axum::http::header::CONTENT_TYPE;
+use std::fs::{self, Permissions};
+use std::io;
+use std::os::unix::fs::{FileTypeExt, PermissionsExt};
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+use syclscope_proto::endpoint::{self, Endpoint};
+use syclscope_proto::v1::ingest_service_server::{self, IngestServiceServer};
+use syclscope_proto::v1::query_service_server::{self, QueryServiceServer};
+use tokio::net::{TcpListener, UnixListener};
+use tokio::sync::oneshot;
+use tokio::task::{JoinHandle, block_in_place};
+use tokio_stream::wrappers::UnixListenerStream;
+use tonic::service::Routes;
+use tonic::transport::{self, Channel, server::TcpIncoming};
+
+const SWEEP_INTERVAL: Duration = Duration::from_millis(200);
+
+/// A listening collector.
+pub struct Server {
+    endpoint: Endpoint,
+    serving: JoinHandle<Result<(), transport::Error>>,
+    sweeping: JoinHandle<()>,
+    stop_sweeping: oneshot::Sender<()>,
+}
+
+impl Server {
+    /// Needs a multi-threaded runtime.
+    pub async fn start(recording: Arc<Recording>, endpoint: &Endpoint) -> Result<Self> {
+        let router = transport::Server::builder().add_routes(routes(&recording, endpoint).await?);
+        let cannot_listen = || format!("cannot listen on {endpoint}");
+        let (serving, endpoint) = match endpoint {
+            Endpoint::Unix(path) => {
+                let incoming = UnixListenerStream::new(bind_unix(path).with_context(cannot_listen)?);
+                (tokio::spawn(router.serve_with_incoming(incoming)), endpoint.clone())
+            }
+            Endpoint::Tcp(address) => {
+                let listener = bind_loopback(address).await.with_context(cannot_listen)?;
+                let bound = Endpoint::Tcp(listener.local_addr()?.to_string());
+                (tokio::spawn(router.serve_with_incoming(TcpIncoming::from(listener).with_nodelay(Some(true)))), bound)
+            }
+        };
+        if let Some(spool) = endpoint.spool() {
+            endpoint::make_private_directory(&spool).with_context(|| format!("cannot use {}", spool.display()))?;
+        }
+        let mut sweeper = Sweeper::new(recording, endpoint.spool());
+        let (stop_sweeping, mut stopped) = oneshot::channel();
+        let sweeping = tokio::spawn(async move {
+            loop {
+                block_in_place(|| sweeper.sweep(false));
+                if tokio::time::timeout(SWEEP_INTERVAL, &mut stopped).await.is_ok() {
+                    return block_in_place(|| sweeper.sweep(true));
+                }
+            }
+        });
+        Ok(Self { endpoint, serving, sweeping, stop_sweeping })
+    }
+
+    /// Where it listens, with the port that the system chose.
+    pub fn endpoint(&self) -> &Endpoint {
+        &self.endpoint
+    }
+
+    /// Stops listening, and takes in all that the journals hold.
+    pub async fn stop(self) {
+        self.serving.abort();
+        if let Endpoint::Unix(path) = &self.endpoint {
+            let _ = fs::remove_file(path);
+        }
+        drop(self.stop_sweeping);
+        let _ = self.sweeping.await;
+    }
+}
+
+async fn routes(recording: &Arc<Recording>, endpoint: &Endpoint) -> Result<Routes> {
+    let (health, health_service) = tonic_health::server::health_reporter();
+    for service in [ingest_service_server::SERVICE_NAME, query_service_server::SERVICE_NAME] {
+        health.set_service_status(service, tonic_health::ServingStatus::Serving).await;
+    }
+    let reflection = || {
+        tonic_reflection::server::Builder::configure()
+            .register_encoded_file_descriptor_set(syclscope_proto::DESCRIPTORS)
+            .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
+    };
+    Ok(Routes::new(QueryServiceServer::new(Query(recording.clone())))
+        .add_service(IngestServiceServer::new(Ingest { recording: recording.clone(), spool: endpoint.spool() }))
+        .add_service(health_service)
+        .add_service(reflection().build_v1()?)
+        .add_service(reflection().build_v1alpha()?))
+}
+
+fn bind_unix(path: &Path) -> Result<UnixListener> {
+    if fs::symlink_metadata(path).is_ok_and(|status| status.file_type().is_socket()) {
+        match std::os::unix::net::UnixStream::connect(path) {
+            Ok(_) => bail!("a collector is listening there already"),
+            Err(error) if error.kind() == io::ErrorKind::ConnectionRefused => fs::remove_file(path)?,
+            Err(error) => return Err(error.into()),
+        }
+    }
+    let listener = UnixListener::bind(path)?;
+    fs::set_permissions(path, Permissions::from_mode(0o600))?;
+    Ok(listener)
+}
+
+async fn bind_loopback(address: &str) -> Result<TcpListener> {
+    let addresses: Vec<_> = tokio::net::lookup_host(address).await?.collect();
+    ensure!(
+        addresses.iter().all(|address| address.ip().is_loopback()),
+        "gRPC has no authentication, so it listens on loopback or a Unix socket only"
+    );
+    Ok(TcpListener::bind(&addresses[..]).await?)
+}
+
+/// A channel to the Query service of `recording`, with no socket.
+pub async fn connect_in_process(recording: Arc<Recording>) -> Result<Channel> {
+    let connect = tower::service_fn(move |_| {
+        let (client, server) = tokio::io::duplex(1 << 20);
+        let service = QueryServiceServer::new(Query(recording.clone()));
+        tokio::spawn(
+            transport::Server::builder().serve_with_incoming(service, tokio_stream::once(io::Result::Ok(server))),
+        );
+        async { io::Result::Ok(hyper_util::rt::TokioIo::new(client)) }
+    });
+    Ok(transport::Endpoint::from_static("http://in-process").connect_with_connector(connect).await?)
+}
+
+/// Answers `/metrics` until the runtime ends.
+pub async fn serve_metrics(recording: Arc<Recording>, listener: TcpListener) -> io::Result<()> {
+    let scrape = async move || {
+        let text = block_in_place(|| metrics::render(&recording));
+        text.map(|text| ([(CONTENT_TYPE, prometheus::TEXT_FORMAT)], text))
+            .map_err(|error| (axum::http::StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))
+    };
+    axum::serve(listener, axum::Router::new().route("/metrics", axum::routing::get(scrape))).await
+}

@@ -1,0 +1,45 @@
+//! Compiles the `.proto` files with protox, so that no system `protoc` is needed.
+
+use prost::Message;
+use std::{env, error::Error, fs, path::PathBuf};
+
+/// How the fields of Query's messages look in the CLI's JSON, where they differ from plain serde.
+const JSON: &[(&str, &[&str])] = &[
+    ("flatten", &["Process.totals", "Device.totals", "MemoryTotals.totals"]),
+    (r#"serialize_with = "crate::names::name::<End, _>""#, &["Process.end"]),
+    (r#"serialize_with = "crate::names::name::<FindingKind, _>""#, &["Finding.kind"]),
+    (
+        r#"serialize_with = "crate::names::name::<MemoryKind, _>""#,
+        &["MemoryTotals.kind", "Allocation.kind", "Event.memory_kind"],
+    ),
+    (r#"serialize_with = "crate::names::hex""#, &["address", "context", "handle", "host_pointer"]),
+];
+
+fn main() -> Result<(), Box<dyn Error>> {
+    println!("cargo::rerun-if-changed=syclscope");
+    let descriptors = protox::compile(["syclscope/v1/ingest.proto", "syclscope/v1/query.proto"], ["."])?;
+    let out = PathBuf::from(env::var("OUT_DIR")?);
+    fs::write(out.join("descriptors.bin"), descriptors.encode_to_vec())?;
+
+    let mut builder = tonic_prost_build::configure()
+        .build_transport(false)
+        .message_attribute(".", "#[derive(serde::Serialize)]")
+        .enum_attribute(".", "#[derive(serde::Serialize)]");
+    for (attribute, fields) in JSON {
+        for field in *fields {
+            builder = builder.field_attribute(field, format!("#[serde({attribute})]"));
+        }
+    }
+    // An event uses few of its fields.
+    let messages = descriptors.file.iter().flat_map(|file| &file.message_type);
+    for field in messages.filter(|message| message.name() == "Event").flat_map(|event| &event.field) {
+        if field.proto3_optional() {
+            builder = builder.field_attribute(
+                format!("Event.{}", field.name()),
+                r#"#[serde(skip_serializing_if = "Option::is_none")]"#,
+            );
+        }
+    }
+    builder.compile_fds(descriptors)?;
+    Ok(())
+}

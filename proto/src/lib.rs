@@ -1,0 +1,19 @@
+//! What the library in the program, the collector and the CLI have in common.
+
+pub mod endpoint;
+pub mod event;
+pub mod journal;
+pub mod names;
+pub mod packed;
+
+/// The gRPC package `syclscope.v1`.
+#[allow(clippy::large_enum_variant)]
+pub mod v1 {
+    tonic::include_proto!("syclscope.v1");
+}
+
+/// The package's descriptors, for server reflection.
+pub const DESCRIPTORS: &[u8] = tonic::include_file_descriptor_set!("descriptors");
+
+/// The version of the journal, the packed form and the segments. See `docs/formats.md`.
+pub const FORMAT_VERSION: u32 = 1;

@@ -1,0 +1,40 @@
+//! How the API's enums and addresses are spelt for people: in JSON, flags and labels.
+
+use crate::v1::{End, FindingKind, MemoryKind};
+use serde::{Serialize, Serializer};
+
+/// An enum whose values have lower-case names such as `held_at_death`.
+pub trait Named: TryFrom<i32> {
+    fn name(&self) -> String;
+
+    /// Every value but the unspecified one.
+    fn all() -> impl Iterator<Item = Self> {
+        (1..).map_while(|number| Self::try_from(number).ok())
+    }
+}
+
+macro_rules! named {
+    ($($enum:ty => $prefix:literal),*) => {$(
+        impl Named for $enum {
+            fn name(&self) -> String {
+                self.as_str_name().trim_start_matches($prefix).to_ascii_lowercase()
+            }
+        }
+    )*};
+}
+
+named!(End => "END_", FindingKind => "FINDING_KIND_", MemoryKind => "MEMORY_KIND_");
+
+pub(crate) fn name<E: Named, S: Serializer>(
+    number: &(impl Copy + Into<Option<i32>>),
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
+    let value = (*number).into().and_then(|number| E::try_from(number).ok());
+    value.map(|value| value.name()).serialize(serializer)
+}
+
+/// Device addresses exceed 2^53, which many JSON readers would round.
+pub(crate) fn hex<S: Serializer>(address: &(impl Copy + Into<Option<u64>>), serializer: S) -> Result<S::Ok, S::Error> {
+    let address: Option<u64> = (*address).into();
+    address.map(|address| format!("{address:#x}")).serialize(serializer)
+}

@@ -1,0 +1,156 @@
+//! The packed form in which records travel and rest. `docs/formats.md` gives the layout.
+//!
+//! Each word is stored as its difference from the same word of the previous record of that kind,
+//! and not at all when it is the same. A batch stands alone: it starts from all zeros.
+
+use crate::event::{Fact, KIND_LIMIT, MAX_BYTES, MAX_WORDS, Record};
+
+const HAS_BYTES: u8 = KIND_LIMIT;
+/// The time and the thread follow the previous record of any kind.
+const SHARED_WORDS: usize = 2;
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[error("the batch is malformed")]
+pub struct Malformed;
+
+/// What the next record's words are measured from.
+struct Previous {
+    by_kind: Box<[[u64; MAX_WORDS]]>,
+    last_kind: usize,
+}
+
+impl Default for Previous {
+    fn default() -> Self {
+        Self { by_kind: vec![[0; MAX_WORDS]; KIND_LIMIT.into()].into(), last_kind: 0 }
+    }
+}
+
+impl Previous {
+    #[inline]
+    fn of(&mut self, kind: u8) -> &mut [u64; MAX_WORDS] {
+        let kind = usize::from(kind);
+        for word in 0..SHARED_WORDS {
+            self.by_kind[kind][word] = self.by_kind[self.last_kind][word];
+        }
+        self.last_kind = kind;
+        &mut self.by_kind[kind]
+    }
+}
+
+#[derive(Default)]
+pub struct Packer {
+    previous: Previous,
+    packed: Vec<u8>,
+}
+
+impl Packer {
+    #[inline]
+    pub fn push(&mut self, record: Record) {
+        let previous = self.previous.of(record.kind);
+        let mut changed =
+            (0..MAX_WORDS).fold(0, |mask, word| mask | u64::from(record.words[word] != previous[word]) << word);
+        self.packed.push(record.kind | if record.bytes.is_empty() { 0 } else { HAS_BYTES });
+        put(&mut self.packed, changed);
+        while let Some(word) = take_lowest_bit(&mut changed) {
+            let difference = record.words[word].wrapping_sub(previous[word]) as i64;
+            put(&mut self.packed, (difference << 1 ^ difference >> 63) as u64);
+            previous[word] = record.words[word];
+        }
+        if !record.bytes.is_empty() {
+            put(&mut self.packed, record.bytes.len() as u64);
+            self.packed.extend_from_slice(record.bytes);
+        }
+    }
+
+    pub fn push_fact<F: Fact>(&mut self, time: u64, thread: u32, fact: F, bytes: &[u8]) {
+        self.push(Record { kind: F::KIND, words: &fact.words(time, thread), bytes });
+    }
+
+    pub fn packed(&self) -> &[u8] {
+        &self.packed
+    }
+
+    pub fn finish(self) -> Vec<u8> {
+        self.packed
+    }
+}
+
+/// Hands each record to `visit`, up to the first fault.
+#[inline]
+pub fn unpack(mut packed: &[u8], mut visit: impl FnMut(Record)) -> Result<(), Malformed> {
+    let mut previous = Previous::default();
+    while let Some(&first) = packed.split_off_first() {
+        let kind = first & !HAS_BYTES;
+        let words = previous.of(kind);
+        let mut changed = get(&mut packed)?;
+        while let Some(word) = take_lowest_bit(&mut changed) {
+            let zigzag = get(&mut packed)?;
+            let word = words.get_mut(word).ok_or(Malformed)?;
+            *word = word.wrapping_add(zigzag >> 1 ^ (zigzag & 1).wrapping_neg());
+        }
+        let length = if first == kind { 0 } else { get(&mut packed)? as usize };
+        let bytes = packed.split_off(..length).filter(|_| length <= MAX_BYTES).ok_or(Malformed)?;
+        visit(Record { kind, words, bytes });
+    }
+    Ok(())
+}
+
+#[inline]
+fn take_lowest_bit(mask: &mut u64) -> Option<usize> {
+    let bit = (*mask != 0).then(|| mask.trailing_zeros() as usize)?;
+    *mask &= *mask - 1;
+    Some(bit)
+}
+
+#[inline]
+fn put(packed: &mut Vec<u8>, number: u64) {
+    prost::encoding::encode_varint(number, packed);
+}
+
+#[inline]
+fn get(packed: &mut &[u8]) -> Result<u64, Malformed> {
+    prost::encoding::decode_varint(packed).map_err(|_| Malformed)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::event::{Free, Text};
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    #[test]
+    fn the_stored_bytes_do_not_change() {
+        let mut packer = Packer::default();
+        packer.push_fact(5, 7, Text { id: 1 }, b"hi");
+        packer.push_fact(5, 7, Free { origin: 0, address: 64 }, &[]);
+        packer.push_fact(6, 7, Free { origin: 0, address: 63 }, &[]);
+        assert_eq!(packer.finish(), [0x81, 7, 10, 14, 2, 2, b'h', b'i', 21, 8, 0x80, 1, 21, 9, 2, 1]);
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn records_come_back_whole(records in prop::collection::vec((
+            0..4u8,
+            prop::array::uniform16(prop_oneof![0..3u64, any::<u64>()]),
+            prop::collection::vec(any::<u8>(), 0..3),
+        ), 0..40)) {
+            let mut packer = Packer::default();
+            for (kind, words, bytes) in &records {
+                packer.push(Record { kind: *kind, words, bytes });
+            }
+            let mut unpacked = Vec::new();
+            unpack(packer.packed(), |record| unpacked.push((record.kind, *record.words, record.bytes.to_vec()))).unwrap();
+            prop_assert_eq!(unpacked, records);
+        }
+
+        #[test]
+        fn noise_gives_no_more_records_than_it_has_room_for(noise in any::<Vec<u8>>()) {
+            let mut count = 0;
+            let _ = unpack(&noise, |_| count += 1);
+            prop_assert!(count <= noise.len() / 2);
+        }
+    }
+}

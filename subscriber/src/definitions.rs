@@ -1,0 +1,90 @@
+//! Gives texts and source locations their ids, and defines each in the stream once.
+
+use crate::recorder::Recorder;
+use foldhash::HashMap;
+use std::cell::Cell;
+use std::sync::{LazyLock, Mutex, PoisonError};
+use syclscope_proto::event::{Location, Text};
+
+const CACHE_SLOTS: usize = 64;
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct SourceLocation<'a> {
+    pub function: &'a [u8],
+    pub file: &'a [u8],
+    pub line: u32,
+}
+
+#[derive(Default)]
+struct Tables {
+    texts: HashMap<&'static [u8], u32>,
+    /// By function, file and line.
+    locations: HashMap<[u32; 3], u32>,
+}
+
+static TABLES: LazyLock<Mutex<Tables>> = LazyLock::new(Mutex::default);
+
+type Cache<T> = [Cell<Option<(T, u32)>>; CACHE_SLOTS];
+
+// A slot is chosen by address but confirmed by content, since addresses are reused.
+thread_local! {
+    static TEXTS: Cache<&'static [u8]> = const { [const { Cell::new(None) }; CACHE_SLOTS] };
+    static LOCATIONS: Cache<SourceLocation<'static>> = const { [const { Cell::new(None) }; CACHE_SLOTS] };
+}
+
+/// The id of a text, or 0 if it could not be defined.
+pub fn text(recorder: &Recorder, text: &[u8]) -> u32 {
+    TEXTS.with(|cache| {
+        let slot = &cache[text.as_ptr() as usize % CACHE_SLOTS];
+        slot.get()
+            .filter(|(known, _)| *known == text)
+            .or_else(|| with_tables(slot, |tables| tables.text(recorder, text)))
+            .map_or(0, |(_, id)| id)
+    })
+}
+
+/// The id of a location, or 0 if it could not be defined.
+#[inline]
+pub fn location(recorder: &Recorder, location: SourceLocation) -> u32 {
+    LOCATIONS.with(|cache| {
+        let slot = &cache[(location.file.as_ptr() as usize + location.line as usize) % CACHE_SLOTS];
+        slot.get()
+            .filter(|(known, _)| *known == location)
+            .or_else(|| with_tables(slot, |tables| tables.location(recorder, location)))
+            .map_or(0, |(_, id)| id)
+    })
+}
+
+#[cold]
+fn with_tables<T: Copy>(slot: &Cell<Option<T>>, find: impl FnOnce(&mut Tables) -> Option<T>) -> Option<T> {
+    slot.set(find(&mut TABLES.lock().unwrap_or_else(PoisonError::into_inner)));
+    slot.get()
+}
+
+// A definition that finds no room is not remembered, so the next use tries again.
+impl Tables {
+    fn text(&mut self, recorder: &Recorder, text: &[u8]) -> Option<(&'static [u8], u32)> {
+        if let Some((&kept, &id)) = self.texts.get_key_value(text) {
+            return Some((kept, id));
+        }
+        let id = self.texts.len() as u32 + 1;
+        recorder.record_with(Text { id: id.into() }, text).then(|| {
+            let kept = &*text.to_vec().leak();
+            self.texts.insert(kept, id);
+            (kept, id)
+        })
+    }
+
+    fn location(&mut self, recorder: &Recorder, location: SourceLocation) -> Option<(SourceLocation<'static>, u32)> {
+        let (function, function_id) = self.text(recorder, location.function)?;
+        let (file, file_id) = self.text(recorder, location.file)?;
+        let key = [function_id, file_id, location.line];
+        if !self.locations.contains_key(&key) {
+            let id = self.locations.len() as u32 + 1;
+            let [function, file, line] = key.map(u64::from);
+            recorder.record_with(Location { id: id.into(), function, file, line }, &[]).then_some(())?;
+            self.locations.insert(key, id);
+        }
+        Some((SourceLocation { function, file, line: location.line }, self.locations[&key]))
+    }
+}

@@ -1,0 +1,40 @@
+//! Keeps our own faults away from the program.
+
+use std::io::Write;
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::{fmt, io};
+
+/// Runs `work`. A panic stops the recording, and gives `None`.
+#[inline(always)]
+pub fn contain<T>(work: impl FnOnce() -> T) -> Option<T> {
+    panic::catch_unwind(AssertUnwindSafe(work)).map_err(|_| crate::recorder::abandon()).ok()
+}
+
+/// Makes a panic one line. The hook is this library's own, also in a program written in Rust.
+pub fn quieten_panics() {
+    panic::set_hook(Box::new(|panic| {
+        let fault = panic.to_string().replace('\n', " ");
+        say(format_args!("recording stopped and the program goes on; please report this: {fault}"));
+    }));
+}
+
+pub fn say(message: fmt::Arguments) {
+    // One write keeps the line whole. A closed standard error is not our concern.
+    let _ = io::stderr().write_all(format!("syclscope: {message}\n").as_bytes());
+}
+
+/// A message that is said the first time only.
+pub struct Notice(AtomicBool);
+
+impl Notice {
+    pub const fn new() -> Self {
+        Self(AtomicBool::new(false))
+    }
+
+    pub fn say(&self, message: fmt::Arguments) {
+        if !self.0.load(Relaxed) && !self.0.swap(true, Relaxed) {
+            say(message);
+        }
+    }
+}

@@ -1,0 +1,16 @@
+//! `libsyclscope.so`: records what a program does with device memory, and judges none of it.
+//!
+//! It is a guest. Every way in goes through [`guard::contain`], and trouble costs the program one
+//! line on standard error.
+
+#[macro_use]
+mod layout;
+
+mod definitions;
+mod guard;
+mod identity;
+mod os;
+mod recorder;
+mod sender;
+mod ur;
+mod xpti;

@@ -1,0 +1,204 @@
+//! The thread that streams the journal to the collector, one acknowledged batch at a time.
+//!
+//! Other threads reach it by futex alone: its descriptors mean nothing in their table.
+
+use crate::{guard, os, recorder};
+use std::error::Error;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Condvar, Mutex, OnceLock, PoisonError};
+use std::time::{Duration, Instant};
+use std::{io, thread};
+use syclscope_proto::FORMAT_VERSION;
+use syclscope_proto::endpoint::Endpoint;
+use syclscope_proto::journal::{BATCH_BYTES, Journal};
+use syclscope_proto::packed::Packer;
+use syclscope_proto::v1::ingest_service_client::IngestServiceClient;
+use syclscope_proto::v1::record_request::{Close, Open, Step};
+use syclscope_proto::v1::{Identity, RecordRequest, RecordResponse};
+use tokio::runtime::Runtime;
+use tokio::sync::mpsc;
+use tokio_stream::wrappers::ReceiverStream;
+
+const POLL: Duration = Duration::from_millis(250);
+const HEARTBEAT: Duration = Duration::from_secs(3);
+const RECONNECT: Duration = Duration::from_millis(500);
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(60);
+/// The longest that we delay a program's exit.
+const FLUSH_TIMEOUT: Duration = Duration::from_millis(900);
+
+type Outcome<T> = Result<T, Box<dyn Error>>;
+
+/// What the program's threads share with the sender.
+#[derive(Default)]
+pub struct Sender {
+    thread: OnceLock<thread::Thread>,
+    cut_off: AtomicBool,
+    /// No collector will read the journal's file, so its tail must be sent before the exit.
+    must_flush: AtomicBool,
+    closing: AtomicBool,
+    closed: Mutex<bool>,
+    closed_changed: Condvar,
+}
+
+pub fn start(journal: &'static Journal, endpoint: Endpoint, identity: Identity) -> io::Result<&'static Sender> {
+    let shared = &*Box::leak(Box::<Sender>::default());
+    shared.must_flush.store(journal.path().is_none(), Relaxed);
+    let mut pump = Pump { shared, journal, endpoint, identity, definitions: Vec::new(), defined_up_to: 0 };
+    let thread = os::spawn_deaf("syclscope", move || {
+        guard::contain(|| pump.run());
+        shared.cut_off.store(true, Relaxed);
+        *shared.closed.lock().unwrap_or_else(PoisonError::into_inner) = true;
+        shared.closed_changed.notify_all();
+    })?;
+    shared.thread.get_or_init(|| thread);
+    Ok(shared)
+}
+
+impl Sender {
+    /// Asks for a batch to be sent now. A reconnection is not hurried.
+    pub fn wake(&self) {
+        if let Some(thread) = self.thread.get().filter(|_| !self.is_cut_off() || self.closing.load(Relaxed)) {
+            thread.unpark();
+        }
+    }
+
+    /// Whether the last attempt to reach the collector failed.
+    pub fn is_cut_off(&self) -> bool {
+        self.cut_off.load(Relaxed)
+    }
+
+    /// Sends the journal's tail, unless the collector will fetch it.
+    pub fn flush(&self) {
+        if self.must_flush.load(Relaxed) {
+            self.closing.store(true, Relaxed);
+            self.wake();
+            let closed = self.closed.lock().unwrap_or_else(PoisonError::into_inner);
+            drop(self.closed_changed.wait_timeout_while(closed, FLUSH_TIMEOUT, |closed| !*closed));
+        }
+    }
+}
+
+struct Pump {
+    shared: &'static Sender,
+    journal: &'static Journal,
+    endpoint: Endpoint,
+    identity: Identity,
+    /// Every definition before the sequence `defined_up_to`, for a collector that lacks them.
+    definitions: Vec<Packer>,
+    defined_up_to: u64,
+}
+
+impl Pump {
+    fn run(&mut self) {
+        let mut first_attempt = Some(os::OwnDescriptors::take());
+        let runtime = match tokio::runtime::Builder::new_current_thread().enable_all().build() {
+            Ok(runtime) => runtime,
+            Err(error) => {
+                return guard::say(format_args!("cannot send events: {error}; raise the limit on open files"));
+            }
+        };
+        loop {
+            let closing = self.shared.closing.load(Relaxed);
+            let link = Link::open(&runtime, &self.endpoint, &self.identity);
+            if let Some(descriptors) = first_attempt.take() {
+                if let Err(error) = &link {
+                    self.complain(&**error);
+                }
+                if let Some(descriptors) = descriptors {
+                    descriptors.close_standard_error();
+                }
+            }
+            if link.and_then(|link| self.stream(link)).is_ok() || closing {
+                return;
+            }
+            self.shared.cut_off.store(true, Relaxed);
+            thread::park_timeout(RECONNECT);
+        }
+    }
+
+    fn complain(&self, error: &(dyn Error + 'static)) {
+        let endpoint = &self.endpoint;
+        match error.downcast_ref::<tonic::Status>() {
+            Some(refusal) => {
+                guard::say(format_args!("the collector at {endpoint} refused this process: {}", refusal.message()))
+            }
+            None => guard::say(format_args!(
+                "no collector at {endpoint}; events wait in the journal until you start `syclscope collector`"
+            )),
+        }
+    }
+
+    /// Returns `Ok` once the stream is closed.
+    fn stream(&mut self, (mut link, opened): (Link, RecordResponse)) -> Outcome<()> {
+        self.shared.cut_off.store(false, Relaxed);
+        self.shared.must_flush.store(!opened.journal_visible, Relaxed);
+        let mut position = self.journal.acknowledged();
+        if opened.next_sequence < position.sequence {
+            for piece in &self.definitions {
+                link.send(Step::Definitions(piece.packed().to_vec()))?;
+            }
+        }
+        let mut last_sent = Instant::now();
+        loop {
+            let closing = self.shared.closing.load(Relaxed);
+            if let Some(recorder) = recorder::get() {
+                recorder.mark_gap();
+            }
+            let mut sequence = position.sequence;
+            let batch = self.journal.next_batch(&mut position, false, |record| {
+                if record.is_definition() && sequence >= self.defined_up_to {
+                    let piece = self.definitions.pop_if(|piece| piece.packed().len() < BATCH_BYTES);
+                    let mut piece = piece.unwrap_or_default();
+                    piece.push(record);
+                    self.definitions.push(piece);
+                    self.defined_up_to = sequence + 1;
+                }
+                sequence += 1;
+            });
+            let backlog = batch.packed.len() >= BATCH_BYTES;
+            if batch.count > 0 || last_sent.elapsed() > HEARTBEAT {
+                link.send(Step::Batch(batch))?;
+                self.journal.acknowledge(position);
+                last_sent = Instant::now();
+            }
+            if closing && !backlog {
+                link.send(Step::Close(Close {}))?;
+                return Ok(self.journal.path().map_or(Ok(()), std::fs::remove_file)?);
+            } else if !backlog {
+                thread::park_timeout(POLL);
+            }
+        }
+    }
+}
+
+/// One call of `IngestService.Record`.
+struct Link<'a> {
+    runtime: &'a Runtime,
+    requests: mpsc::Sender<RecordRequest>,
+    responses: tonic::Streaming<RecordResponse>,
+}
+
+impl<'a> Link<'a> {
+    fn open(runtime: &'a Runtime, endpoint: &Endpoint, identity: &Identity) -> Outcome<(Self, RecordResponse)> {
+        let (requests, outgoing) = mpsc::channel(1);
+        let responses = within_timeout(runtime, async {
+            let mut client = IngestServiceClient::new(endpoint.connect().await?);
+            Ok(client.record(ReceiverStream::new(outgoing)).await?.into_inner())
+        })?;
+        let mut link = Self { runtime, requests, responses };
+        let opened =
+            link.send(Step::Open(Open { format_version: FORMAT_VERSION, identity: Some(identity.clone()) }))?;
+        Ok((link, opened))
+    }
+
+    fn send(&mut self, step: Step) -> Outcome<RecordResponse> {
+        within_timeout(self.runtime, async {
+            self.requests.send(RecordRequest { step: Some(step) }).await?;
+            Ok(self.responses.message().await?.ok_or("the collector hung up")?)
+        })
+    }
+}
+
+fn within_timeout<T>(runtime: &Runtime, work: impl Future<Output = Outcome<T>>) -> Outcome<T> {
+    runtime.block_on(async { tokio::time::timeout(ANSWER_TIMEOUT, work).await? })
+}

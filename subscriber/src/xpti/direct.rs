@@ -1,0 +1,152 @@
+//! Direct mode: the least that the runtime needs from an XPTI framework.
+//!
+//! Intel's framework builds and keeps an event for every operation. We hand out the same few
+//! objects every time, and keep the source location in the calling thread.
+
+use super::abi::*;
+use super::scope::{self, RawLocation};
+use super::streams::{self, Stream};
+use crate::recorder;
+use crate::ur::NativeHandle;
+use std::cell::Cell;
+use std::ffi::c_void;
+use std::ptr;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+
+thread_local! {
+    /// The location of the event that was made last, for the notification that follows it.
+    static EVENT_LOCATION: Cell<u32> = const { Cell::new(0) };
+}
+
+/// Whether this thread is next told that tracing is off. See [`trace_enabled`].
+mod fib {
+    use super::*;
+
+    thread_local!(static PENDING: Cell<bool> = const { Cell::new(false) });
+    /// Spares programs with one device per context the thread-local look-up.
+    static EVER: AtomicBool = AtomicBool::new(false);
+
+    pub fn plan() {
+        EVER.store(true, Relaxed);
+        PENDING.set(true);
+    }
+
+    #[inline]
+    pub fn is_in_use() -> bool {
+        EVER.load(Relaxed)
+    }
+
+    #[inline]
+    pub fn take() -> bool {
+        is_in_use() && PENDING.replace(false)
+    }
+}
+
+/// Room for a `trace_event_data_t`. The runtime writes into it, and nobody reads it.
+static EVENT: [AtomicU64; EVENT_WORDS] = [const { AtomicU64::new(0) }; EVENT_WORDS];
+
+/// An `xpti_tracepoint_t`, in the Itanium C++ ABI.
+#[repr(C)]
+pub struct Tracepoint {
+    /// Two destructors, `payload`, `metadata`, `event`, `uid64`, `instance`, `event_ref`, `payload_ref`.
+    methods: &'static [extern "C" fn(&Tracepoint) -> usize; 9],
+    has_event: bool,
+}
+
+static METHODS: [extern "C" fn(&Tracepoint) -> usize; 9] = [null, null, null, null, null, one, one, event_ref, null];
+
+extern "C" fn null(_: &Tracepoint) -> usize {
+    0
+}
+
+extern "C" fn one(_: &Tracepoint) -> usize {
+    1
+}
+
+extern "C" fn event_ref(tracepoint: &Tracepoint) -> usize {
+    if tracepoint.has_event { EVENT.as_ptr() as usize } else { 0 }
+}
+
+static TRACEPOINT: Tracepoint = Tracepoint { methods: &METHODS, has_event: true };
+/// A scope with no event makes the runtime skip its metadata, as it does when tracing is off.
+static SCOPE: Tracepoint = Tracepoint { methods: &METHODS, has_event: false };
+
+pub fn event() -> *const TraceEvent {
+    EVENT.as_ptr().cast()
+}
+
+pub fn tracepoint() -> *const Tracepoint {
+    &TRACEPOINT
+}
+
+#[inline]
+pub fn scope_at(location: Option<RawLocation>) -> *const Tracepoint {
+    scope::enter(location);
+    ptr::from_ref(&SCOPE)
+}
+
+/// At once, since the strings may be gone when the notification comes.
+#[inline]
+pub fn remember(location: Option<RawLocation>) {
+    EVENT_LOCATION.set(location.zip(recorder::get()).map_or(0, |(location, recorder)| location.id(recorder)));
+}
+
+/// While tracing is on, SYCL asks for the native handle of storage that it has just made or is
+/// about to release, and that allocates it on the context's first device. Where the context has
+/// several, we say once that tracing is off, so the program allocates what it would untraced.
+#[inline]
+pub fn trace_enabled() -> bool {
+    !fib::take()
+}
+
+#[inline]
+pub fn is_listening(stream: u8, trace_type: u16) -> bool {
+    const fn mask(stream: Stream) -> u64 {
+        let (types, mut index) = (stream.trace_types(), 0);
+        // Type 0 asks for the whole stream. On `sycl` a yes would switch on costly work.
+        let mut mask = matches!(stream, Stream::UrCall) as u64;
+        while index < types.len() {
+            mask |= 1 << types[index];
+            index += 1;
+        }
+        mask
+    }
+    const MASKS: [u64; 8] = {
+        let mut masks = [0; 8];
+        masks[Stream::Sycl as usize] = mask(Stream::Sycl);
+        masks[Stream::Buffer as usize] = mask(Stream::Buffer);
+        masks[Stream::Image as usize] = mask(Stream::Image);
+        masks[Stream::UrCall as usize] = mask(Stream::UrCall);
+        masks
+    };
+    // Host storage is released without the question that a fib was planned for.
+    if stream == Stream::Sycl as u8 {
+        fib::take();
+    }
+    trace_type < 64 && MASKS[usize::from(stream) % MASKS.len()] >> trace_type & 1 != 0
+}
+
+/// # Safety
+/// `data` is what the runtime passed with `trace_type` on `stream`.
+#[inline]
+pub unsafe fn notify(stream: u8, trace_type: u16, data: *const c_void) {
+    let Some(recorder) = recorder::get() else { return };
+    // SAFETY: promised by the caller.
+    unsafe {
+        if stream == Stream::UrCall as u8 {
+            if streams::ur_call(recorder, trace_type, data) == NativeHandle::Allocates {
+                fib::plan();
+            }
+        } else if stream == Stream::Buffer as u8 {
+            streams::memory_object(recorder, Stream::Buffer, trace_type, data, || EVENT_LOCATION.get());
+            // The native pointer is known by now or never will be, so nothing is lost here.
+            if trace_type == RELEASE && fib::is_in_use() {
+                fib::plan();
+            }
+        } else if stream == Stream::Image as u8 {
+            streams::memory_object(recorder, Stream::Image, trace_type, data, || EVENT_LOCATION.get());
+        } else if stream == Stream::Sycl as u8 && trace_type == QUEUE_CREATE {
+            streams::queue_created(recorder);
+        }
+    }
+}

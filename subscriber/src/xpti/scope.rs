@@ -1,0 +1,70 @@
+//! The source location of the SYCL call that this thread is in, which UR's calls do not carry.
+
+use super::abi::Payload;
+use crate::definitions::{self, SourceLocation};
+use crate::os::c_bytes;
+use crate::recorder::Recorder;
+use std::cell::Cell;
+use std::ffi::c_char;
+use syclscope_proto::event::Origin;
+
+/// A source location in the runtime's own strings, which are read only if they are needed.
+#[derive(Clone, Copy)]
+pub struct RawLocation {
+    function: *const c_char,
+    file: *const c_char,
+    line: u32,
+}
+
+thread_local!(static CURRENT: Cell<Option<RawLocation>> = const { Cell::new(None) });
+
+impl RawLocation {
+    /// # Safety
+    /// The strings are null or stay valid for as long as the result is used or entered.
+    #[inline]
+    pub unsafe fn new(function: *const c_char, file: *const c_char, line: u32) -> Option<Self> {
+        // Without a line, the name is that of a function inside the runtime.
+        (line != 0 && line != u32::MAX).then_some(Self { function, file, line })
+    }
+
+    /// # Safety
+    /// `payload` is null or valid, and its strings are as [`RawLocation::new`] requires.
+    #[inline]
+    pub unsafe fn of(payload: *const Payload) -> Option<Self> {
+        // SAFETY: promised by the caller.
+        unsafe { payload.as_ref().and_then(|payload| Self::new(payload.name, payload.source_file, payload.line)) }
+    }
+
+    #[inline]
+    pub fn id(self, recorder: &Recorder) -> u32 {
+        // SAFETY: promised when `self` was made.
+        let (mut function, file) = unsafe { (c_bytes(self.function), c_bytes(self.file)) };
+        // 2025.3 appends an address to the function that makes a buffer: `main[0x7f…]`.
+        if function.ends_with(b"]") && !function.ends_with(b"[]") {
+            function = &function[..function.iter().rposition(|&byte| byte == b'[').unwrap_or(0)];
+        }
+        definitions::location(recorder, SourceLocation { function, file, line: self.line })
+    }
+}
+
+#[inline]
+pub fn enter(location: Option<RawLocation>) {
+    CURRENT.set(location);
+}
+
+#[inline]
+pub fn leave() {
+    CURRENT.set(None);
+}
+
+/// Where the program made the call that this thread is in.
+#[inline]
+pub fn origin(recorder: &Recorder) -> u64 {
+    origin_at(CURRENT.get().map_or(0, |location| location.id(recorder)))
+}
+
+/// The origin of a call whose location XPTI gave with it.
+#[inline]
+pub fn origin_at(location: u32) -> u64 {
+    Origin { location, stack: 0 }.into()
+}

@@ -1,0 +1,175 @@
+//! Turns the notifications of XPTI's streams into records.
+
+use super::abi::*;
+use super::scope::origin_at;
+use crate::recorder::{self, Recorder};
+use crate::{definitions, guard, os, ur};
+use std::ffi::c_void;
+use syclscope_proto::event::{Accessor, Associate, BufferConstruct, Destruct, Dissociate, ImageConstruct};
+
+const LAYERS_VARIABLE: &str = "UR_ENABLE_LAYERS";
+const TRACING_LAYER: &str = "UR_LAYER_TRACING";
+
+/// The streams that we know. In direct mode the numbers are their ids.
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(u8)]
+pub enum Stream {
+    Other = 1,
+    Sycl,
+    Buffer,
+    Image,
+    MemAlloc,
+    UrCall,
+    UrDebug,
+}
+
+impl Stream {
+    #[inline]
+    pub fn named(name: &[u8]) -> Self {
+        match name {
+            b"sycl" => Self::Sycl,
+            b"sycl.experimental.buffer" => Self::Buffer,
+            b"sycl.experimental.image" => Self::Image,
+            b"sycl.experimental.mem_alloc" => Self::MemAlloc,
+            b"ur.call" => Self::UrCall,
+            b"ur.call.debug" => Self::UrDebug,
+            _ => Self::Other,
+        }
+    }
+
+    /// The trace types that both modes listen to.
+    pub const fn trace_types(self) -> &'static [u16] {
+        match self {
+            // Not recorded, but a listener makes 2026.2 ask UR for the device's name, which we overhear.
+            Self::Sycl => &[QUEUE_CREATE],
+            Self::Buffer => &[CONSTRUCT, DESTRUCT, ASSOCIATE, RELEASE, ACCESSOR],
+            Self::Image => &[CONSTRUCT, DESTRUCT, ACCESSOR],
+            Self::UrCall => &[CALL_BEGIN, CALL_END],
+            Self::MemAlloc | Self::UrDebug | Self::Other => &[],
+        }
+    }
+}
+
+pub fn started(stream: Stream, direct: bool) {
+    if stream != Stream::Other {
+        enable_ur_tracing();
+        recorder::start(direct);
+    }
+}
+
+pub fn finished(stream: Stream) {
+    if let (Stream::Sycl, Some(recorder)) = (stream, recorder::get()) {
+        recorder.finish();
+    }
+}
+
+/// The first stream starts just before UR reads this variable.
+fn enable_ur_tracing() {
+    let mut layers = std::env::var_os(LAYERS_VARIABLE).unwrap_or_default();
+    if !layers.to_string_lossy().split(',').any(|layer| layer == TRACING_LAYER) {
+        layers.push(if layers.is_empty() { "" } else { "," });
+        layers.push(TRACING_LAYER);
+        os::set_variable(LAYERS_VARIABLE, &layers);
+    }
+}
+
+/// A queue cannot be made without UR calls, so by now we must have heard some.
+pub fn queue_created(recorder: &Recorder) {
+    static DEAF: guard::Notice = guard::Notice::new();
+    if !ur::was_heard() {
+        recorder.admit_blindness();
+        DEAF.say(format_args!(
+            "allocations are not being recorded, since UR's tracing layer is off; set {LAYERS_VARIABLE}={TRACING_LAYER} before the program starts"
+        ));
+    }
+}
+
+/// Records a call on `ur.call`, and tells whether asking for its native handle would allocate.
+///
+/// # Safety
+/// `data` is what the runtime passed with `trace_type`.
+#[inline(always)]
+pub unsafe fn ur_call(recorder: &Recorder, trace_type: u16, data: *const c_void) -> ur::NativeHandle {
+    // SAFETY: this stream carries a `function_with_args_t` whose arguments fit its function id,
+    // and which has a result at the end of the call.
+    unsafe {
+        let call = &*data.cast::<Call>();
+        match trace_type {
+            CALL_BEGIN => ur::began(recorder, call.function_id, call.arguments),
+            CALL_END => return ur::ended(recorder, call.function_id, call.arguments, *call.result),
+            _ => {}
+        }
+    }
+    ur::NativeHandle::Harmless
+}
+
+/// Records a notification of the buffer or the image stream.
+///
+/// # Safety
+/// `data` is what the runtime passed with `trace_type` on `stream`.
+#[inline]
+pub unsafe fn memory_object(
+    recorder: &Recorder,
+    stream: Stream,
+    trace_type: u16,
+    data: *const c_void,
+    location: impl FnOnce() -> u32,
+) {
+    // SAFETY: each arm reads the struct that its stream and trace type carry.
+    unsafe {
+        match (stream, trace_type) {
+            (Stream::Buffer, CONSTRUCT) => {
+                let buffer = &*data.cast::<BufferData>();
+                recorder.record(BufferConstruct {
+                    origin: origin_at(location()),
+                    object: buffer.object,
+                    host_pointer: buffer.host_pointer,
+                    element_type: definitions::text(recorder, os::c_bytes(buffer.element_type)).into(),
+                    element_size: buffer.element_size.into(),
+                    dimensions: buffer.dimensions.into(),
+                    range0: buffer.range[0],
+                    range1: buffer.range[1],
+                    range2: buffer.range[2],
+                });
+            }
+            (Stream::Image, CONSTRUCT) => {
+                let image = &*data.cast::<ImageData>();
+                recorder.record(ImageConstruct {
+                    origin: origin_at(location()),
+                    object: image.object,
+                    host_pointer: image.host_pointer,
+                    format: image.format.into(),
+                    dimensions: image.dimensions.into(),
+                    range0: image.range[0],
+                    range1: image.range[1],
+                    range2: image.range[2],
+                });
+            }
+            (Stream::Buffer, DESTRUCT) => recorder.record(Destruct { object: (*data.cast::<BufferData>()).object }),
+            (Stream::Image, DESTRUCT) => recorder.record(Destruct { object: (*data.cast::<ImageData>()).object }),
+            (_, ASSOCIATE) => {
+                let AssociationData { object, handle } = *data.cast();
+                recorder.record(Associate { object, handle });
+            }
+            (_, RELEASE) => {
+                let AssociationData { object, handle } = *data.cast();
+                recorder.record(Dissociate { object, handle });
+            }
+            (Stream::Buffer, ACCESSOR) => {
+                let AccessorData { object, target, mode, .. } = *data.cast();
+                recorder.record(accessor(location(), object, target, mode));
+            }
+            (Stream::Image, ACCESSOR) => {
+                let ImageAccessorData { object, target, mode, .. } = *data.cast();
+                let target = if target.get() == Some(IMAGE_DEVICE_TARGET) { DEVICE_TARGET } else { HOST_TARGET };
+                // Only a sampled image has no mode, and it can only be read.
+                recorder.record(accessor(location(), object, target, mode.get().unwrap_or(READ_MODE)));
+            }
+            _ => {}
+        }
+    }
+}
+
+fn accessor(location: u32, object: u64, target: u32, mode: u32) -> Accessor {
+    Accessor { origin: u64::from(location), object, target: target.into(), mode: mode.into() }
+}

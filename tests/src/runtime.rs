@@ -1,0 +1,131 @@
+//! An installed DPC++ runtime, and building programs for it.
+
+use crate::{Component, output_of, repository, target_directory};
+use std::fs::{self, File};
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+/// Optimised and with no frame pointers, as users' programs are.
+const FLAGS: [&str; 4] = ["-std=c++17", "-O2", "-g1", "-w"];
+
+#[derive(Clone, Debug)]
+pub struct Runtime {
+    pub release: &'static str,
+    pub prefix: PathBuf,
+}
+
+impl Runtime {
+    pub fn v2025() -> Option<Self> {
+        Component::DPCPP_2025.available().map(|prefix| Self { release: "2025.3", prefix })
+    }
+
+    pub fn v2026() -> Option<Self> {
+        Component::DPCPP_2026.available().map(|prefix| Self { release: "2026.2", prefix })
+    }
+
+    pub fn installed() -> Vec<Self> {
+        [Self::v2025(), Self::v2026()].into_iter().flatten().collect()
+    }
+
+    pub fn library(&self, name: &str) -> PathBuf {
+        self.prefix.join("lib").join(name)
+    }
+
+    /// Makes the OpenCL CPU device the only one that `command` sees.
+    pub fn on_cpu<'a>(&self, command: &'a mut Command) -> &'a mut Command {
+        let driver =
+            self.library(if self.release == "2025.3" { "intel-ocl-cpu/libintelocl.so" } else { "libintelocl.so" });
+        command.env("OCL_ICD_FILENAMES", driver).env("ONEAPI_DEVICE_SELECTOR", "opencl:cpu")
+    }
+
+    /// Builds a file of the repository with g++, which can do all but kernels.
+    pub fn build(&self, source: &str, flags: &[&str]) -> PathBuf {
+        let mut command = self.gxx();
+        // The precompiled header holds no `NDEBUG`.
+        if !flags.contains(&"-DNDEBUG") {
+            command.arg("-include").arg(self.precompiled_header());
+        }
+        command
+            .arg(source)
+            .args(flags)
+            .arg("-L")
+            .arg(self.library(""))
+            .args(["-lsycl", "-pthread"])
+            .arg(self.run_path());
+        self.cached(source, command)
+    }
+
+    /// Builds a file with kernels. Only 2025.3 has the compiler.
+    pub fn build_with_kernels(&self, source: &str) -> PathBuf {
+        let mut command = Command::new(self.prefix.join("bin/icpx"));
+        command.arg("-fsycl").args(FLAGS).arg(source).arg(self.run_path());
+        self.cached(source, command)
+    }
+
+    /// Builds a library that does not link the runtime.
+    pub fn build_library(&self, source: &str, flags: &[&str]) -> PathBuf {
+        let mut command = self.gxx();
+        command.args(["-shared", "-fPIC", source]).args(flags);
+        self.cached(source, command)
+    }
+
+    /// Compiles each C++ condition as a `static_assert` on the runtime's headers.
+    pub fn check_against_headers(&self, conditions: &[String]) {
+        let mut source = "#include <cstddef>\n#include <limits>\n#include <sycl/sycl.hpp>\n#include <xpti/xpti_trace_framework.h>\n\
+                          #if __has_include(<ur_api.h>)\n#include <ur_api.h>\n#else\n#include <unified-runtime/ur_api.h>\n#endif\n"
+            .to_owned();
+        source.extend(conditions.iter().map(|condition| format!("static_assert({condition});\n")));
+        let file = tempfile::NamedTempFile::with_suffix(".cpp").unwrap();
+        fs::write(&file, source).unwrap();
+        output_of(self.gxx().arg("-fsyntax-only").arg(file.path()));
+    }
+
+    fn gxx(&self) -> Command {
+        let mut command = Command::new("g++");
+        command.args(FLAGS).arg("-pthread").arg("-I").arg(self.prefix.join("include"));
+        command
+    }
+
+    fn run_path(&self) -> String {
+        format!("-Wl,-rpath,{}", self.library("").display())
+    }
+
+    fn build_directory(&self) -> PathBuf {
+        let directory = target_directory().join("programs").join(self.release);
+        fs::create_dir_all(&directory).unwrap();
+        directory
+    }
+
+    /// `sycl.hpp` is most of the time that a small program takes to compile.
+    fn precompiled_header(&self) -> PathBuf {
+        let header = self.build_directory().join("precompiled.hpp");
+        make_once(&header.with_extension("hpp.gch"), |output| {
+            fs::write(&header, "#include <sycl/sycl.hpp>\n").unwrap();
+            output_of(self.gxx().arg(&header).arg("-o").arg(output));
+        });
+        header
+    }
+
+    /// The program is named after its source, in a directory for this text and these flags.
+    fn cached(&self, source: &str, mut command: Command) -> PathBuf {
+        let mut hasher = DefaultHasher::new();
+        (format!("{command:?}"), fs::read(repository().join(source)).unwrap()).hash(&mut hasher);
+        let directory = self.build_directory().join(format!("{:016x}", hasher.finish()));
+        fs::create_dir_all(&directory).unwrap();
+        let program = directory.join(Path::new(source).file_stem().unwrap());
+        make_once(&program, |output| drop(output_of(command.current_dir(repository()).arg("-o").arg(output))));
+        program
+    }
+}
+
+/// Tests that want the same file at the same time wait for the one that makes it.
+fn make_once(path: &Path, make: impl FnOnce(&Path)) {
+    let lock = File::create(path.with_extension("lock")).unwrap();
+    lock.lock().unwrap();
+    if !path.exists() {
+        let draft = path.with_extension("draft");
+        make(&draft);
+        fs::rename(draft, path).unwrap();
+    }
+}

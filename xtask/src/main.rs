@@ -1,0 +1,52 @@
+//! `cargo xtask`: the commands that set up, test and measure syclscope.
+
+mod bench;
+mod check;
+mod install;
+
+use anyhow::{Context, Result, ensure};
+use clap::Parser;
+use std::process::Command;
+use syclscope_tests::{Component, Runtime, product};
+
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Install a SYCL runtime into the cache, and run a leaky example under syclscope
+    Demo,
+    /// Install what the tests need, then run every check and test
+    Test {
+        /// Run only the tests whose names contain this, and no checks
+        filter: Option<String>,
+    },
+    /// Measure what recording costs, beside Intel's framework
+    Bench(bench::Options),
+}
+
+fn main() -> Result<()> {
+    match Task::parse() {
+        Task::Demo => demo(),
+        Task::Test { filter } => check::test(filter.as_deref()),
+        Task::Bench(options) => bench::run(&options),
+    }
+}
+
+fn demo() -> Result<()> {
+    which::which("g++").context("the demo needs g++")?;
+    install::ensure(Component::DPCPP_2026)?;
+    let runtime = Runtime::v2026().context("the runtime is missing")?;
+    let mut command = Command::new(product("syclscope"));
+    eprintln!("Building examples/leaky.cpp");
+    let example = runtime.build("examples/leaky.cpp", &[]);
+    eprintln!("\n$ syclscope run -- leaky");
+    run(runtime.on_cpu(&mut command).args(["run", "--"]).arg(example))
+}
+
+/// Runs a command on our own standard streams.
+fn run(command: &mut Command) -> Result<()> {
+    let words = std::iter::once(command.get_program()).chain(command.get_args());
+    let name = words.map(|word| word.to_string_lossy()).collect::<Vec<_>>().join(" ");
+    let status = command.status().with_context(|| format!("cannot run `{name}`"))?;
+    ensure!(status.success(), "`{name}` ended with {status}");
+    Ok(())
+}
