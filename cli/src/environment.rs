@@ -37,7 +37,7 @@ pub fn variables(endpoint: &Endpoint, mode: &ModeArgs) -> Result<Vec<(&'static s
 /// The user's own entries in a list, each followed by a comma.
 fn listed(variable: &str, is_ours: impl Fn(&str) -> bool) -> String {
     let list = env::var(variable).unwrap_or_default();
-    list.split(',').filter(|entry| !entry.is_empty() && !is_ours(entry)).flat_map(|entry| [entry, ","]).collect()
+    list.split([',', ';']).filter(|entry| !entry.is_empty() && !is_ours(entry)).flat_map(|entry| [entry, ","]).collect()
 }
 
 fn library() -> Result<String> {

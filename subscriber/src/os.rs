@@ -41,7 +41,7 @@ pub fn after_fork_in_child(handler: extern "C" fn()) {
 
 pub fn set_variable(name: &str, value: &OsStr) {
     // SAFETY: not sound against another thread that reads the environment at this moment. It is
-    // done once, as SYCL starts, and only where the user did not go through `run` or `env`.
+    // done once, as SYCL starts, and only where the value would not do as it is.
     unsafe { std::env::set_var(name, value) };
 }
 

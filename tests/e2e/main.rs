@@ -1,1 +1,9 @@
+//! Loads the release build of the library into real programs, on Intel's real runtimes.
 
+mod command_line;
+mod daemon;
+mod endings;
+mod harness;
+mod modes;
+mod programs;
+mod query;

@@ -1,21 +1,20 @@
 // Two images with backend storage, of which the second leaks. Built with icpx.
+// They are SYCL 1.2.1 images, since no DPC++ device takes the SYCL 2020 ones.
 #include <sycl/sycl.hpp>
 
-using Image = sycl::unsampled_image<2>;
-
-static void use(sycl::queue &queue, Image &image) {
+static void use(sycl::queue &queue, sycl::image<2> &image) {
   queue
       .submit([&](sycl::handler &h) {
-        sycl::unsampled_image_accessor<sycl::float4, 2, sycl::access_mode::write> pixels(image, h);
-        h.single_task([=] { (void)pixels; });
+        auto pixels = image.get_access<sycl::float4, sycl::access_mode::write>(h);
+        h.single_task([=] { pixels.write(sycl::int2(0, 0), sycl::float4(1)); });
       })
       .wait();
 }
 
 int main() {
   sycl::queue queue;
-  Image freed(sycl::image_format::r8g8b8a8_unorm, sycl::range<2>(16, 8));
-  auto *leaked = new Image(sycl::image_format::r32g32b32a32_sfloat, sycl::range<2>(10, 10)); // @leaked
-  use(queue, *leaked);
+  const auto rgba = sycl::image_channel_order::rgba;
+  sycl::image<2> freed(rgba, sycl::image_channel_type::unorm_int8, sycl::range<2>(16, 8));
   use(queue, freed);
+  use(queue, *new sycl::image<2>(rgba, sycl::image_channel_type::fp32, sycl::range<2>(10, 10)));
 }

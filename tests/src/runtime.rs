@@ -36,6 +36,10 @@ impl Runtime {
     pub fn on_cpu<'a>(&self, command: &'a mut Command) -> &'a mut Command {
         let driver =
             self.library(if self.release == "2025.3" { "intel-ocl-cpu/libintelocl.so" } else { "libintelocl.so" });
+        if self.release == "2026.2" {
+            // The wheel's `libOpenCL.so` has no run path to the libraries beside it.
+            command.env("LD_LIBRARY_PATH", self.library(""));
+        }
         command.env("OCL_ICD_FILENAMES", driver).env("ONEAPI_DEVICE_SELECTOR", "opencl:cpu")
     }
 

@@ -1,21 +1,16 @@
 //! The live buffers and images, each with an id of its own since their handles are reused at once.
 
-use super::Moment;
 use super::places::Site;
 use foldhash::HashMap;
-use std::collections::VecDeque;
-use syclscope_proto::event::{BufferConstruct, ImageConstruct, StorageCreate};
-use syclscope_proto::v1::{MemoryKind, ObjectCounts};
 
-/// More images than commands in flight plausibly use.
-const MAX_IMAGES_IN_USE: usize = 256;
+use syclscope_proto::event::{BufferConstruct, ImageConstruct};
+use syclscope_proto::v1::ObjectCounts;
 
 #[derive(Clone, Copy)]
 pub struct Object {
     pub id: u64,
     pub site: Site,
-    /// Set for an image.
-    image_bytes: Option<u64>,
+    is_image: bool,
 }
 
 #[derive(Clone, Default)]
@@ -24,10 +19,6 @@ pub struct Buffers {
     last_id: u64,
     pub buffer_counts: ObjectCounts,
     pub image_counts: ObjectCounts,
-    /// Images that were accessed and have no storage yet, oldest first, each with its thread.
-    images_in_use: VecDeque<(u64, u32)>,
-    /// Images that have storage.
-    stored_images: foldhash::HashSet<u64>,
 }
 
 /// A view is announced as a buffer whose host pointer is its parent's handle, which it shares.
@@ -71,23 +62,19 @@ impl Buffers {
             self.last_id += 1;
             self.buffer_counts.views += 1;
         } else {
-            self.construct(buffer.object, site, None);
+            self.construct(buffer.object, site, false);
         }
     }
 
     pub fn construct_image(&mut self, image: ImageConstruct, site: Site) {
-        let pixel = u64::from(image_format(image.format).1);
-        let bytes = [image.range0, image.range1, image.range2]
-            .iter()
-            .fold(pixel, |bytes, &extent| bytes.saturating_mul(extent.max(1)));
-        self.construct(image.object, site, Some(bytes));
+        self.construct(image.object, site, true);
     }
 
-    fn construct(&mut self, handle: u64, site: Site, image_bytes: Option<u64>) {
+    fn construct(&mut self, handle: u64, site: Site, is_image: bool) {
         // If the handle is still live, its destruction was lost.
         self.destruct(handle);
         self.last_id += 1;
-        let object = Object { id: self.last_id, site, image_bytes };
+        let object = Object { id: self.last_id, site, is_image };
         self.counts_of(object).created += 1;
         self.live.insert(handle, object);
     }
@@ -95,39 +82,9 @@ impl Buffers {
     pub fn destruct(&mut self, handle: u64) {
         let Some(object) = self.live.remove(&handle) else { return };
         self.counts_of(object).destroyed += 1;
-        if object.image_bytes.is_some() {
-            self.stored_images.remove(&handle);
-            self.images_in_use.retain(|&(image, _)| image != handle);
-        }
     }
 
     fn counts_of(&mut self, object: Object) -> &mut ObjectCounts {
-        if object.image_bytes.is_some() { &mut self.image_counts } else { &mut self.buffer_counts }
-    }
-
-    pub fn access(&mut self, moment: Moment, handle: u64) {
-        if self.get(handle).is_some_and(|object| object.image_bytes.is_some()) && !self.stored_images.contains(&handle)
-        {
-            self.images_in_use.retain(|&(image, _)| image != handle);
-            self.images_in_use.push_back((handle, moment.thread));
-            if self.images_in_use.len() > MAX_IMAGES_IN_USE {
-                self.images_in_use.pop_front();
-            }
-        }
-    }
-
-    /// The runtime does not announce an image's storage. It makes it for the image's first command,
-    /// in the order of the accessors, so it belongs to the first image of that size that waits for it.
-    pub fn claim_image(&mut self, thread: u32, storage: StorageCreate) -> Option<Object> {
-        if storage.kind != MemoryKind::Image as u64 || storage.result != 0 {
-            return None;
-        }
-        let waiting = self.images_in_use.iter().enumerate();
-        let fitting = waiting
-            .filter(|(_, (image, _))| self.get(*image).is_some_and(|object| object.image_bytes == Some(storage.bytes)));
-        let (place, _) = fitting.min_by_key(|&(_, &(_, accessed_by))| accessed_by != thread)?;
-        let (image, _) = self.images_in_use.remove(place)?;
-        self.stored_images.insert(image);
-        self.get(image)
+        if object.is_image { &mut self.image_counts } else { &mut self.buffer_counts }
     }
 }

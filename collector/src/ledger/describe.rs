@@ -55,8 +55,7 @@ impl Ledger {
             Event::ImageConstruct(_) => ("image_create", new_id, new_id),
             Event::Accessor(accessor) => ("accessor", object(accessor.object), None),
             Event::Associate(link) => ("associate", object(link.object), None),
-            // An image's storage is released after the image is destroyed.
-            Event::Dissociate(link) => ("release", owner(link.handle).or(object(link.object)), None),
+            Event::Dissociate(link) => ("release", object(link.object), None),
             Event::Destruct(destruct) => ("destroy", object(destruct.object), None),
             Event::Dropped(dropped) if dropped.total > self.dropped => ("gap", None, None),
             Event::Lost(_) | Event::Silent(_) => ("gap", None, None),

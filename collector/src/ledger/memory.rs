@@ -162,10 +162,6 @@ impl Memory {
         self.storage.get(&handle)
     }
 
-    pub fn has_storage_of(&self, buffer_id: u64) -> bool {
-        self.storage.values().any(|storage| storage.buffer_id == Some(buffer_id))
-    }
-
     /// The live allocations that come after `after`.
     pub fn live(&self, after: Option<Key>) -> impl Iterator<Item = (Key, &Allocation)> {
         let (pointers_from, storage_from) = match after {

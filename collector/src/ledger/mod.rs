@@ -92,9 +92,6 @@ impl Ledger {
             Event::StorageCreate(storage) => {
                 let (site, device) = (self.places.site(storage.origin), self.devices.only_device_of(storage.context));
                 self.memory.create_storage(moment, site, device, storage);
-                if let Some(image) = self.buffers.claim_image(moment.thread, storage) {
-                    self.memory.give_storage(storage.handle, image.id, image.site);
-                }
             }
             Event::StorageNative(native) => self.memory.set_native_pointer(native),
             Event::StorageRetain(retain) => self.memory.retain_storage(retain.handle),
@@ -107,7 +104,6 @@ impl Ledger {
                     self.memory.give_storage(link.handle, buffer.id, buffer.site);
                 }
             }
-            Event::Accessor(accessor) => self.buffers.access(moment, accessor.object),
             Event::Destruct(destruct) => self.buffers.destruct(destruct.object),
 
             Event::Dropped(dropped) => self.dropped = self.dropped.max(dropped.total),
@@ -117,7 +113,7 @@ impl Ledger {
             Event::Signalled(signalled) => self.signal = Some(signalled.signal as u32),
             Event::Silent(_) => self.silent = !self.ended,
             Event::Resumed(_) => self.silent = false,
-            Event::Dissociate(_) | Event::Unknown => {}
+            Event::Accessor(_) | Event::Dissociate(_) | Event::Unknown => {}
         }
     }
 

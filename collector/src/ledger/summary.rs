@@ -66,7 +66,7 @@ impl Ledger {
 
     /// Whether a buffer with this id has been constructed, and nothing more can happen to it.
     pub fn is_done_with_buffer(&self, id: u64) -> bool {
-        id < self.buffers.next_id() && !self.buffers.is_live(id) && !self.memory.has_storage_of(id)
+        id < self.buffers.next_id() && !self.buffers.is_live(id)
     }
 
     pub fn has_had_buffer(&self, id: u64) -> bool {

@@ -26,8 +26,12 @@ static HEARD: AtomicBool = AtomicBool::new(false);
 static CONTEXTS_WITH_SEVERAL_DEVICES: Mutex<Vec<u64>> = Mutex::new(Vec::new());
 
 /// Whether UR's calls reach us.
-pub fn was_heard() -> bool {
+pub fn is_heard() -> bool {
     HEARD.load(Relaxed)
+}
+
+pub fn set_heard() {
+    HEARD.store(true, Relaxed);
 }
 
 /// # Safety
@@ -151,7 +155,7 @@ impl Returned<'_> {
     }
 
     fn context(&self, context: &Argument<Pointer<u64>>, devices: &[u64]) {
-        HEARD.store(true, Relaxed);
+        set_heard();
         let context = self.output(context);
         for (index, &device) in (0..).zip(devices) {
             self.recorder.record(ContextDevice { context, device, index, count: devices.len() as u64 });

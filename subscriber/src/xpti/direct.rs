@@ -146,7 +146,7 @@ pub unsafe fn notify(stream: u8, trace_type: u16, data: *const c_void) {
         } else if stream == Stream::Image as u8 {
             streams::memory_object(recorder, Stream::Image, trace_type, data, || EVENT_LOCATION.get());
         } else if stream == Stream::Sycl as u8 && trace_type == QUEUE_CREATE {
-            streams::queue_created(recorder);
+            streams::check_hearing(recorder);
         }
     }
 }

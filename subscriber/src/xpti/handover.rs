@@ -4,9 +4,6 @@ use crate::{identity, os};
 use libloading::os::unix::Library;
 use std::env;
 
-/// The releases on which the stand-in passes the tests.
-const TESTED: [&str; 2] = ["2025.3.", "2026.2."];
-
 pub enum Decision {
     StandIn,
     /// With the line that says why.
@@ -19,15 +16,12 @@ pub fn decide() -> Decision {
     if !env::var("XPTI_TRACE_ENABLE").is_ok_and(|switch| switch == "1" || switch == "true") {
         return Decision::StayOff(None);
     }
-    // A program can use UR without SYCL; then the framework is beside that.
-    let Some(runtime) = identity::libsycl().or_else(|| os::loaded_library_path(&["libur_loader.so"])) else {
-        return Decision::StayOff(None);
-    };
-    let reason = match identity::release_of(&runtime) {
+    let Some(runtime) = identity::runtime_path() else { return Decision::StayOff(None) };
+    let reason = match identity::release() {
         _ if has_other_subscribers() => "XPTI_SUBSCRIBERS lists another tool".to_owned(),
-        Some(release) if TESTED.iter().any(|tested| release.starts_with(tested)) => return Decision::StandIn,
-        Some(release) => format!("direct mode is not tested on DPC++ {release}"),
-        None => "direct mode is not tested on this SYCL runtime".to_owned(),
+        _ if identity::release_is_tested() => return Decision::StandIn,
+        "" => "direct mode is not tested on this SYCL runtime".to_owned(),
+        release => format!("direct mode is not tested on DPC++ {release}"),
     };
     // Not every package has the link without a version.
     let open = |name| os::open_library(runtime.with_file_name(name));

@@ -54,6 +54,7 @@ impl Framework {
         // SAFETY: it takes any numbers.
         if let Some(&id) = UR_DEBUG_STREAM.get().filter(|&&id| unsafe { (self.check_trace_enabled)(id, 0) }) {
             self.listen(id, Stream::UrCall.trace_types(), on_ur_call);
+            ur::set_heard();
         }
     }
 }
@@ -75,13 +76,12 @@ pub unsafe extern "C" fn xptiTraceInit(_major: u32, _minor: u32, _version: *cons
         streams::started(stream, false);
         let id = framework.stream_id(name);
         match stream {
-            Stream::Sycl => framework.listen(id, stream.trace_types(), on_queue),
             Stream::Buffer => framework.listen(id, stream.trace_types(), on_memory_object::<false>),
             Stream::Image => framework.listen(id, stream.trace_types(), on_memory_object::<true>),
             Stream::MemAlloc => framework.listen(id, &[ALLOC_BEGIN, ALLOC_END, FREE_BEGIN, FREE_END], on_mem_alloc),
             Stream::UrCall => framework.listen(id, stream.trace_types(), on_ur_call),
             Stream::UrDebug => drop(UR_DEBUG_STREAM.set(id)),
-            Stream::Other => {}
+            Stream::Sycl | Stream::Other => {}
         }
         framework.follow_ur_to_debug_stream();
     });
@@ -105,15 +105,6 @@ fn with_recorder(work: impl FnOnce(&Recorder)) {
 unsafe fn location_of(event: *const TraceEvent) -> Option<RawLocation> {
     // SAFETY: promised by the caller.
     unsafe { RawLocation::of(event.as_ref()?.payload) }
-}
-
-extern "C" fn on_queue(_: u16, _: *const TraceEvent, _: *const TraceEvent, _: u64, _: *const c_void) {
-    with_recorder(|recorder| {
-        if let Some(framework) = FRAMEWORK.get().filter(|_| !ur::was_heard()) {
-            framework.follow_ur_to_debug_stream();
-        }
-        streams::queue_created(recorder);
-    });
 }
 
 unsafe extern "C" fn on_ur_call(
@@ -152,6 +143,14 @@ unsafe extern "C" fn on_mem_alloc(
     _: u64,
     _: *const c_void,
 ) {
+    // Another tool may have begun to listen on the debug stream after our last `xptiTraceInit`.
+    if let Some(framework) = FRAMEWORK.get().filter(|_| !ur::is_heard()) {
+        with_recorder(|recorder| {
+            framework.follow_ur_to_debug_stream();
+            streams::check_hearing(recorder);
+        });
+    }
+
     match trace_type {
         // SAFETY: the event is the framework's, and lasts until the matching end.
         ALLOC_BEGIN | FREE_BEGIN => scope::enter(unsafe { location_of(event) }),

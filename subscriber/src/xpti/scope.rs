@@ -38,10 +38,14 @@ impl RawLocation {
     #[inline]
     pub fn id(self, recorder: &Recorder) -> u32 {
         // SAFETY: promised when `self` was made.
-        let (mut function, file) = unsafe { (c_bytes(self.function), c_bytes(self.file)) };
+        let (mut function, mut file) = unsafe { (c_bytes(self.function), c_bytes(self.file)) };
         // 2025.3 appends an address to the function that makes a buffer: `main[0x7f…]`.
         if function.ends_with(b"]") && !function.ends_with(b"[]") {
             function = &function[..function.iter().rposition(|&byte| byte == b'[').unwrap_or(0)];
+        }
+        // Intel's framework has a name for what it was not told.
+        if file == b"<unknown-file>" {
+            file = b"";
         }
         definitions::location(recorder, SourceLocation { function, file, line: self.line })
     }

@@ -3,7 +3,7 @@
 use super::abi::*;
 use super::scope::origin_at;
 use crate::recorder::{self, Recorder};
-use crate::{definitions, guard, os, ur};
+use crate::{definitions, guard, identity, os, ur};
 use std::ffi::c_void;
 use syclscope_proto::event::{Accessor, Associate, BufferConstruct, Destruct, Dissociate, ImageConstruct};
 
@@ -37,10 +37,11 @@ impl Stream {
         }
     }
 
-    /// The trace types that both modes listen to.
+    /// The trace types that we listen to.
     pub const fn trace_types(self) -> &'static [u16] {
         match self {
             // Not recorded, but a listener makes 2026.2 ask UR for the device's name, which we overhear.
+            // Direct mode only: Intel's framework would then build an event for every command.
             Self::Sycl => &[QUEUE_CREATE],
             Self::Buffer => &[CONSTRUCT, DESTRUCT, ASSOCIATE, RELEASE, ACCESSOR],
             Self::Image => &[CONSTRUCT, DESTRUCT, ACCESSOR],
@@ -64,19 +65,25 @@ pub fn finished(stream: Stream) {
 }
 
 /// The first stream starts just before UR reads this variable.
+///
+/// The 2025 releases split it at `;`, and with a `,` switch no layer on. Later ones split it at `,`,
+/// and hang on a `;`. `run` and `env` cannot know which the program has, so it is mended here.
 fn enable_ur_tracing() {
-    let mut layers = std::env::var_os(LAYERS_VARIABLE).unwrap_or_default();
-    if !layers.to_string_lossy().split(',').any(|layer| layer == TRACING_LAYER) {
-        layers.push(if layers.is_empty() { "" } else { "," });
+    let listed = std::env::var(LAYERS_VARIABLE).unwrap_or_default();
+    let mut layers: Vec<_> = listed.split([',', ';']).filter(|layer| !layer.is_empty()).collect();
+    if !layers.contains(&TRACING_LAYER) {
         layers.push(TRACING_LAYER);
-        os::set_variable(LAYERS_VARIABLE, &layers);
+    }
+    let wanted = layers.join(if identity::release().starts_with("2025.") { ";" } else { "," });
+    if wanted != listed {
+        os::set_variable(LAYERS_VARIABLE, wanted.as_ref());
     }
 }
 
-/// A queue cannot be made without UR calls, so by now we must have heard some.
-pub fn queue_created(recorder: &Recorder) {
+/// For when the program has a context, which it cannot have made without UR calls.
+pub fn check_hearing(recorder: &Recorder) {
     static DEAF: guard::Notice = guard::Notice::new();
-    if !ur::was_heard() {
+    if !ur::is_heard() {
         recorder.admit_blindness();
         DEAF.say(format_args!(
             "allocations are not being recorded, since UR's tracing layer is off; set {LAYERS_VARIABLE}={TRACING_LAYER} before the program starts"

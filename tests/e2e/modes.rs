@@ -1,0 +1,133 @@
+//! The ways that the library gets into a program, and its manners there.
+
+use crate::assert_has;
+use crate::harness::{Daemon, Puppet, Sandbox, Setup};
+use serde_json::json;
+use std::collections::BTreeSet;
+use std::fs;
+use std::process::Command;
+use syclscope_tests::{Component, Runtime, output_of, product};
+
+#[test]
+fn three_variables_are_enough_and_the_users_layers_stay() {
+    for setup in Setup::all() {
+        let sandbox = Sandbox::new();
+        let daemon = Daemon::start(&sandbox, &[]);
+        let library = product("libsyclscope.so");
+        let mut program = sandbox.command(setup.program("endings.cpp"));
+        program.arg("leak").env("XPTI_TRACE_ENABLE", "1").env("XPTI_SUBSCRIBERS", &library);
+        program.env(
+            "XPTI_FRAMEWORK_DISPATCHER",
+            if setup.plain { setup.runtime.library("libxptifw.so") } else { library },
+        );
+        program
+            .env("UR_ENABLE_LAYERS", "UR_LAYER_LEAK_CHECKING")
+            .env("UR_LOG_VALIDATION", "level:debug;flush:debug;output:stderr");
+        let child = setup.runtime.on_cpu(&mut program).stderr(std::process::Stdio::piped()).spawn().unwrap();
+        let pid = child.id();
+        let log = String::from_utf8(child.wait_with_output().unwrap().stderr).unwrap();
+        assert!(log.contains("Reference count for handle"), "the leak-checking layer was lost:\n{log}");
+        daemon.wait_for(pid, json!({"end": "exited", "findings": [{"kind": "leak", "bytes": 1000}]}));
+    }
+}
+
+#[test]
+fn run_keeps_the_users_layers_though_the_releases_split_the_list_differently() {
+    for setup in Setup::all() {
+        let run = setup.record_with(|run| {
+            run.env("UR_ENABLE_LAYERS", "UR_LAYER_LEAK_CHECKING")
+                .env("UR_LOG_VALIDATION", "level:debug;flush:debug;output:stderr");
+            run.arg(setup.program("buffers.cpp"))
+        });
+        assert_has!(run.process(), {"allocations": 2});
+        assert!(run.stderr.contains("Reference count for handle"));
+    }
+}
+
+#[test]
+fn beside_another_subscriber_both_get_their_events() {
+    for setup in Setup::all() {
+        for flags in [&["-DCOUNT"][..], &["-DCOUNT", "-DDEBUG_STREAM"]] {
+            let other = setup.runtime.build_library("tests/programs/subscriber.cpp", flags);
+            let run = setup.record_with(|run| run.env("XPTI_SUBSCRIBERS", other).arg(setup.program("usm.cpp")));
+            assert_has!(run.process(), {"mode": "plain", "allocations": 7, "frees": 3});
+            assert!(run.stderr.contains("the other tool saw 5 device allocations"));
+            assert_eq!(run.stderr.matches("lists another tool").count(), usize::from(!setup.plain));
+        }
+    }
+}
+
+#[test]
+fn an_untested_release_is_handed_to_its_own_framework() {
+    let Some(setup) = Setup::any() else { return };
+    let sandbox = Sandbox::new();
+    for library in fs::read_dir(setup.runtime.library(""))
+        .unwrap()
+        .flatten()
+        .filter(|library| library.file_name() != "libsycl.so.9")
+    {
+        std::os::unix::fs::symlink(library.path(), sandbox.path("").join(library.file_name())).unwrap();
+    }
+    fs::write(sandbox.path("comment"), "Intel(R) oneAPI DPC++/C++ Compiler 2031.1.0 (2031)\0").unwrap();
+    output_of(
+        sandbox
+            .command("objcopy")
+            .args(["--update-section", ".comment=comment"])
+            .arg(setup.runtime.library("libsycl.so.9"))
+            .arg("libsycl.so.9"),
+    );
+    let run = setup.record_with(|run| run.env("LD_LIBRARY_PATH", sandbox.path("")).arg(setup.program("usm.cpp")));
+    assert_has!(run.process(), {"mode": "plain", "runtime": "2031.1.0", "allocations": 7});
+    assert!(run.stderr.contains("not tested on DPC++ 2031.1.0"));
+}
+
+#[test]
+fn intel_pti_does_not_displace_us() {
+    let (Some(setup), Some(pti)) = (Setup::any(), Component::PTI.available()) else { return };
+    let mut libraries = fs::read_dir(pti.join("lib")).unwrap().flatten().map(|library| library.path());
+    let view = libraries.find(|library| library.to_string_lossy().contains("libpti_view.so")).unwrap();
+    let run = setup.record_with(|run| {
+        run.arg("env").arg(format!("LD_PRELOAD={}", view.display()));
+        run.arg(format!("LD_LIBRARY_PATH={}", setup.runtime.library("").display())).arg(setup.program("usm.cpp"))
+    });
+    assert_has!(run.process(), {"allocations": 7, "frees": 3});
+}
+
+#[test]
+fn a_program_that_never_starts_sycl_gets_no_thread_and_no_file() {
+    for setup in Setup::all() {
+        let sandbox = Sandbox::new();
+        let puppet = Puppet::under_env(&setup, &sandbox, "", "no-sycl");
+        assert_eq!(fs::read_dir(format!("/proc/{}/task", puppet.pid())).unwrap().count(), 1);
+        assert_eq!((puppet.finish().as_str(), sandbox.journals()), ("", 0));
+    }
+}
+
+#[test]
+fn a_wrong_endpoint_costs_one_line_and_the_program_goes_on() {
+    let Some(setup) = Setup::any() else { return };
+    let run = setup.record_with(|run| run.args(["env", "SYCLSCOPE_ENDPOINT=nonsense"]).arg(setup.program("usm.cpp")));
+    assert_eq!(run.status, 0);
+    assert!(run.stderr.starts_with("syclscope: not recording: \"nonsense\" is not an endpoint"));
+}
+
+#[test]
+fn the_library_exports_what_the_runtimes_look_up_and_no_more() {
+    let symbols = output_of(
+        Command::new("nm")
+            .args(["--dynamic", "--defined-only", "--format=just-symbols"])
+            .arg(product("libsyclscope.so")),
+    );
+    let exported: BTreeSet<_> = symbols.lines().map(str::to_owned).collect();
+    let mut wanted = BTreeSet::from(["xptiTraceInit", "xptiTraceFinish"].map(str::to_owned));
+    for runtime in Runtime::installed() {
+        let strings = output_of(Command::new("strings").args(["--data"]).arg(runtime.library("libsycl.so")));
+        let names = strings
+            .lines()
+            .filter(|name| name.strip_prefix("xpti").is_some_and(|rest| rest.starts_with(char::is_uppercase)));
+        wanted.extend(names.map(str::to_owned));
+    }
+    if Runtime::v2026().is_some() {
+        assert_eq!(exported, wanted);
+    }
+}
