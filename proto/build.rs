@@ -7,12 +7,18 @@ use std::{env, error::Error, fs, path::PathBuf};
 const JSON: &[(&str, &[&str])] = &[
     ("flatten", &["Process.totals", "Device.totals", "MemoryTotals.totals"]),
     (r#"serialize_with = "crate::names::name::<End, _>""#, &["Process.end"]),
-    (r#"serialize_with = "crate::names::name::<FindingKind, _>""#, &["Finding.kind"]),
+    (r#"serialize_with = "crate::names::name::<FindingKind, _>""#, &["Finding.kind", "Suppression.kind"]),
+    (r#"serialize_with = "crate::names::name::<ObjectKind, _>""#, &["object_kind"]),
+    (r#"serialize_with = "crate::names::name::<Layer, _>""#, &["layer"]),
+    (r#"serialize_with = "crate::names::name::<Hook, _>""#, &["Process.level_zero_hook"]),
     (
         r#"serialize_with = "crate::names::name::<MemoryKind, _>""#,
-        &["MemoryTotals.kind", "Allocation.kind", "Event.memory_kind"],
+        &["MemoryTotals.kind", "Allocation.kind", "Slab.kind", "Event.memory_kind"],
     ),
-    (r#"serialize_with = "crate::names::hex""#, &["address", "context", "handle", "host_pointer"]),
+    (
+        r#"serialize_with = "crate::names::hex""#,
+        &["address", "context", "handle", "host_pointer", "pool", "base", "offset"],
+    ),
 ];
 
 fn main() -> Result<(), Box<dyn Error>> {
@@ -30,14 +36,12 @@ fn main() -> Result<(), Box<dyn Error>> {
             builder = builder.field_attribute(field, format!("#[serde({attribute})]"));
         }
     }
-    // An event uses few of its fields.
+    // Each kind of event or finding uses few of the fields.
     let messages = descriptors.file.iter().flat_map(|file| &file.message_type);
-    for field in messages.filter(|message| message.name() == "Event").flat_map(|event| &event.field) {
-        if field.proto3_optional() {
-            builder = builder.field_attribute(
-                format!("Event.{}", field.name()),
-                r#"#[serde(skip_serializing_if = "Option::is_none")]"#,
-            );
+    for message in messages.filter(|message| ["Event", "Finding"].contains(&message.name())) {
+        for field in message.field.iter().filter(|field| field.proto3_optional()) {
+            let path = format!("{}.{}", message.name(), field.name());
+            builder = builder.field_attribute(path, r#"#[serde(skip_serializing_if = "Option::is_none")]"#);
         }
     }
     builder.compile_fds(descriptors)?;

@@ -1,4 +1,4 @@
 fn main() {
-    // The runtime closes us at exit, while our thread and our fork handler still need the code.
+    // The runtime closes us at exit, while our thread and our handlers still need the code.
     println!("cargo::rustc-cdylib-link-arg=-Wl,-z,nodelete");
 }

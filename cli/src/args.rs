@@ -1,5 +1,6 @@
 //! The command line.
 
+use crate::diff::Allowance;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::error::ErrorKind;
 use clap::{Args, Parser, Subcommand};
@@ -59,6 +60,20 @@ Examples:
   syclscope events --buffer 3
   syclscope events --follow --new --json")]
     Events(EventsArgs),
+    /// Say whose an address is or was, from its allocation down to its device
+    #[command(after_help = "Example:\n  syclscope whois 0xff00000000212040 --pid 4242")]
+    Whois(WhoisArgs),
+    /// Compare two recordings at their peaks, or two marks of one, by stack
+    #[command(after_help = "\
+The exit status is 0 for a pass, 1 for a regression, and 125 for an empty or incomplete recording.
+
+Examples:
+  syclscope diff ./before ./after --max-peak-increase 5%
+  syclscope diff 'step 1' 'step 100'")]
+    Diff(DiffArgs),
+    /// Name this moment in the running collector's processes
+    #[command(after_help = "Example:\n  syclscope mark 'before the load test' --pid 4242")]
+    Mark(MarkArgs),
 }
 
 #[derive(Args)]
@@ -66,6 +81,9 @@ pub struct ModeArgs {
     /// Subscribe under Intel's XPTI framework instead of standing in for it (slower)
     #[arg(long)]
     pub plain: bool,
+    /// Record every Level Zero call, not only those that fail
+    #[arg(long)]
+    pub calls: bool,
 }
 
 #[derive(Args)]
@@ -76,6 +94,9 @@ pub struct RunArgs {
     /// Turn a clean exit into status 3 on these findings, or if the recording is empty or incomplete
     #[arg(long, value_name = "KIND", value_delimiter = ',', value_parser = named::<FindingKind>())]
     pub fail_on: Vec<FindingKind>,
+    /// A TOML file of findings to hide
+    #[arg(long, value_name = "FILE")]
+    pub suppress: Option<PathBuf>,
     /// Keep the recording here [default: a new directory, pruned in time]
     #[arg(long, value_name = "DIR")]
     pub data_dir: Option<PathBuf>,
@@ -115,6 +136,12 @@ pub struct SourceArgs {
 #[derive(Args)]
 pub struct ShowArgs {
     pub pid: Option<u32>,
+    /// A TOML file of findings to hide
+    #[arg(long, value_name = "FILE")]
+    pub suppress: Option<PathBuf>,
+    /// Also print the findings that are hidden
+    #[arg(long)]
+    pub suppressed: bool,
     #[command(flatten)]
     pub source: SourceArgs,
 }
@@ -128,6 +155,15 @@ pub struct EventsArgs {
     /// Only the life story of the buffer or image with this id
     #[arg(long, value_name = "ID")]
     pub buffer: Option<u64>,
+    /// Only the Level Zero calls whose names fit, such as 'zeMem*'
+    #[arg(long, value_name = "PATTERN")]
+    pub function: Option<String>,
+    /// Only the calls that failed
+    #[arg(long)]
+    pub failed: bool,
+    /// Print whole stacks, not only call sites
+    #[arg(long)]
+    pub stacks: bool,
     /// Stay for new events from a running collector
     #[arg(long, short)]
     pub follow: bool,
@@ -136,6 +172,48 @@ pub struct EventsArgs {
     pub new: bool,
     #[command(flatten)]
     pub source: SourceArgs,
+}
+
+#[derive(Args)]
+pub struct WhoisArgs {
+    /// In hex, with or without 0x
+    #[arg(value_parser = address)]
+    pub address: u64,
+    /// Look in this process only
+    #[arg(long)]
+    pub pid: Option<u32>,
+    #[command(flatten)]
+    pub source: SourceArgs,
+}
+
+#[derive(Args)]
+pub struct DiffArgs {
+    /// A recording's directory, or a mark's name
+    pub a: String,
+    /// The same
+    pub b: String,
+    /// Exit with 1 if a device's peak rises by more than this, such as 64MiB or 5%
+    #[arg(long, value_name = "AMOUNT")]
+    pub max_peak_increase: Option<Allowance>,
+    /// Compare this process only
+    #[arg(long)]
+    pub pid: Option<u32>,
+    #[command(flatten)]
+    pub source: SourceArgs,
+}
+
+#[derive(Args)]
+pub struct MarkArgs {
+    pub name: String,
+    /// Mark this process only
+    #[arg(long)]
+    pub pid: Option<u32>,
+}
+
+fn address(text: &str) -> Result<u64, &'static str> {
+    // The kernel's page-fault messages split an address with `_`.
+    let digits = text.trim().to_ascii_lowercase().replace('_', "");
+    u64::from_str_radix(digits.trim_start_matches("0x"), 16).map_err(|_| "write it in hex, such as 0x7f3a2c001000")
 }
 
 fn named<E: Named + Clone + Send + Sync + 'static>() -> impl TypedValueParser<Value = E> {

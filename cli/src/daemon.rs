@@ -1,10 +1,10 @@
 //! `syclscope collector`.
 
 use crate::args::CollectorArgs;
-use crate::state;
-use anyhow::{Context, Result, anyhow};
+use crate::{state, toml_file};
+use anyhow::{Context, Result};
 use serde::{Deserialize, Deserializer};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use syclscope_collector::{Recording, Server};
 use syclscope_proto::endpoint::Endpoint;
 use tokio::net::TcpListener;
@@ -25,18 +25,8 @@ fn endpoint<'de, D: Deserializer<'de>>(text: D) -> Result<Option<Endpoint>, D::E
     String::deserialize(text)?.parse().map(Some).map_err(serde::de::Error::custom)
 }
 
-/// Reads a TOML file. A fault is one line that says where it is.
-pub fn read_toml<T: serde::de::DeserializeOwned>(path: &Path) -> Result<T> {
-    let text = std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
-    toml::from_str(&text).map_err(|error| {
-        let before = &text.as_bytes()[..error.span().map_or(0, |span| span.start)];
-        let line = 1 + before.iter().filter(|&&byte| byte == b'\n').count();
-        anyhow!("{}:{line}: {}", path.display(), error.message())
-    })
-}
-
 pub async fn serve(args: CollectorArgs) -> Result<()> {
-    let config: Config = args.config.as_deref().map(read_toml).transpose()?.unwrap_or_default();
+    let config: Config = args.config.as_deref().map(toml_file::read).transpose()?.unwrap_or_default();
     let endpoint = args.listen.or(config.listen).map_or_else(Endpoint::from_env, Ok)?;
     let data_dir = args
         .data_dir

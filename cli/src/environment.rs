@@ -5,7 +5,7 @@ use anyhow::{Context, Result, ensure};
 use std::env;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use syclscope_proto::endpoint::{ENDPOINT_VARIABLE, Endpoint};
+use syclscope_proto::endpoint::{CALLS_VARIABLE, ENDPOINT_VARIABLE, Endpoint};
 
 const LIBRARY: &str = "libsyclscope.so";
 const LIBRARY_VARIABLE: &str = "SYCLSCOPE_LIBRARY";
@@ -24,14 +24,26 @@ pub fn variables(endpoint: &Endpoint, mode: &ModeArgs) -> Result<Vec<(&'static s
         _ => library.clone(),
     };
     let tracing = "UR_LAYER_TRACING";
-    Ok(vec![
+    let mut variables = vec![
         ("XPTI_TRACE_ENABLE", "1".into()),
         ("XPTI_FRAMEWORK_DISPATCHER", dispatcher),
         // In direct mode too: Intel PTI takes over both variables if this one is empty.
         ("XPTI_SUBSCRIBERS", other_subscribers + &library),
         ("UR_ENABLE_LAYERS", listed("UR_ENABLE_LAYERS", |layer| layer == tracing) + tracing),
         (ENDPOINT_VARIABLE, endpoint.to_string()),
-    ])
+    ];
+    // It is what gets our layer into Level Zero. The list has no way to quote its separators.
+    if library.contains([' ', ':']) {
+        crate::say(&format!(
+            "{library} cannot be preloaded, so Level Zero is seen only in part; move it to a path with no space or colon"
+        ));
+    } else {
+        let theirs = env::var("LD_PRELOAD").unwrap_or_default();
+        let theirs = theirs.split([' ', ':']).filter(|path| !path.is_empty() && !is_ours(path));
+        variables.push(("LD_PRELOAD", theirs.chain([library.as_str()]).collect::<Vec<_>>().join(":")));
+    }
+    variables.extend(mode.calls.then(|| (CALLS_VARIABLE, "1".into())));
+    Ok(variables)
 }
 
 /// The user's own entries in a list, each followed by a comma.

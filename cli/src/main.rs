@@ -2,11 +2,14 @@
 
 mod args;
 mod daemon;
+mod diff;
 mod environment;
 mod read;
+mod rules;
 mod run;
 mod source;
 mod state;
+mod toml_file;
 mod view;
 
 use anyhow::Result;
@@ -14,15 +17,15 @@ use args::Command;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-/// As `env` and `timeout` use it, so that it is not taken for the program's own status.
-const RUN_FAILED: u8 = 125;
+/// Not taken for a program's own status, nor for a verdict: `git bisect run` skips on it.
+const OWN_FAILURE: u8 = 125;
 
 fn main() -> ExitCode {
     let command = match args::parse() {
         Ok(command) => command,
         Err(status) => return status,
     };
-    let failure = if matches!(command, Command::Run(_)) { RUN_FAILED } else { 1 };
+    let failure = if matches!(command, Command::Run(_) | Command::Diff(_)) { OWN_FAILURE } else { 1 };
     start_logging(&command);
     match execute(command) {
         Ok(status) => status.into(),
@@ -44,6 +47,9 @@ fn main() -> ExitCode {
 fn execute(command: Command) -> Result<u8> {
     match command {
         Command::Run(args) => return run::run(args),
+        Command::Diff(args) => return block_on(diff::diff(args)),
+        Command::Whois(args) => block_on(read::whois(args)),
+        Command::Mark(args) => block_on(read::mark(args)),
         Command::Env(args) => environment::print(&args),
         Command::Collector(args) => block_on(daemon::serve(args)),
         Command::Ps(args) => block_on(read::ps(args)),

@@ -1,12 +1,13 @@
-//! The commands that read: `ps`, `show` and `events`.
+//! The commands that are one question to the Query service.
 
-use crate::args::{EventsArgs, ShowArgs, SourceArgs};
-use crate::source::Source;
+use crate::args::{EventsArgs, MarkArgs, ShowArgs, SourceArgs, WhoisArgs};
+use crate::rules;
+use crate::source::{Source, by_pid};
 use crate::view::{self, summary::Detail};
 use anyhow::{Result, ensure};
 use std::io::{self, BufWriter, Write};
-use syclscope_proto::v1::process_selector::By;
-use syclscope_proto::v1::{Process, ProcessSelector, StreamEventsRequest};
+
+use syclscope_proto::v1::{AddMarkRequest, LocateAddressRequest, Process, StreamEventsRequest};
 
 pub async fn ps(args: SourceArgs) -> Result<()> {
     let mut processes = Source::find(args.data_dir.as_deref()).await?.list(None).await?;
@@ -14,14 +15,16 @@ pub async fn ps(args: SourceArgs) -> Result<()> {
     print_processes(&args, &processes, view::processes::table)
 }
 
-pub async fn show(ShowArgs { pid, source: args }: ShowArgs) -> Result<()> {
+pub async fn show(ShowArgs { pid, suppress, suppressed, source: args }: ShowArgs) -> Result<()> {
+    let rules = rules::read(suppress.as_deref())?;
+    let detail = if suppressed { Detail::WithSuppressed } else { Detail::Full };
     let mut source = Source::find(args.data_dir.as_deref()).await?;
     let listed = source.list(pid).await?;
     if let Some(pid) = pid {
         ensure!(!listed.is_empty(), "no recorded process has PID {pid}; `syclscope ps` lists them");
     }
-    print_processes(&args, &source.in_full(listed).await?, |processes| {
-        processes.iter().map(|process| view::summary::of(process, Detail::Full)).collect::<Vec<_>>().join("\n")
+    print_processes(&args, &source.in_full(listed, &rules).await?, |processes| {
+        processes.iter().map(|process| view::summary::of(process, detail)).collect::<Vec<_>>().join("\n")
     })
 }
 
@@ -40,11 +43,14 @@ pub async fn events(args: EventsArgs) -> Result<()> {
     let mut source = Source::find(args.source.data_dir.as_deref()).await?;
     ensure!(source.is_live || !args.follow, "--follow needs a running collector");
     let request = StreamEventsRequest {
-        process: args.pid.map(|pid| ProcessSelector { by: Some(By::Pid(pid)) }),
+        process: by_pid(args.pid),
         skip_history: args.new,
         follow: args.follow,
         kinds: args.kind,
         buffer_id: args.buffer,
+        stacks: args.stacks,
+        function: args.function.unwrap_or_default(),
+        failed: args.failed,
     };
     let mut responses = source.client.stream_events(request).await?.into_inner();
     let mut out = BufWriter::with_capacity(1 << 16, io::stdout());
@@ -59,5 +65,27 @@ pub async fn events(args: EventsArgs) -> Result<()> {
         }
         out.flush()?;
     }
+    Ok(())
+}
+
+pub async fn whois(WhoisArgs { address, pid, source: args }: WhoisArgs) -> Result<()> {
+    let mut source = Source::find(args.data_dir.as_deref()).await?;
+    let located =
+        source.client.locate_address(LocateAddressRequest { process: by_pid(pid), address }).await?.into_inner();
+    let text = if args.json {
+        serde_json::to_string_pretty(&located)? + "\n"
+    } else {
+        located.owners.iter().map(|owner| view::owner::of(address, owner)).collect()
+    };
+    io::stdout().write_all(text.as_bytes())?;
+    ensure!(!located.owners.is_empty(), "{address:#x} was never in any recorded allocation");
+    Ok(())
+}
+
+pub async fn mark(MarkArgs { name, pid }: MarkArgs) -> Result<()> {
+    let mut source = Source::find(None).await?;
+    ensure!(source.is_live, "a mark needs a running collector");
+    let marked = source.client.add_mark(AddMarkRequest { process: by_pid(pid), name }).await?.into_inner();
+    ensure!(!marked.pids.is_empty(), "no recorded process is running, so nothing was marked");
     Ok(())
 }

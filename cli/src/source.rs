@@ -8,7 +8,7 @@ use syclscope_collector::Recording;
 use syclscope_proto::endpoint::{ENDPOINT_VARIABLE, Endpoint};
 use syclscope_proto::v1::process_selector::By;
 use syclscope_proto::v1::query_service_client::QueryServiceClient;
-use syclscope_proto::v1::{GetProcessRequest, ListProcessesRequest, Process, ProcessSelector};
+use syclscope_proto::v1::{GetProcessRequest, ListProcessesRequest, Process, ProcessSelector, Rules};
 use tonic::transport::Channel;
 
 pub struct Source {
@@ -62,10 +62,10 @@ impl Source {
     }
 
     /// The same processes with their findings, in the order that they started.
-    pub async fn in_full(&mut self, listed: impl IntoIterator<Item = Process>) -> Result<Vec<Process>> {
+    pub async fn in_full(&mut self, listed: impl IntoIterator<Item = Process>, rules: &Rules) -> Result<Vec<Process>> {
         let mut processes = Vec::new();
         for Process { id, .. } in listed {
-            let request = GetProcessRequest { process: Some(ProcessSelector { by: Some(By::Id(id)) }) };
+            let request = GetProcessRequest { process: by_id(id), rules: Some(rules.clone()) };
             processes.push(
                 self.client
                     .get_process(request)
@@ -78,4 +78,12 @@ impl Source {
         processes.sort_by_key(|process| process.start_unix_micros);
         Ok(processes)
     }
+}
+
+pub fn by_id(id: String) -> Option<ProcessSelector> {
+    Some(ProcessSelector { by: Some(By::Id(id)) })
+}
+
+pub fn by_pid(pid: Option<u32>) -> Option<ProcessSelector> {
+    pid.map(|pid| ProcessSelector { by: Some(By::Pid(pid)) })
 }

@@ -1,14 +1,14 @@
 //! The Ingest service: takes a live process's batches.
 
 use crate::recording::{Recording, Stream};
-use std::path::PathBuf;
+use crate::spool::Spool;
 use std::sync::Arc;
 use std::time::Instant;
+use syclscope_proto::FORMAT_VERSION;
 use syclscope_proto::event::{Ended, Resumed};
 use syclscope_proto::v1::ingest_service_server::IngestService;
 use syclscope_proto::v1::record_request::{Open, Step};
 use syclscope_proto::v1::{Identity, RecordRequest, RecordResponse};
-use syclscope_proto::{FORMAT_VERSION, journal};
 use tokio_stream::StreamExt;
 use tonic::codegen::BoxStream;
 use tonic::{Request, Response, Status, Streaming};
@@ -19,7 +19,7 @@ const MAX_NAME_BYTES: usize = 1024;
 #[derive(Clone)]
 pub struct Ingest {
     pub recording: Arc<Recording>,
-    pub spool: Option<PathBuf>,
+    pub spool: Option<Spool>,
 }
 
 #[tonic::async_trait]
@@ -58,8 +58,7 @@ impl Ingest {
             None => Ok(()),
         }
         .map_err(unstored)?;
-        let journal_visible =
-            self.spool.as_ref().is_some_and(|spool| journal::path_in(spool, &stream.identity.stream_id).exists());
+        let journal_visible = self.spool.as_ref().is_some_and(|spool| spool.has_journal_of(stream));
         Ok(RecordResponse { next_sequence: stream.ledger().next_sequence(), journal_visible })
     }
 }

@@ -5,11 +5,15 @@ mod findings;
 mod ingest;
 mod ledger;
 mod metrics;
+mod pins;
 mod query;
 mod recording;
+mod sampler;
 mod server;
 mod spool;
 mod store;
+mod symbols;
+mod upkeep;
 
 pub use recording::Recording;
 pub use server::{Server, connect_in_process, serve_metrics};

@@ -13,6 +13,8 @@ const LINGER: Duration = Duration::from_secs(300);
 const PROGRAM: &[&str] = &["executable"];
 const MEMORY: &[&str] = &["executable", "device", "kind"];
 const PROCESS: &[&str] = &["executable", "pid"];
+const PROCESS_DEVICE: &[&str] = &["executable", "pid", "device"];
+const CARD: &[&str] = &["pci_address", "uuid"];
 const PROCESS_MEMORY: &[&str] = &["executable", "pid", "device", "kind"];
 
 struct Scrape(Registry);
@@ -46,6 +48,27 @@ fn device_label(device: Option<u32>) -> String {
 fn add_gauges(scrape: &Scrape, processes: &[Process]) -> Result<()> {
     let live = scrape.gauge("live_bytes", "Bytes that a process holds now.", PROCESS_MEMORY)?;
     let peak = scrape.gauge("peak_bytes", "The most that a process has held at once.", PROCESS)?;
+    let reserved = scrape.gauge(
+        "reserved_bytes",
+        "Bytes that a process has from Level Zero or in its own pools.",
+        PROCESS_DEVICE,
+    )?;
+    let driver = scrape.gauge(
+        "driver_bytes",
+        "Bytes that the kernel driver charges to a process.",
+        &[PROCESS_DEVICE, &["region"]].concat(),
+    )?;
+    let unexplained =
+        scrape.gauge("unexplained_bytes", "Bytes that the driver charges beyond the reserved ones.", PROCESS_DEVICE)?;
+    let pinned = scrape.gauge(
+        "pinned_bytes",
+        "Bytes that a process has freed and another has open.",
+        &[PROCESS, &["by_pid"]].concat(),
+    )?;
+    let used = scrape.gauge("device_used_bytes", "Bytes in use on a device, by anybody.", CARD)?;
+    let total = scrape.gauge("device_memory_bytes", "The size of a device's memory.", CARD)?;
+    let unowned =
+        scrape.gauge("device_unexplained_bytes", "Bytes in use that no recorded process accounts for.", CARD)?;
     let horizon = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().saturating_sub(LINGER).as_micros() as u64;
     for process in processes {
         let running = process.end() == End::Running;
@@ -54,6 +77,30 @@ fn add_gauges(scrape: &Scrape, processes: &[Process]) -> Result<()> {
         }
         let (executable, pid) = (&process.executable, process.pid.to_string());
         peak.with_label_values(&[executable, &pid]).set(process.totals.unwrap_or_default().peak_bytes as i64);
+        for pin in &process.pinned {
+            pinned.with_label_values(&[executable, &pid, &pin.by_pid.to_string()]).add(pin.bytes as i64);
+        }
+        let mut on_host = process.reserved_bytes;
+        for device in process.devices.iter().filter(|_| running) {
+            let index = device.index.to_string();
+            let (of_process, of_card) =
+                ([executable.as_str(), &pid, &index], [device.pci_address.as_str(), &device.uuid]);
+            on_host = on_host.saturating_sub(device.reserved_bytes());
+            for (gauge, labels, bytes) in [
+                (&reserved, &of_process[..], device.reserved_bytes),
+                (&unexplained, &of_process, device.unexplained_bytes),
+                (&driver, &[&of_process[..], &["device"]].concat(), device.driver_device_bytes),
+                (&driver, &[&of_process[..], &["system"]].concat(), device.driver_system_bytes),
+                (&used, &of_card, device.device_used_bytes),
+                (&total, &of_card, device.device_total_bytes),
+                (&unowned, &of_card, device.device_unexplained_bytes),
+            ] {
+                bytes.inspect(|&bytes| gauge.with_label_values(labels).set(bytes as i64));
+            }
+        }
+        if running && on_host > 0 {
+            reserved.with_label_values(&[executable, &pid, &device_label(None)]).set(on_host as i64);
+        }
         for memory in &process.memory {
             // The driver takes back what an ended process held.
             let bytes = if running { memory.totals.unwrap_or_default().live_bytes } else { 0 };

@@ -11,6 +11,7 @@ use std::time::Instant;
 use syclscope_proto::event::{Fact, Signalled};
 use syclscope_proto::packed::Packer;
 use syclscope_proto::v1::{Batch, Identity};
+use syclscope_symbols::Symbolizer;
 use tokio::sync::watch;
 
 pub struct Recording {
@@ -20,6 +21,7 @@ pub struct Recording {
     adding: Mutex<()>,
     changed: watch::Sender<()>,
     pub(crate) store_failures: AtomicU64,
+    pub(crate) symbolizer: Mutex<Symbolizer>,
 }
 
 #[derive(Default)]
@@ -92,6 +94,7 @@ impl Recording {
             adding: Mutex::default(),
             changed: watch::Sender::new(()),
             store_failures: 0.into(),
+            symbolizer: Mutex::default(),
         }))
     }
 
@@ -148,8 +151,16 @@ impl Recording {
 
     /// Adds something that the collector has learnt itself.
     pub(crate) fn note(&self, stream: &Stream, fact: impl Fact) -> Result<()> {
-        let mut packer = Packer::default();
-        packer.push_fact(stream.ledger().now(), 0, fact, &[]);
+        self.note_with(stream, &[fact], &[])
+    }
+
+    /// Adds each of `facts`, if there are any, with `bytes`.
+    pub(crate) fn note_with(&self, stream: &Stream, facts: &[impl Fact], bytes: &[u8]) -> Result<()> {
+        if facts.is_empty() {
+            return Ok(());
+        }
+        let (mut packer, now) = (Packer::default(), stream.ledger().now());
+        facts.iter().for_each(|&fact| packer.push_fact(now, 0, fact, bytes));
         self.add_unnumbered(stream, packer.finish())
     }
 

@@ -2,34 +2,32 @@
 
 use crate::ingest::Ingest;
 use crate::query::Query;
-use crate::spool::Sweeper;
-use crate::{Recording, metrics};
+use crate::spool::Spool;
+use crate::{Recording, metrics, upkeep};
 use anyhow::{Context, Result, bail, ensure};
 use axum::http::header::CONTENT_TYPE;
 use std::fs::{self, Permissions};
 use std::io;
 use std::os::unix::fs::{FileTypeExt, PermissionsExt};
 use std::path::Path;
-use std::sync::Arc;
-use std::time::Duration;
+use std::sync::{Arc, mpsc};
+
 use syclscope_proto::endpoint::{self, Endpoint};
 use syclscope_proto::v1::ingest_service_server::{self, IngestServiceServer};
 use syclscope_proto::v1::query_service_server::{self, QueryServiceServer};
 use tokio::net::{TcpListener, UnixListener};
-use tokio::sync::oneshot;
+
 use tokio::task::{JoinHandle, block_in_place};
 use tokio_stream::wrappers::UnixListenerStream;
 use tonic::service::Routes;
 use tonic::transport::{self, Channel, server::TcpIncoming};
 
-const SWEEP_INTERVAL: Duration = Duration::from_millis(200);
-
 /// A listening collector.
 pub struct Server {
     endpoint: Endpoint,
     serving: JoinHandle<Result<(), transport::Error>>,
-    sweeping: JoinHandle<()>,
-    stop_sweeping: oneshot::Sender<()>,
+    upkeep: JoinHandle<()>,
+    stop_upkeep: mpsc::Sender<()>,
 }
 
 impl Server {
@@ -51,17 +49,9 @@ impl Server {
         if let Some(spool) = endpoint.spool() {
             endpoint::make_private_directory(&spool).with_context(|| format!("cannot use {}", spool.display()))?;
         }
-        let mut sweeper = Sweeper::new(recording, endpoint.spool());
-        let (stop_sweeping, mut stopped) = oneshot::channel();
-        let sweeping = tokio::spawn(async move {
-            loop {
-                block_in_place(|| sweeper.sweep(false));
-                if tokio::time::timeout(SWEEP_INTERVAL, &mut stopped).await.is_ok() {
-                    return block_in_place(|| sweeper.sweep(true));
-                }
-            }
-        });
-        Ok(Self { endpoint, serving, sweeping, stop_sweeping })
+        let ((stop_upkeep, stop), spool) = (mpsc::channel(), endpoint.spool());
+        let upkeep = tokio::task::spawn_blocking(move || upkeep::run(&recording, spool, &stop));
+        Ok(Self { endpoint, serving, upkeep, stop_upkeep })
     }
 
     /// Where it listens, with the port that the system chose.
@@ -75,8 +65,8 @@ impl Server {
         if let Endpoint::Unix(path) = &self.endpoint {
             let _ = fs::remove_file(path);
         }
-        drop(self.stop_sweeping);
-        let _ = self.sweeping.await;
+        drop(self.stop_upkeep);
+        let _ = self.upkeep.await;
     }
 }
 
@@ -90,8 +80,9 @@ async fn routes(recording: &Arc<Recording>, endpoint: &Endpoint) -> Result<Route
             .register_encoded_file_descriptor_set(syclscope_proto::DESCRIPTORS)
             .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
     };
-    Ok(Routes::new(QueryServiceServer::new(Query(recording.clone())))
-        .add_service(IngestServiceServer::new(Ingest { recording: recording.clone(), spool: endpoint.spool() }))
+    let spool = endpoint.spool().map(Spool::new);
+    Ok(Routes::new(QueryServiceServer::new(Query { recording: recording.clone(), spool: spool.clone() }))
+        .add_service(IngestServiceServer::new(Ingest { recording: recording.clone(), spool }))
         .add_service(health_service)
         .add_service(reflection().build_v1()?)
         .add_service(reflection().build_v1alpha()?))
@@ -123,7 +114,7 @@ async fn bind_loopback(address: &str) -> Result<TcpListener> {
 pub async fn connect_in_process(recording: Arc<Recording>) -> Result<Channel> {
     let connect = tower::service_fn(move |_| {
         let (client, server) = tokio::io::duplex(1 << 20);
-        let service = QueryServiceServer::new(Query(recording.clone()));
+        let service = QueryServiceServer::new(Query { recording: recording.clone(), spool: None });
         tokio::spawn(
             transport::Server::builder().serve_with_incoming(service, tokio_stream::once(io::Result::Ok(server))),
         );

@@ -10,6 +10,8 @@ use std::{env, fmt, io, str::FromStr, time::Duration};
 pub const ENDPOINT_VARIABLE: &str = "SYCLSCOPE_ENDPOINT";
 /// When `wait`, a program waits for room in a full journal before it drops events.
 pub const ON_FULL_VARIABLE: &str = "SYCLSCOPE_ON_FULL";
+/// When `1`, every Level Zero call is recorded.
+pub const CALLS_VARIABLE: &str = "SYCLSCOPE_CALLS";
 
 /// Made by an administrator, for the collector of the whole node.
 const SYSTEM_DIRECTORY: &str = "/run/syclscope";

@@ -98,11 +98,34 @@ events! {
     3 => DeviceName { device }
     /// One of the `count` devices of a new UR context.
     4 => ContextDevice { context, device, index, count }
+    /// Describes a Level Zero device. The record's bytes are its UUID and then its name.
+    5 => GpuDevice {
+        device,
+        /// One more than `domain << 24 | bus << 16 | device << 8 | function`.
+        pci,
+        /// One more than its number, for a sub-device.
+        tile,
+        integrated,
+        memory_bytes,
+        max_allocation_bytes,
+    }
+    /// A UR device stands for this Level Zero device.
+    6 => DeviceLink { device, gpu }
+    /// How Level Zero is watched: a [`Hook`](crate::v1::Hook).
+    7 => Hooked { hook }
+    /// Defines a loaded file. The record's bytes are its build id and then its path.
+    8 => Module { id, build_id_bytes }
+    /// Defines a line of Python. `function` and `file` are texts.
+    9 => PythonFrame { id, function, file, line }
+    /// Defines a call stack. The record's bytes are its frames' words, innermost first.
+    10 => Stack { id }
 
     /// Events were dropped before this point: `total` since the stream began.
     16 => Dropped { total }
-    /// The SYCL runtime has torn itself down.
+    /// The runtime has torn itself down.
     17 => Teardown {}
+    /// The program named this moment. The name is in the record's bytes.
+    18 => Mark {}
 
     /// A USM allocation returned. It failed if `result` is not 0.
     20 => Alloc {
@@ -116,19 +139,32 @@ events! {
         device,
         alignment,
         result,
+        /// One of [`role`].
+        role,
+        /// How long the call took, for the few calls that are timed.
+        nanos,
+        pool,
+        /// For an asynchronous allocation, which has no context or device of its own.
+        queue,
     }
-    /// A USM free is about to be made.
-    21 => Free { origin, address }
+    /// A free is about to be made, or to be submitted to `queue`.
+    21 => Free { origin, address, role, queue }
     /// The thread's latest free was refused, so it freed nothing.
     22 => FreeFailed { origin, address, result }
+    /// How long the thread's latest free took, for the few that are timed.
+    23 => FreeCost { nanos }
 
     /// The backend made storage for a buffer or image. It failed if `result` is not 0.
-    24 => StorageCreate { origin, handle, bytes, kind, context, result }
+    24 => StorageCreate { origin, handle, bytes, kind, context, result, pixel_bytes, device }
     /// The runtime learnt the native pointer of some storage.
     25 => StorageNative { handle, pointer }
     26 => StorageRetain { handle }
     /// A reference to storage is about to be given up.
     27 => StorageRelease { origin, handle }
+    /// Physical memory was mapped.
+    28 => Map { origin, address, bytes, physical, offset }
+    /// A range is about to be unmapped.
+    29 => Unmap { origin, address, bytes }
 
     /// A buffer was constructed, or a view of one if `host_pointer` equals `object`.
     32 => BufferConstruct {
@@ -151,6 +187,72 @@ events! {
     36 => Accessor { origin, object, target, mode }
     37 => Destruct { object }
 
+    /// Level Zero gave the process memory. For physical memory and images `address` is the handle.
+    40 => SlabCreate { address, bytes, kind, device, id, page_bytes }
+    /// Level Zero is about to be given memory back.
+    41 => SlabDestroy { origin, address, by_program }
+    /// Level Zero refused the thread's latest `SlabDestroy`.
+    42 => SlabKept { origin, address, by_program, result }
+    /// An IPC handle was made. Its `file` and `digest` are what an importer's may match.
+    43 => Export { address, bytes, file, digest }
+    44 => Import { origin, address, bytes, file, digest, device }
+    45 => ImportClose { address }
+    /// A Level Zero call returned. Only those that fail are recorded, unless all are asked for.
+    46 => NativeCall {
+        origin,
+        /// A text.
+        function,
+        result,
+        nanos,
+        /// The memory or object that it made or was given.
+        subject,
+        context,
+        device,
+        bytes,
+        alignment,
+    }
+
+    48 => ObjectCreate {
+        origin,
+        handle,
+        /// An [`ObjectKind`](crate::v1::ObjectKind).
+        kind,
+        /// A [`Layer`](crate::v1::Layer).
+        layer,
+        /// The object that it was made in or from.
+        parent,
+        device,
+    }
+    49 => ObjectRetain { handle }
+    /// A reference is about to be given up. A Level Zero object has only one.
+    50 => ObjectRelease { handle, level_zero }
+
+    /// A fill or a copy was given to `target`: a queue or a command buffer.
+    56 => Transfer {
+        origin,
+        target,
+        /// Some of [`transfer`].
+        flags,
+        /// Pixels, for an image.
+        bytes,
+        destination,
+        source,
+        /// How far it reaches from each pointer, where that is not `bytes`.
+        destination_span,
+        source_span,
+        result,
+    }
+    /// Other work was given to `target` while some graph was being recorded.
+    57 => Node { target }
+    /// The thread's next node is a kernel that is given this pointer.
+    58 => NodePointer { address }
+    /// Work on `queue` is now recorded, not run. `graph` is 0 when the runtime has yet to name it.
+    59 => CaptureBegin { queue, graph, joins }
+    60 => CaptureEnd { queue, graph }
+    61 => Replay { origin, graph }
+    /// A graph's kernels were given other arguments.
+    62 => GraphUpdate { graph }
+
     /// From the collector: this many records never reached it.
     112 => Lost { count }
     /// From the collector: the process is gone, and all that it wrote is above.
@@ -161,6 +263,37 @@ events! {
     115 => Silent {}
     /// From the collector: a silent stream spoke again.
     116 => Resumed {}
+    /// From the collector: what a native frame is. The record's bytes are the function and then the
+    /// file. `depth` counts the inlined frames before it.
+    117 => Symbol { frame, depth, line, function_bytes }
+    /// From the collector: what the kernel driver charges to the process on the device of this index.
+    118 => DriverSample { device, device_bytes, system_bytes }
+    /// From the collector: the device's state, and how much of it no recorded process accounts for.
+    119 => DeviceSample { device, used_bytes, total_bytes, unexplained_bytes }
+    /// From the collector: freed memory that `pid` still has open. `bytes` is 0 once it has not.
+    120 => Pinned { address, pid, bytes }
+    /// From the sender: time has passed with no event.
+    121 => Tick {}
+    /// From the collector: somebody outside named this moment.
+    122 => OutsideMark {}
+}
+
+/// What an [`Alloc`] or a [`Free`] is of.
+pub mod role {
+    pub const USM: u64 = 0;
+    /// The program asked Level Zero itself.
+    pub const NATIVE: u64 = 1;
+    /// Memory that the program's own pool will hand out in blocks.
+    pub const SEGMENT: u64 = 2;
+    pub const BLOCK: u64 = 3;
+}
+
+/// The flags of a [`Transfer`].
+pub mod transfer {
+    pub const FILL: u64 = 1;
+    /// That side is a UR memory handle, not a pointer.
+    pub const TO_HANDLE: u64 = 2;
+    pub const FROM_HANDLE: u64 = 4;
 }
 
 /// Where in the program something was done. Either part is 0 when unknown.

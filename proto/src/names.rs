@@ -1,6 +1,6 @@
-//! How the API's enums and addresses are spelt for people: in JSON, flags and labels.
+//! How the API's enums and numbers are spelt for people: in text, JSON, flags and labels.
 
-use crate::v1::{End, FindingKind, MemoryKind};
+use crate::v1::{End, FindingKind, Hook, Layer, MemoryKind, ObjectKind};
 use serde::{Serialize, Serializer};
 
 /// An enum whose values have lower-case names such as `held_at_death`.
@@ -23,13 +23,26 @@ macro_rules! named {
     )*};
 }
 
-named!(End => "END_", FindingKind => "FINDING_KIND_", MemoryKind => "MEMORY_KIND_");
+named!(End => "END_", FindingKind => "FINDING_KIND_", MemoryKind => "MEMORY_KIND_", ObjectKind => "OBJECT_KIND_", Layer => "LAYER_", Hook => "HOOK_");
+
+/// `4 KiB`
+pub fn size(bytes: u64) -> String {
+    humansize::format_size(bytes, humansize::BINARY.decimal_places(1))
+}
+
+/// `1.25 s`, `2h 5m`
+pub fn time(micros: u64) -> String {
+    match micros / 1_000_000 {
+        0..100 => format!("{:.2} s", micros as f64 / 1e6),
+        seconds => format!("{:#}", jiff::SignedDuration::from_secs(seconds as i64)),
+    }
+}
 
 pub(crate) fn name<E: Named, S: Serializer>(
     number: &(impl Copy + Into<Option<i32>>),
     serializer: S,
 ) -> Result<S::Ok, S::Error> {
-    let value = (*number).into().and_then(|number| E::try_from(number).ok());
+    let value = (*number).into().filter(|&number| number != 0).and_then(|number| E::try_from(number).ok());
     value.map(|value| value.name()).serialize(serializer)
 }
 

@@ -123,8 +123,8 @@ mod tests {
     fn the_stored_bytes_do_not_change() {
         let mut packer = Packer::default();
         packer.push_fact(5, 7, Text { id: 1 }, b"hi");
-        packer.push_fact(5, 7, Free { origin: 0, address: 64 }, &[]);
-        packer.push_fact(6, 7, Free { origin: 0, address: 63 }, &[]);
+        packer.push_fact(5, 7, Free { address: 64, ..Free::default() }, &[]);
+        packer.push_fact(6, 7, Free { address: 63, ..Free::default() }, &[]);
         assert_eq!(packer.finish(), [0x81, 7, 10, 14, 2, 2, b'h', b'i', 21, 8, 0x80, 1, 21, 9, 2, 1]);
     }
 

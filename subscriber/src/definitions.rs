@@ -1,10 +1,13 @@
-//! Gives texts and source locations their ids, and defines each in the stream once.
+//! Gives texts, source locations and stacks their ids, and defines each in the stream once.
 
 use crate::recorder::Recorder;
 use foldhash::HashMap;
 use std::cell::Cell;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 use std::sync::{LazyLock, Mutex, PoisonError};
-use syclscope_proto::event::{Location, Text};
+use syclscope_proto::event::{Location, Module, Origin, PythonFrame, Stack, Text};
+use syclscope_stacks::{Definitions, Frame, StackId};
 
 const CACHE_SLOTS: usize = 64;
 
@@ -30,6 +33,31 @@ type Cache<T> = [Cell<Option<(T, u32)>>; CACHE_SLOTS];
 thread_local! {
     static TEXTS: Cache<&'static [u8]> = const { [const { Cell::new(None) }; CACHE_SLOTS] };
     static LOCATIONS: Cache<SourceLocation<'static>> = const { [const { Cell::new(None) }; CACHE_SLOTS] };
+}
+
+/// The calling thread's stack, together with a location's id or 0.
+#[inline(always)]
+pub fn origin(recorder: &Recorder, location: u32) -> u64 {
+    Origin { location, stack: syclscope_stacks::capture(recorder).map_or(0, StackId::get) }.into()
+}
+
+impl Definitions for Recorder {
+    fn module(&self, id: u16, path: &Path, build_id: &[u8]) -> bool {
+        let bytes = [build_id, path.as_os_str().as_bytes()].concat();
+        self.record_with(Module { id: id.into(), build_id_bytes: build_id.len() as u64 }, &bytes)
+    }
+
+    fn python_frame(&self, id: u32, function: &str, file: &str, line: u32) -> bool {
+        let [function, file] = [function, file].map(|name| text(self, name.as_bytes()).into());
+        function != 0
+            && file != 0
+            && self.record_with(PythonFrame { id: id.into(), function, file, line: line.into() }, &[])
+    }
+
+    fn stack(&self, id: StackId, frames: &[Frame]) -> bool {
+        let words: Vec<_> = frames.iter().map(|frame| frame.to_word().to_le_bytes()).collect();
+        self.record_with(Stack { id: id.get().into() }, words.as_flattened())
+    }
 }
 
 /// The id of a text, or 0 if it could not be defined.

@@ -1,5 +1,6 @@
 //! Keeps our own faults away from the program.
 
+use crate::recorder::{self, Recorder};
 use std::io::Write;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -8,7 +9,13 @@ use std::{fmt, io};
 /// Runs `work`. A panic stops the recording, and gives `None`.
 #[inline(always)]
 pub fn contain<T>(work: impl FnOnce() -> T) -> Option<T> {
-    panic::catch_unwind(AssertUnwindSafe(work)).map_err(|_| crate::recorder::abandon()).ok()
+    panic::catch_unwind(AssertUnwindSafe(work)).map_err(|_| recorder::abandon()).ok()
+}
+
+/// Runs `work`, contained, if this process is being recorded.
+#[inline(always)]
+pub fn with_recorder(work: impl FnOnce(&Recorder)) {
+    contain(|| recorder::get().map(work));
 }
 
 /// Makes a panic one line. The hook is this library's own, also in a program written in Rust.

@@ -6,11 +6,15 @@
 #[macro_use]
 mod layout;
 
+mod annotations;
 mod definitions;
 mod guard;
 mod identity;
+mod level_zero;
 mod os;
+mod preload;
 mod recorder;
+mod sampling;
 mod sender;
 mod ur;
 mod xpti;

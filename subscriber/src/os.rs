@@ -105,6 +105,25 @@ pub fn loaded_library_path(prefixes: &[&str]) -> Option<PathBuf> {
     })
 }
 
+/// The path that this library was loaded by.
+pub fn own_path() -> PathBuf {
+    // SAFETY: `Dl_info` is plain data, and `dladdr` leaves the name null or valid while we are loaded.
+    unsafe {
+        let mut info: libc::Dl_info = std::mem::zeroed();
+        libc::dladdr(own_path as *const c_void, &mut info);
+        OsStr::from_bytes(c_bytes(info.dli_fname)).into()
+    }
+}
+
+/// The inode of one of this thread's descriptors.
+pub fn inode_of(descriptor: c_int) -> Option<u64> {
+    // SAFETY: `stat` is plain data, and `fstat` takes any number.
+    unsafe {
+        let mut status: libc::stat = std::mem::zeroed();
+        (libc::fstat(descriptor, &mut status) == 0).then_some(status.st_ino)
+    }
+}
+
 /// Opens one of Intel's libraries, which then stays loaded.
 pub fn open_library(path: impl AsRef<OsStr>) -> Result<&'static Library, libloading::Error> {
     // SAFETY: these are libraries that the runtime would load itself, with the same initialisers.

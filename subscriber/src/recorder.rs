@@ -5,10 +5,10 @@ use crate::sender::{self, Sender};
 use crate::{identity, os};
 use std::error::Error;
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicU8, AtomicU64, Ordering::*};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64, Ordering::*};
 use std::time::{Duration, Instant};
 use syclscope_proto::endpoint::{self, Endpoint};
-use syclscope_proto::event::{Dropped, Fact, Record, Teardown};
+use syclscope_proto::event::{Dropped, Fact, Record, Teardown, Tick};
 use syclscope_proto::journal::{Journal, Urgency};
 
 /// The longest that a program waits for room at a time, when it waits at all.
@@ -21,6 +21,7 @@ const STOPPED: u8 = 2;
 
 static STATE: AtomicU8 = AtomicU8::new(IDLE);
 static RECORDER: OnceLock<Option<Recorder>> = OnceLock::new();
+static EXPECTS_TEARDOWN: AtomicBool = AtomicBool::new(false);
 
 pub struct Recorder {
     journal: &'static Journal,
@@ -49,6 +50,11 @@ pub fn start(direct: bool) {
         Recorder::new(identity).inspect_err(|error| guard::say(format_args!("not recording: {error}"))).ok()
     });
     let _ = STATE.compare_exchange(IDLE, if recorder.is_some() { RECORDING } else { STOPPED }, AcqRel, Acquire);
+}
+
+/// SYCL will announce its teardown. Without SYCL, the exit handlers stand for one.
+pub fn expect_teardown() {
+    EXPECTS_TEARDOWN.store(true, Relaxed);
 }
 
 /// A forked child has no journal mapped, and the handles that it releases are its parent's.
@@ -104,7 +110,7 @@ impl Recorder {
     }
 
     #[inline(always)]
-    fn micros(&self) -> u64 {
+    pub fn micros(&self) -> u64 {
         os::monotonic_nanos().saturating_sub(self.start_nanos) / 1000
     }
 
@@ -158,10 +164,21 @@ impl Recorder {
         self.journal.append(record, Urgency::Last).is_ok()
     }
 
-    /// Records the runtime's teardown, after which the process is about to end.
-    pub fn finish(&self) {
+    pub fn note_teardown(&self) {
         self.mark_gap();
         self.record_last(Teardown {});
+    }
+
+    /// Lets the collector see that an idle program's memory has stopped growing.
+    pub fn tick(&self) {
+        let _ = self.journal.make_room().is_ok() && self.record_last(Tick {});
+    }
+
+    /// The last thing that the process does.
+    pub fn finish(&self) {
+        if !EXPECTS_TEARDOWN.load(Relaxed) {
+            self.note_teardown();
+        }
         self.sender.flush();
     }
 }

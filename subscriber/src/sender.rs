@@ -21,6 +21,7 @@ use tokio_stream::wrappers::ReceiverStream;
 
 const POLL: Duration = Duration::from_millis(250);
 const HEARTBEAT: Duration = Duration::from_secs(3);
+const TICK_MICROS: u64 = 500_000;
 const RECONNECT: Duration = Duration::from_millis(500);
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(60);
 /// The longest that we delay a program's exit.
@@ -139,10 +140,15 @@ impl Pump {
             }
         }
         let mut last_sent = Instant::now();
+        let mut last_record = 0;
         loop {
             let closing = self.shared.closing.load(Relaxed);
             if let Some(recorder) = recorder::get() {
                 recorder.mark_gap();
+                // Ever more rarely, so that an idle program costs next to nothing.
+                if recorder.micros() > last_record + TICK_MICROS.max(last_record / 8) {
+                    recorder.tick();
+                }
             }
             let mut sequence = position.sequence;
             let batch = self.journal.next_batch(&mut position, false, |record| {
@@ -153,6 +159,7 @@ impl Pump {
                     self.definitions.push(piece);
                     self.defined_up_to = sequence + 1;
                 }
+                last_record = last_record.max(record.time());
                 sequence += 1;
             });
             let backlog = batch.packed.len() >= BATCH_BYTES;

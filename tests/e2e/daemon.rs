@@ -8,7 +8,7 @@ use syclscope_tests::output_of;
 
 #[test]
 fn a_live_program_shows_in_queries_and_metrics() {
-    for setup in Setup::all() {
+    for setup in Setup::on_cpu() {
         let sandbox = Sandbox::new();
         let daemon = Daemon::start(&sandbox, &[]);
         let mut puppet = Puppet::under_env(&setup, &sandbox, "", "obey");

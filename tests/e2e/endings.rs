@@ -8,7 +8,7 @@ use serde_json::json;
 #[test]
 fn each_way_to_end() {
     let held = json!([{"kind": "held_at_death", "count": 1, "bytes": 1000}]);
-    for setup in Setup::all() {
+    for setup in Setup::on_cpu() {
         for (how, status, processes) in [
             // The free is in a static destructor.
             ("clean", 0, json!([{"end": "exited", "frees": 1, "findings": []}])),
@@ -31,7 +31,7 @@ fn a_signal_to_run_reaches_the_program() {
     let Some(setup) = Setup::any() else { return };
     let sandbox = Sandbox::new();
     let mut run = sandbox.syclscope(&["run", "--json", "report.json"]);
-    let mut puppet = Puppet::start(setup.runtime.on_cpu(&mut run).arg(setup.program("endings.cpp")).arg("obey"));
+    let mut puppet = Puppet::start(setup.apply(&mut run).arg(setup.program("endings.cpp")).arg("obey"));
     assert_eq!(puppet.process.signal(Signal::SIGTERM).code(), Some(143));
     let report: serde_json::Value =
         serde_json::from_slice(&std::fs::read(sandbox.path("report.json")).unwrap()).unwrap();

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdout, Command, Stdio};
 use std::time::{Duration, Instant};
 use std::{fs, thread};
-use syclscope_tests::{Component, Runtime, output_of, product, repository};
+use syclscope_tests::{Component, Device, Runtime, output_of, product, repository};
 
 /// Asserts that `actual` has at least what the JSON that follows has. Arrays must be as long.
 #[macro_export]
@@ -53,23 +53,56 @@ pub fn eventually<T>(mut probe: impl FnMut() -> Option<T>) -> T {
     }
 }
 
-/// A runtime and a mode.
+/// A runtime, a mode and a device.
 #[derive(Clone, Debug)]
 pub struct Setup {
     pub runtime: Runtime,
     pub plain: bool,
+    pub device: Device,
 }
 
 impl Setup {
     /// Both modes on both runtimes. Each is printed as it is taken, so that a failure names it.
+    fn on_each(devices: Vec<Device>) -> impl Iterator<Item = Self> {
+        let mut setups = Vec::new();
+        for runtime in Runtime::installed() {
+            for &device in &devices {
+                setups.extend([false, true].map(|plain| Self { runtime: runtime.clone(), plain, device }));
+            }
+        }
+        setups
+            .into_iter()
+            .inspect(|setup| println!("{} {:?} plain={}", setup.runtime.release, setup.device, setup.plain))
+    }
+
     pub fn all() -> impl Iterator<Item = Self> {
-        let modes = |runtime: Runtime| [false, true].map(|plain| Self { runtime: runtime.clone(), plain });
-        Runtime::installed().into_iter().flat_map(modes).inspect(|setup| println!("{setup:?}"))
+        Self::on_each([vec![Device::Cpu], Device::gpus()].concat())
+    }
+
+    pub fn on_cpu() -> impl Iterator<Item = Self> {
+        Self::on_each(vec![Device::Cpu])
+    }
+
+    pub fn on_gpu() -> impl Iterator<Item = Self> {
+        Self::on_each(Device::gpus())
+    }
+
+    /// For what needs the software GPU's settings, or its log.
+    pub fn on_soft_gpu() -> impl Iterator<Item = Self> {
+        Self::on_gpu().filter(|_| !Device::is_real_gpu())
     }
 
     /// The default mode on one runtime, for what does not depend on either.
     pub fn any() -> Option<Self> {
-        Runtime::v2026().map(|runtime| Self { runtime, plain: false })
+        Runtime::v2026().map(|runtime| Self { runtime, plain: false, device: Device::Cpu })
+    }
+
+    pub fn any_soft_gpu() -> Option<Self> {
+        Self::on_soft_gpu().filter(|setup| !setup.plain).last()
+    }
+
+    pub fn apply<'a>(&self, command: &'a mut Command) -> &'a mut Command {
+        self.runtime.on(self.device, command)
     }
 
     pub fn program(&self, name: &str) -> PathBuf {
@@ -94,7 +127,7 @@ impl Setup {
         let sandbox = Sandbox::new();
         let json = sandbox.path("report.json");
         let mut command = sandbox.syclscope(&["run"]);
-        self.runtime.on_cpu(&mut command).args(self.flags()).arg("--json").arg(&json);
+        self.apply(&mut command).args(self.flags()).arg("--json").arg(&json);
         let output = finish(&mut command).output().unwrap();
         let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
         print!("{stdout}{stderr}");
@@ -151,6 +184,7 @@ impl Sandbox {
             "XPTI_FRAMEWORK_DISPATCHER",
             "UR_ENABLE_LAYERS",
             "LD_LIBRARY_PATH",
+            "LD_PRELOAD",
         ] {
             command.env_remove(inherited);
         }

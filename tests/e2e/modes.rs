@@ -10,7 +10,7 @@ use syclscope_tests::{Component, Runtime, output_of, product};
 
 #[test]
 fn three_variables_are_enough_and_the_users_layers_stay() {
-    for setup in Setup::all() {
+    for setup in Setup::on_cpu() {
         let sandbox = Sandbox::new();
         let daemon = Daemon::start(&sandbox, &[]);
         let library = product("libsyclscope.so");
@@ -23,7 +23,7 @@ fn three_variables_are_enough_and_the_users_layers_stay() {
         program
             .env("UR_ENABLE_LAYERS", "UR_LAYER_LEAK_CHECKING")
             .env("UR_LOG_VALIDATION", "level:debug;flush:debug;output:stderr");
-        let child = setup.runtime.on_cpu(&mut program).stderr(std::process::Stdio::piped()).spawn().unwrap();
+        let child = setup.apply(&mut program).stderr(std::process::Stdio::piped()).spawn().unwrap();
         let pid = child.id();
         let log = String::from_utf8(child.wait_with_output().unwrap().stderr).unwrap();
         assert!(log.contains("Reference count for handle"), "the leak-checking layer was lost:\n{log}");
@@ -33,7 +33,7 @@ fn three_variables_are_enough_and_the_users_layers_stay() {
 
 #[test]
 fn run_keeps_the_users_layers_though_the_releases_split_the_list_differently() {
-    for setup in Setup::all() {
+    for setup in Setup::on_cpu() {
         let run = setup.record_with(|run| {
             run.env("UR_ENABLE_LAYERS", "UR_LAYER_LEAK_CHECKING")
                 .env("UR_LOG_VALIDATION", "level:debug;flush:debug;output:stderr");
@@ -46,7 +46,7 @@ fn run_keeps_the_users_layers_though_the_releases_split_the_list_differently() {
 
 #[test]
 fn beside_another_subscriber_both_get_their_events() {
-    for setup in Setup::all() {
+    for setup in Setup::on_cpu() {
         for flags in [&["-DCOUNT"][..], &["-DCOUNT", "-DDEBUG_STREAM"]] {
             let other = setup.runtime.build_library("tests/programs/subscriber.cpp", flags);
             let run = setup.record_with(|run| run.env("XPTI_SUBSCRIBERS", other).arg(setup.program("usm.cpp")));
@@ -95,7 +95,7 @@ fn intel_pti_does_not_displace_us() {
 
 #[test]
 fn a_program_that_never_starts_sycl_gets_no_thread_and_no_file() {
-    for setup in Setup::all() {
+    for setup in Setup::on_cpu() {
         let sandbox = Sandbox::new();
         let puppet = Puppet::under_env(&setup, &sandbox, "", "no-sycl");
         assert_eq!(fs::read_dir(format!("/proc/{}/task", puppet.pid())).unwrap().count(), 1);

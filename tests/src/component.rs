@@ -8,6 +8,8 @@ pub enum Source {
     /// Installed in a virtual environment.
     Pip,
     CondaForge,
+    /// Unpacked, not installed.
+    Debian,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -37,22 +39,43 @@ impl Component {
     };
     pub const PTI: Self =
         Self { name: "intel-pti", directory: "intel-pti", source: Source::Pip, packages: &["intel-pti"] };
-    pub const DPCPP_2025: Self = Self {
-        name: "dpcpp-2025.3",
-        directory: "dpcpp-2025.3",
-        source: Source::CondaForge,
-        packages: &["dpcpp_linux-64=2025.3.2", "intel-opencl-rt=2025.3.2", "level-zero=1.33.1"],
-    };
-    pub const CHECKERS: Self = Self {
-        name: "checkers",
-        directory: "checkers",
-        source: Source::CondaForge,
-        packages: &["buf", "grpcurl", "cargo-deny"],
-    };
+    pub const DPCPP_2025: Self =
+        Self::conda("dpcpp-2025.3", &["dpcpp_linux-64=2025.3.2", "intel-opencl-rt=2025.3.2", "level-zero=1.33.1"]);
+    pub const CHECKERS: Self = Self::conda("checkers", &["buf", "grpcurl", "cargo-deny"]);
     pub const LINTERS: Self = Self { name: "linters", directory: "linters", source: Source::Pip, packages: &["ruff"] };
 
-    pub const ALL: &[Self] =
-        &[Self::DPCPP_2026, Self::DPNP, Self::PTI, Self::DPCPP_2025, Self::CHECKERS, Self::LINTERS];
+    pub const LEVEL_ZERO: Self = Self::conda("level-zero", &["level-zero=1.33.1"]);
+    pub const LEVEL_ZERO_HEADERS: Self = Self {
+        name: "level-zero-headers",
+        directory: "level-zero-headers",
+        source: Source::Debian,
+        packages: &["libze-dev"],
+    };
+    pub const PYTHONS: [Self; 5] = [
+        Self::conda("python-3.10", &["python=3.10"]),
+        Self::conda("python-3.11", &["python=3.11"]),
+        Self::conda("python-3.12", &["python=3.12"]),
+        Self::conda("python-3.13", &["python=3.13", "python_abi=*=*_cp313"]),
+        Self::conda("python-3.14", &["python=3.14", "python_abi=*=*_cp314"]),
+    ];
+
+    pub fn all() -> Vec<Self> {
+        let others = [
+            Self::DPCPP_2026,
+            Self::DPNP,
+            Self::PTI,
+            Self::DPCPP_2025,
+            Self::LEVEL_ZERO,
+            Self::LEVEL_ZERO_HEADERS,
+            Self::CHECKERS,
+            Self::LINTERS,
+        ];
+        others.into_iter().chain(Self::PYTHONS).collect()
+    }
+
+    const fn conda(name: &'static str, packages: &'static [&'static str]) -> Self {
+        Self { name, directory: name, source: Source::CondaForge, packages }
+    }
 
     pub fn prefix(&self) -> PathBuf {
         let cache = env::var_os("XDG_CACHE_HOME").map(PathBuf::from).or_else(|| Some(env::home_dir()?.join(".cache")));
@@ -80,4 +103,9 @@ impl Component {
         eprintln!("left out: what needs {}", self.name);
         None
     }
+}
+
+/// The directory that holds `ze_api.h`.
+pub fn level_zero_headers() -> Option<PathBuf> {
+    Some(Component::LEVEL_ZERO_HEADERS.available()?.join("usr/include/level_zero"))
 }

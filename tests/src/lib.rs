@@ -3,8 +3,8 @@
 mod component;
 mod runtime;
 
-pub use component::{Component, Source, in_ci};
-pub use runtime::Runtime;
+pub use component::{Component, Source, in_ci, level_zero_headers};
+pub use runtime::{Device, Runtime};
 
 use std::path::{Path, PathBuf};
 use std::process::Command;

@@ -1,6 +1,6 @@
 //! An installed DPC++ runtime, and building programs for it.
 
-use crate::{Component, output_of, repository, target_directory};
+use crate::{Component, output_of, product, repository, target_directory};
 use std::fs::{self, File};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
@@ -8,6 +8,25 @@ use std::process::Command;
 
 /// Optimised and with no frame pointers, as users' programs are.
 const FLAGS: [&str; 4] = ["-std=c++17", "-O2", "-g1", "-w"];
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Device {
+    /// Intel's OpenCL CPU device.
+    Cpu,
+    /// The software GPU, under this version of the Level Zero adapter.
+    Gpu(u8),
+}
+
+impl Device {
+    /// Whether the machine's own GPU and loader stand in for the software one.
+    pub fn is_real_gpu() -> bool {
+        std::env::var_os("SYCLSCOPE_TEST_REAL_GPU").is_some()
+    }
+
+    pub fn gpus() -> Vec<Self> {
+        Component::LEVEL_ZERO.available().map_or_else(Vec::new, |_| vec![Self::Gpu(1), Self::Gpu(2)])
+    }
+}
 
 #[derive(Clone, Debug)]
 pub struct Runtime {
@@ -32,8 +51,20 @@ impl Runtime {
         self.prefix.join("lib").join(name)
     }
 
-    /// Makes the OpenCL CPU device the only one that `command` sees.
-    pub fn on_cpu<'a>(&self, command: &'a mut Command) -> &'a mut Command {
+    /// Makes `device` the only kind that `command` sees.
+    pub fn on<'a>(&self, device: Device, command: &'a mut Command) -> &'a mut Command {
+        let Device::Gpu(adapter) = device else { return self.on_cpu(command) };
+        if !Device::is_real_gpu() {
+            command
+                .env("ZE_ENABLE_ALT_DRIVERS", product("libsoft_gpu.so"))
+                .env("LD_LIBRARY_PATH", Component::LEVEL_ZERO.prefix().join("lib"));
+        }
+        command
+            .env("ONEAPI_DEVICE_SELECTOR", "level_zero:*")
+            .env("SYCL_UR_USE_LEVEL_ZERO_V2", (adapter - 1).to_string())
+    }
+
+    fn on_cpu<'a>(&self, command: &'a mut Command) -> &'a mut Command {
         let driver =
             self.library(if self.release == "2025.3" { "intel-ocl-cpu/libintelocl.so" } else { "libintelocl.so" });
         if self.release == "2026.2" {
@@ -46,6 +77,7 @@ impl Runtime {
     /// Builds a file of the repository with g++, which can do all but kernels.
     pub fn build(&self, source: &str, flags: &[&str]) -> PathBuf {
         let mut command = self.gxx();
+        command.args(["-I", "include"]);
         // The precompiled header holds no `NDEBUG`.
         if !flags.contains(&"-DNDEBUG") {
             command.arg("-include").arg(self.precompiled_header());
@@ -72,6 +104,21 @@ impl Runtime {
         let mut command = self.gxx();
         command.args(["-shared", "-fPIC", source]).args(flags);
         self.cached(source, command)
+    }
+
+    /// Builds a program that uses Level Zero and no SYCL.
+    pub fn build_for_level_zero(&self, source: &str, flags: &[&str]) -> Option<PathBuf> {
+        let (mut command, libraries) = (Command::new("g++"), Component::LEVEL_ZERO.available()?.join("lib"));
+        command
+            .args(FLAGS)
+            .arg("-I")
+            .arg(crate::level_zero_headers()?)
+            .arg(source)
+            .args(flags)
+            .arg("-L")
+            .arg(&libraries);
+        command.arg("-l:libze_loader.so.1").arg(format!("-Wl,-rpath,{}", libraries.display()));
+        Some(self.cached(source, command))
     }
 
     /// Compiles each C++ condition as a `static_assert` on the runtime's headers.
@@ -114,7 +161,8 @@ impl Runtime {
     /// The program is named after its source, in a directory for this text and these flags.
     fn cached(&self, source: &str, mut command: Command) -> PathBuf {
         let mut hasher = DefaultHasher::new();
-        (format!("{command:?}"), fs::read(repository().join(source)).unwrap()).hash(&mut hasher);
+        let inputs = [source, "include/syclscope.h", "tests/programs/check.hpp", "tests/programs/scenarios.hpp"];
+        (format!("{command:?}"), inputs.map(|input| fs::read(repository().join(input)).unwrap())).hash(&mut hasher);
         let directory = self.build_directory().join(format!("{:016x}", hasher.finish()));
         fs::create_dir_all(&directory).unwrap();
         let program = directory.join(Path::new(source).file_stem().unwrap());

@@ -5,7 +5,7 @@ use anyhow::Result;
 use serde_json::Value;
 use std::path::PathBuf;
 use std::process::Command;
-use syclscope_tests::{Component, Runtime, output_of, product};
+use syclscope_tests::{Component, Device, Runtime, output_of, product};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -27,13 +27,14 @@ enum Tracing {
 /// The second untraced column shows the noise.
 const COLUMNS: [Tracing; 5] = [Tracing::Off, Tracing::EmptySubscriber, Tracing::Plain, Tracing::Direct, Tracing::Off];
 
-/// The name, and the arguments of `loop.cpp`: the work, the operations and the threads.
-const WORKLOADS: &[(&str, [&str; 3])] = &[
-    ("USM allocate and free", ["usm", "200000", "1"]),
-    ("the same, 8 call paths and sizes", ["mixed", "200000", "1"]),
-    ("the same, 8 threads", ["mixed", "30000", "8"]),
-    ("a buffer's whole life", ["buffer", "10000", "1"]),
-    ("memset submission", ["memset", "50000", "1"]),
+/// The name, the device, and the arguments of `loop.cpp`: the work, the operations and the threads.
+const WORKLOADS: &[(&str, Device, [&str; 3])] = &[
+    ("USM allocate and free", Device::Cpu, ["usm", "200000", "1"]),
+    ("USM, 8 call paths, random sizes", Device::Cpu, ["mixed", "200000", "1"]),
+    ("USM, the same in 8 threads", Device::Cpu, ["mixed", "30000", "8"]),
+    ("USM on the software GPU", Device::Gpu(2), ["mixed", "200000", "1"]),
+    ("A buffer's whole life", Device::Cpu, ["buffer", "10000", "1"]),
+    ("Memset submission", Device::Cpu, ["memset", "50000", "1"]),
 ];
 
 struct Bench {
@@ -52,7 +53,7 @@ struct Measured {
 }
 
 pub fn run(options: &Options) -> Result<()> {
-    for line in install::all_of(&[Component::DPCPP_2025, Component::DPCPP_2026])? {
+    for line in install::all_of(&[Component::DPCPP_2025, Component::DPCPP_2026, Component::LEVEL_ZERO])? {
         eprintln!("Left out: {line}");
     }
     let wanted = |name: &str| options.filter.as_ref().is_none_or(|filter| name.contains(filter));
@@ -62,9 +63,10 @@ pub fn run(options: &Options) -> Result<()> {
     );
     println!("| Work | Runtime | Untraced | Again | Empty subscriber | Plain | Direct | Plain ratio | Direct ratio |");
     println!("| --- | --- | --: | --: | --: | --: | --: | --: | --: |");
-    for (name, arguments) in WORKLOADS.iter().filter(|(name, _)| wanted(name)) {
+    let can_run = |device| device == Device::Cpu || Device::gpus().contains(&device);
+    for (name, device, arguments) in WORKLOADS.iter().filter(|(name, device, _)| wanted(name) && can_run(*device)) {
         for bench in &benches {
-            let [untraced, empty, plain, direct, again] = bench.medians(arguments, options.rounds)?;
+            let [untraced, empty, plain, direct, again] = bench.medians(*device, arguments, options.rounds)?;
             let [plain_ratio, direct_ratio] = [plain, direct].map(|ours| (ours - untraced) / (empty - untraced));
             let release = bench.runtime.release;
             println!(
@@ -77,7 +79,7 @@ pub fn run(options: &Options) -> Result<()> {
         println!("| --- | --: | --: | --: | --: |");
         for bench in &benches {
             let Measured { grown_bytes, process, stored_bytes, .. } =
-                bench.measure(Tracing::Direct, &["mixed", "10000000", "1"])?;
+                bench.measure(Tracing::Direct, Device::Cpu, &["mixed", "10000000", "1"])?;
             let (grown, per_event) = (
                 grown_bytes as f64 / f64::from(1 << 20),
                 stored_bytes as f64 / process["events"].as_f64().unwrap_or(0.),
@@ -97,11 +99,11 @@ impl Bench {
         Self { empty_subscriber: runtime.build_library("tests/programs/subscriber.cpp", &[]), program, runtime }
     }
 
-    fn medians(&self, arguments: &[&str], rounds: usize) -> Result<[f64; COLUMNS.len()]> {
+    fn medians(&self, device: Device, arguments: &[&str], rounds: usize) -> Result<[f64; COLUMNS.len()]> {
         let mut samples = COLUMNS.map(|_| Vec::new());
         for _ in 0..rounds.max(1) {
             for (tracing, samples) in COLUMNS.into_iter().zip(&mut samples) {
-                samples.push(self.measure(tracing, arguments)?.nanos);
+                samples.push(self.measure(tracing, device, arguments)?.nanos);
             }
         }
         Ok(samples.map(|mut samples| {
@@ -110,7 +112,7 @@ impl Bench {
         }))
     }
 
-    fn measure(&self, tracing: Tracing, arguments: &[&str]) -> Result<Measured> {
+    fn measure(&self, tracing: Tracing, device: Device, arguments: &[&str]) -> Result<Measured> {
         let scratch = tempfile::tempdir()?;
         let json = scratch.path().join("report.json");
         let recorded = matches!(tracing, Tracing::Plain | Tracing::Direct);
@@ -124,7 +126,7 @@ impl Bench {
                 .env("XPTI_FRAMEWORK_DISPATCHER", self.runtime.library("libxptifw.so"))
                 .env("XPTI_SUBSCRIBERS", &self.empty_subscriber);
         }
-        let result: Value = serde_json::from_str(&output_of(self.runtime.on_cpu(&mut command).args(arguments)))?;
+        let result: Value = serde_json::from_str(&output_of(self.runtime.on(device, &mut command).args(arguments)))?;
         let mut measured = Measured {
             nanos: result["nanos"].as_f64().unwrap_or(f64::NAN),
             grown_bytes: result["grown_bytes"].as_u64().unwrap_or(0),

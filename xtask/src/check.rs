@@ -7,7 +7,7 @@ use syclscope_tests::{Component, cargo, in_ci, product, repository};
 
 pub fn test(filter: Option<&str>) -> Result<()> {
     which::which("g++").context("the tests need g++")?;
-    let mut left_out = install::all_of(Component::ALL)?;
+    let mut left_out = install::all_of(&Component::all())?;
     if filter.is_none() {
         lint(&mut left_out)?;
     }

@@ -28,6 +28,27 @@ pub fn ensure(component: Component) -> Result<()> {
             command.args(["create", "--yes", "--quiet", "--override-channels", "--channel", "conda-forge", "--prefix"]);
             run(command.arg(&prefix).args(component.packages))?;
         }
+        Source::Debian => {
+            // With lists of its own, apt needs no root.
+            let scratch = tempfile::tempdir()?;
+            let apt = |verb| {
+                let mut apt = Command::new("apt-get");
+                apt.args(["-qq", "-o", "APT::Sandbox::User=root", "-o", "Dir::Cache::pkgcache=", "-o"]);
+                apt.arg(format!("Dir::State::Lists={}", scratch.path().display())).arg(verb).current_dir(&scratch);
+                apt
+            };
+            std::fs::create_dir(scratch.path().join("partial"))?;
+            // Some source that we do not need may be out of reach.
+            apt("update").output().context("there is no apt-get")?;
+            run(apt("download").args(component.packages))?;
+            std::fs::create_dir_all(&prefix)?;
+            for file in std::fs::read_dir(&scratch)? {
+                let package = file?.path();
+                if package.extension().is_some_and(|extension| extension == "deb") {
+                    run(Command::new("dpkg-deb").arg("--extract").arg(package).arg(&prefix))?;
+                }
+            }
+        }
     }
     Ok(component.mark_installed()?)
 }

@@ -7,7 +7,7 @@ mod install;
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
 use std::process::Command;
-use syclscope_tests::{Component, Runtime, product};
+use syclscope_tests::{Component, Device, Runtime, product};
 
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
@@ -39,7 +39,7 @@ fn demo() -> Result<()> {
     eprintln!("Building examples/leaky.cpp");
     let example = runtime.build("examples/leaky.cpp", &[]);
     eprintln!("\n$ syclscope run -- leaky");
-    run(runtime.on_cpu(&mut command).args(["run", "--"]).arg(example))
+    run(runtime.on(Device::Cpu, &mut command).args(["run", "--"]).arg(example))
 }
 
 /// Runs a command on our own standard streams.

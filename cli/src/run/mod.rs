@@ -4,7 +4,7 @@ mod child;
 
 use crate::args::RunArgs;
 use crate::source::Source;
-use crate::{environment, say, state, view};
+use crate::{environment, rules, say, state, view};
 use anyhow::{Context, Result};
 use child::Signals;
 use std::fs::File;
@@ -26,6 +26,7 @@ pub fn run(args: RunArgs) -> Result<u8> {
 
 async fn record(args: RunArgs, signals: Signals) -> Result<u8> {
     // Now, so that a wrong path does not cost the user a long run.
+    let rules = rules::read(args.suppress.as_deref())?;
     let create = |path: &Path| File::create(path).with_context(|| format!("cannot write {}", path.display()));
     let json = args.json.as_deref().map(create).transpose()?;
     let sockets = tempfile::Builder::new().prefix("run-").tempdir_in(endpoint::user_directory()?)?;
@@ -63,7 +64,7 @@ async fn record(args: RunArgs, signals: Signals) -> Result<u8> {
         }
         let mut source = Source::of(recording).await?;
         let listed = source.list(None).await?;
-        let processes = source.in_full(listed.into_iter().skip(earlier)).await?;
+        let processes = source.in_full(listed.into_iter().skip(earlier), &rules).await?;
         let _ = io::stderr().write_all(view::summary::of_run(&processes, &directory).as_bytes());
         if let Some(mut file) = json {
             file.write_all(&view::json(&processes)?).context("cannot write the JSON file")?;

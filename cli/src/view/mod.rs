@@ -1,12 +1,18 @@
 //! Query's answers as text for people, and as JSON.
 
+pub mod diff;
 pub mod events;
+mod findings;
+pub mod owner;
 pub mod processes;
 pub mod summary;
+mod tables;
 
 use comfy_table::{CellAlignment, Table, presets};
 use std::borrow::Cow;
 use std::fmt;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 use syclscope_proto::names::Named;
 use syclscope_proto::v1::{End, Frame, Process};
 
@@ -29,15 +35,17 @@ pub fn printable(text: &str) -> Cow<'_, str> {
     text.chars().map(|c| if is_active(c) { c.escape_default().to_string() } else { c.to_string() }).collect()
 }
 
-fn size(bytes: u64) -> String {
-    humansize::format_size(bytes, humansize::BINARY.decimal_places(1))
+pub fn file_name(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or(path)
 }
 
-fn time(micros: u64) -> String {
-    match micros / 1_000_000 {
-        0..100 => format!("{:.2} s", micros as f64 / 1e6),
-        seconds => format!("{:#}", jiff::SignedDuration::from_secs(seconds as i64)),
-    }
+/// A labelled line of a summary.
+fn line(label: &str, value: &str) -> String {
+    format!("  {label:<8} {}\n", printable(value))
+}
+
+fn stack(frames: &[Frame], most: usize) -> String {
+    frames.iter().take(most).map(|frame| format!("      {}\n", Place(frame))).collect()
 }
 
 /// `2 buffers`
@@ -63,13 +71,15 @@ struct Place<'a>(&'a Frame);
 
 impl fmt::Display for Place<'_> {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let Frame { function, file, line, .. } = self.0;
-        write!(f, "{}", if function.is_empty() { "?".into() } else { printable(function) })?;
-        match (file.is_empty(), line) {
-            (true, 0) => Ok(()),
-            (true, _) => write!(f, " at line {line}"),
-            (false, _) => write!(f, " at {}:{line}", printable(file)),
-        }
+        static HERE: LazyLock<PathBuf> = LazyLock::new(|| std::env::current_dir().unwrap_or_default());
+        let Frame { function, file, line, module, offset } = self.0;
+        let file = Path::new(file).strip_prefix(&*HERE).map_or(file.into(), Path::to_string_lossy);
+        let place = match (file.is_empty(), line) {
+            (false, _) => format!("at {file}:{line}"),
+            (true, 0) => format!("in {}+{offset:#x}", file_name(module)),
+            (true, _) => format!("at line {line}"),
+        };
+        write!(f, "{} {}", if function.is_empty() { "?".into() } else { printable(function) }, printable(&place))
     }
 }
 

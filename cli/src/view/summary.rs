@@ -1,24 +1,24 @@
 //! What a process did and what is wrong with it: briefly after `run`, and in full for `show`.
 
-use super::{Place, counted, printable, size, state, table, time};
+use super::{counted, findings, line, printable, state, tables};
 use std::cmp::Reverse;
 use std::path::Path;
-use syclscope_proto::names::Named;
-use syclscope_proto::v1::{End, Finding, MemoryTotals, ObjectCounts, Process};
+use syclscope_proto::names::{size, time};
+use syclscope_proto::v1::{End, ObjectCounts, Process};
 
 const BRIEF_PROCESSES: usize = 4;
-const BRIEF_FINDINGS: usize = 5;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Detail {
     Brief,
     Full,
+    WithSuppressed,
 }
 
 pub fn of_run(processes: &[Process], recording: &Path) -> String {
     if processes.is_empty() {
-        return "syclscope: nothing was recorded, which is not a clean result: no process on this node started a DPC++ SYCL runtime with our variables set.\n  \
-                Either the program ended before it used SYCL, or a launcher (sudo, env -i, ssh, a container) dropped the XPTI_* variables.\n"
+        return "syclscope: nothing was recorded, which is not a clean result: no process on this node started SYCL or Level Zero with our variables set.\n  \
+                Either the program ended before it used them, or a launcher (sudo, env -i, ssh, a container) dropped LD_PRELOAD and the XPTI_* variables.\n"
             .into();
     }
     // Where there are too many to show, those with the most to say come first.
@@ -53,7 +53,7 @@ pub fn of(process: &Process, detail: Detail) -> String {
         state(process),
         time(process.duration_micros)
     );
-    if detail == Detail::Full {
+    if detail != Detail::Brief {
         let runtime = if process.runtime.is_empty() { "unknown" } else { &process.runtime };
         let started = jiff::Timestamp::from_second((process.start_unix_micros / 1_000_000) as i64).unwrap_or_default();
         text += &line("started", &format!("{started} on {}, DPC++ {runtime}, {} mode", process.host, process.mode));
@@ -62,6 +62,21 @@ pub fn of(process: &Process, detail: Detail) -> String {
         "memory",
         &format!("peak {} at {}, {} live", size(totals.peak_bytes), time(process.peak_micros), size(totals.live_bytes)),
     );
+    if process.peak_reserved_bytes > 0 {
+        text += &line(
+            "reserved",
+            &format!("peak {}, {} now", size(process.peak_reserved_bytes), size(process.reserved_bytes)),
+        );
+    }
+    if process.imported_bytes > 0 {
+        text += &line("imported", &size(process.imported_bytes));
+    }
+    for pin in &process.pinned {
+        text += &line(
+            "pinned",
+            &format!("{} at {:#x} is freed, but process {} has it open", size(pin.bytes), pin.address, pin.by_pid),
+        );
+    }
     let mut calls = format!("{}, {}", counted(totals.allocations, "allocation"), counted(totals.frees, "free"));
     for (count, noun) in [(totals.failed_allocations, "failed allocation"), (totals.failed_frees, "failed free")] {
         if count > 0 {
@@ -73,15 +88,23 @@ pub fn of(process: &Process, detail: Detail) -> String {
     if let Some(images) = process.images.filter(|images| images.created > 0) {
         text += &line("images", &objects(images));
     }
-    if detail == Detail::Full && !process.memory.is_empty() {
-        let rows = process.memory.iter().map(|memory| memory_row(process, memory));
-        text += &format!("\n{}\n", table(&["DEVICE", "KIND", ">LIVE", ">PEAK", ">ALLOCATIONS", ">FREES"], rows, "  "));
+    if detail != Detail::Brief {
+        let moved = process.transfers.unwrap_or_default();
+        let [filled, copied, to, from, within] = [
+            moved.fill_bytes,
+            moved.copy_bytes,
+            moved.host_to_device_bytes,
+            moved.device_to_host_bytes,
+            moved.device_to_device_bytes,
+        ]
+        .map(size);
+        text += &line(
+            "moved",
+            &format!("{filled} filled, {copied} copied: {to} to devices, {from} from them, {within} on them"),
+        );
+        text += &tables::of(process);
     }
     text + &verdict(process, detail)
-}
-
-fn line(label: &str, value: &str) -> String {
-    format!("  {label:<8} {}\n", printable(value))
 }
 
 fn objects(counts: ObjectCounts) -> String {
@@ -89,21 +112,8 @@ fn objects(counts: ObjectCounts) -> String {
     format!("{} created{views}, {} destroyed", counts.created, counts.destroyed)
 }
 
-fn memory_row(process: &Process, memory: &MemoryTotals) -> Vec<String> {
-    let totals = memory.totals.unwrap_or_default();
-    let device = memory.device.and_then(|index| process.devices.get(index as usize));
-    vec![
-        device.map_or_else(|| "-".into(), |device| format!("{} {}", device.index, device.name)),
-        memory.kind().name(),
-        size(totals.live_bytes),
-        size(totals.peak_bytes),
-        totals.allocations.to_string(),
-        totals.frees.to_string(),
-    ]
-}
-
 fn verdict(process: &Process, detail: Detail) -> String {
-    let mut text = String::new();
+    let mut text: String = process.notes.iter().map(|note| line("note", note)).collect();
     if process.incomplete {
         let lost = if process.dropped_events > 0 {
             counted(process.dropped_events, "event")
@@ -118,30 +128,11 @@ fn verdict(process: &Process, detail: Detail) -> String {
             "  no findings\n"
         };
     }
-    let shown =
-        if detail == Detail::Full { process.findings.len() } else { BRIEF_FINDINGS.min(process.findings.len()) };
-    let (shown, rest) = process.findings.split_at(shown);
-    for same_kind in shown.chunk_by(|first, second| first.kind == second.kind) {
-        text.extend(same_kind.iter().map(finding));
-        text += &format!("    {}\n", printable(&same_kind[0].advice));
+    text += &findings::of(&process.findings, detail);
+    let hidden = counted(process.suppressed.len() as u64, "suppressed finding");
+    match detail {
+        _ if process.suppressed.is_empty() => text,
+        Detail::WithSuppressed => format!("{text}\n  {hidden}:\n{}", findings::of(&process.suppressed, detail)),
+        _ => format!("{text}  {hidden}; `show --suppressed` prints them\n"),
     }
-    if !rest.is_empty() {
-        text += &format!("  and {}\n", counted(rest.len() as u64, "more finding"));
-    }
-    text
-}
-
-fn finding(finding: &Finding) -> String {
-    let what = format!(
-        "{} in {}, since {}",
-        size(finding.bytes),
-        counted(finding.count, "allocation"),
-        time(finding.since_micros)
-    );
-    let stack: String = finding.stack.iter().map(|frame| format!("      {}\n", Place(frame))).collect();
-    format!(
-        "  {}: {what}\n{}",
-        finding.kind().name(),
-        if stack.is_empty() { "      at a place that the runtime did not give\n" } else { &stack }
-    )
 }

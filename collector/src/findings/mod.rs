@@ -1,13 +1,34 @@
 //! Verdicts on a ledger. Each diagnosis has a file, and `docs/findings.md` explains it to users.
 
+mod call_site;
+mod churn;
+mod failure;
+mod growth;
+mod handles;
 mod held;
+mod misuse;
+mod suppress;
 
-use crate::ledger::{Ledger, Site};
+pub use call_site::call_site;
+
+use crate::ledger::{Amount, Ledger, Site};
 use foldhash::HashMap;
 use std::cmp::Reverse;
-use syclscope_proto::v1::{Finding, FindingKind};
+use std::collections::BTreeMap;
+use syclscope_proto::v1::{Finding, FindingKind, Frame, Holder, Rules};
 
-/// The cases of one kind at one site.
+/// One way of looking at a process.
+trait Diagnosis {
+    fn diagnose(case: &Case) -> Vec<Finding>;
+}
+
+/// A process under diagnosis.
+pub struct Case<'a> {
+    pub ledger: &'a Ledger,
+    pub rules: &'a Rules,
+}
+
+/// Some cases at one site.
 #[derive(Clone, Copy)]
 struct Tally {
     count: u64,
@@ -15,51 +36,110 @@ struct Tally {
     since: u64,
 }
 
-impl Tally {
-    fn add(&mut self, other: Self) {
-        *self = Self {
-            count: self.count + other.count,
-            bytes: self.bytes.saturating_add(other.bytes),
-            since: self.since.min(other.since),
-        };
+impl Case<'_> {
+    /// The findings, weightiest first, and then those that a rule hides.
+    pub fn diagnose(&self) -> (Vec<Finding>, Vec<Finding>) {
+        // A failure is a fact. All else could be explained by the events that are missing.
+        let mut findings = failure::FailedAllocation::diagnose(self);
+        if !self.ledger.has_gap() {
+            let diagnoses = [
+                misuse::Misuse::diagnose,
+                growth::Growing::diagnose,
+                held::Held::diagnose,
+                handles::HandleLeak::diagnose,
+                churn::Churn::diagnose,
+            ];
+            findings.extend(diagnoses.into_iter().flat_map(|diagnose| diagnose(self)));
+        }
+        let mut findings = merge(
+            findings,
+            |finding| (finding.kind, finding.object_kind, finding.layer, as_read(&finding.stack)),
+            |kept, more| {
+                (kept.count, kept.bytes) = (kept.count + more.count, kept.bytes.saturating_add(more.bytes));
+                kept.since_micros = kept.since_micros.min(more.since_micros);
+            },
+        );
+        findings.sort_by_key(|finding| {
+            (finding.kind, Reverse(finding.bytes), Reverse(finding.count), finding.since_micros)
+        });
+        findings.into_iter().partition(|finding| !suppress::hides(&self.rules.suppress, finding))
     }
-}
 
-/// Every finding, weightiest first.
-pub fn diagnose(ledger: &Ledger) -> Vec<Finding> {
-    let mut findings = held::diagnose(ledger);
-    findings
-        .sort_by_key(|finding| (finding.kind, Reverse(finding.bytes), Reverse(finding.count), finding.since_micros));
-    findings
-}
-
-/// One finding for each stack among the cases. Sites that read the same are one stack.
-fn by_stack(
-    ledger: &Ledger,
-    kind: FindingKind,
-    advice: &str,
-    cases: impl Iterator<Item = (Site, Tally)>,
-) -> Vec<Finding> {
-    let mut by_site = std::collections::BTreeMap::<Site, Tally>::new();
-    for (site, case) in cases {
-        by_site.entry(site).and_modify(|tally| tally.add(case)).or_insert(case);
+    /// Largest first.
+    pub fn holders(&self, amounts: impl Iterator<Item = (Site, Amount)>, most: usize) -> Vec<Holder> {
+        let mut amounts: Vec<_> = amounts.collect();
+        amounts.sort_by_key(|&(_, amount)| Reverse(amount.bytes));
+        // Some may merge, but resolving every stack for a few lines would be slow.
+        let holders = amounts.into_iter().take(most.saturating_mul(8)).map(|(site, Amount { bytes, count })| {
+            let stack = self.ledger.places.stack(site);
+            Holder { bytes, count, call_site: call_site(&stack, &self.rules.wrappers), stack }
+        });
+        let mut holders = merge(
+            holders,
+            |holder| as_read(&holder.stack),
+            |kept, more| {
+                (kept.count, kept.bytes) = (kept.count + more.count, kept.bytes.saturating_add(more.bytes));
+            },
+        );
+        holders.sort_by_key(|holder| Reverse(holder.bytes));
+        holders.truncate(most);
+        holders
     }
-    let mut places = HashMap::default();
-    let mut stacks: Vec<(_, Tally)> = Vec::new();
-    for (site, tally) in by_site {
-        let stack = ledger.places.stack(site);
-        match *places.entry(stack.clone()).or_insert(stacks.len()) {
-            place if place < stacks.len() => stacks[place].1.add(tally),
-            _ => stacks.push((stack, tally)),
+
+    fn finding(&self, kind: FindingKind, site: Option<Site>, tally: Tally, advice: &str) -> Finding {
+        let stack = site.map(|site| self.ledger.places.stack(site)).unwrap_or_default();
+        let in_cache = call_site::is_in_caching_allocator(&stack)
+            && matches!(kind, FindingKind::Growth | FindingKind::HeldAtDeath | FindingKind::Leak);
+        let cache_advice = "This is a caching allocator's cache. The stack is where it had to grow; what holds its blocks may be elsewhere.";
+        Finding {
+            kind: kind.into(),
+            count: tally.count,
+            bytes: tally.bytes,
+            since_micros: tally.since,
+            advice: if in_cache { cache_advice } else { advice }.into(),
+            call_site: call_site(&stack, &self.rules.wrappers),
+            stack,
+            ..Finding::default()
         }
     }
-    let finding = |(stack, tally): (_, Tally)| Finding {
-        kind: kind.into(),
-        count: tally.count,
-        bytes: tally.bytes,
-        stack,
-        since_micros: tally.since,
-        advice: advice.into(),
-    };
-    stacks.into_iter().map(finding).collect()
+}
+
+fn tally_by<K: Ord>(cases: impl Iterator<Item = (K, Tally)>) -> BTreeMap<K, Tally> {
+    let mut tallies = BTreeMap::<K, Tally>::new();
+    for (key, case) in cases {
+        let add = |tally: &mut Tally| {
+            *tally = Tally {
+                count: tally.count + case.count,
+                bytes: tally.bytes.saturating_add(case.bytes),
+                since: tally.since.min(case.since),
+            }
+        };
+        tallies.entry(key).and_modify(add).or_insert(case);
+    }
+    tallies
+}
+
+/// A stack as a person reads it. Several return addresses, as in an unrolled loop, can be one line.
+fn as_read(stack: &[Frame]) -> Vec<Frame> {
+    stack
+        .iter()
+        .map(|frame| Frame { offset: if frame.line == 0 { frame.offset } else { 0 }, ..frame.clone() })
+        .collect()
+}
+
+/// Joins the items that have one key, and keeps their order.
+fn merge<T, K: std::hash::Hash + Eq>(
+    items: impl IntoIterator<Item = T>,
+    key: impl Fn(&T) -> K,
+    join: impl Fn(&mut T, T),
+) -> Vec<T> {
+    let (mut merged, mut places) = (Vec::new(), HashMap::default());
+    for item in items {
+        let place = *places.entry(key(&item)).or_insert(merged.len());
+        match merged.get_mut(place) {
+            Some(kept) => join(kept, item),
+            None => merged.push(item),
+        }
+    }
+    merged
 }

@@ -5,12 +5,15 @@ use foldhash::HashMap;
 use syclscope_proto::v1::{MemoryKind, Totals};
 
 /// What many allocations have in common, kept once so that each of them stays small.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub struct Class {
     pub kind: MemoryKind,
     pub device: Option<u32>,
     pub context: u64,
     pub alignment: u64,
+    pub pool: u64,
+    /// The program got it from Level Zero itself.
+    pub native: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -58,6 +61,26 @@ impl Accounts {
 
     pub fn of_device(&self, index: u32) -> Totals {
         self.by_device.get(index as usize).copied().unwrap_or_default()
+    }
+
+    pub fn is_at_peak(&self) -> bool {
+        self.total.live_bytes == self.total.peak_bytes
+    }
+
+    /// Counts a live allocation that had no device as if it had been on `device` from the start.
+    pub fn move_to_device(&mut self, time: u64, from: ClassId, bytes: u64, device: u32) -> ClassId {
+        let (class, row) = self.classes[from.0 as usize];
+        if class.device.is_some() {
+            return from;
+        }
+        for totals in [&mut self.total, &mut self.by_kind[row].2] {
+            (totals.allocations, totals.live_bytes) = (totals.allocations - 1, totals.live_bytes.wrapping_sub(bytes));
+        }
+        let to = self.class_id(Class { device: Some(device), ..class });
+        self.post(time, to, |totals| {
+            (totals.allocations, totals.live_bytes) = (totals.allocations + 1, totals.live_bytes.wrapping_add(bytes))
+        });
+        to
     }
 
     /// Changes every total that `class` counts in.

@@ -1,72 +1,15 @@
 //! Records as Query's events, filled out with what the ledger knew just before them.
 
 use super::buffers::{image_format, is_view};
+use super::handles::kind_and_layer;
 use super::memory::kind_of;
-use super::{Allocation, Ledger};
-use syclscope_proto::event::{Event, Record};
-use syclscope_proto::v1::{self, Buffer};
-
-pub const EVENT_KINDS: &[&str] = &[
-    "alloc",
-    "alloc_failed",
-    "free",
-    "free_failed",
-    "buffer_create",
-    "view_create",
-    "image_create",
-    "accessor",
-    "associate",
-    "release",
-    "destroy",
-    "storage_create",
-    "storage_retain",
-    "storage_release",
-    "gap",
-    "teardown",
-    "end",
-];
-
-/// Enough of an event to filter on, before the cost of describing it.
-#[derive(Clone, Copy)]
-pub struct Happening {
-    pub kind: &'static str,
-    pub buffer_id: Option<u64>,
-    /// The id of what is being constructed.
-    pub new_id: Option<u64>,
-}
+use super::{Allocation, Happening, Ledger, result_name};
+use syclscope_proto::event::{Event, Free, Record, Unmap, transfer};
+use syclscope_proto::v1::{self, Buffer, MemoryKind};
 
 impl Ledger {
-    /// `None` for a record that is no event to a user.
-    #[inline]
-    pub fn happening(&self, record: Record) -> Option<Happening> {
-        let object = |handle| self.buffers.get(handle).map(|object| object.id);
-        let owner = |handle| self.memory.storage(handle).and_then(|storage| storage.buffer_id);
-        let new_id = Some(self.buffers.next_id());
-        let (kind, buffer_id, new_id) = match record.event() {
-            Event::Alloc(alloc) if alloc.result == 0 && alloc.address != 0 => ("alloc", None, None),
-            Event::StorageCreate(storage) if storage.result == 0 => ("storage_create", None, None),
-            Event::Alloc(_) | Event::StorageCreate(_) => ("alloc_failed", None, None),
-            Event::Free(_) => ("free", None, None),
-            Event::FreeFailed(_) => ("free_failed", None, None),
-            Event::StorageRetain(retain) => ("storage_retain", owner(retain.handle), None),
-            Event::StorageRelease(release) => ("storage_release", owner(release.handle), None),
-            Event::BufferConstruct(view) if is_view(view) => ("view_create", object(view.object), new_id),
-            Event::BufferConstruct(_) => ("buffer_create", new_id, new_id),
-            Event::ImageConstruct(_) => ("image_create", new_id, new_id),
-            Event::Accessor(accessor) => ("accessor", object(accessor.object), None),
-            Event::Associate(link) => ("associate", object(link.object), None),
-            Event::Dissociate(link) => ("release", object(link.object), None),
-            Event::Destruct(destruct) => ("destroy", object(destruct.object), None),
-            Event::Dropped(dropped) if dropped.total > self.dropped => ("gap", None, None),
-            Event::Lost(_) | Event::Silent(_) => ("gap", None, None),
-            Event::Teardown(_) => ("teardown", None, None),
-            Event::Ended(_) => ("end", None, None),
-            _ => return None,
-        };
-        Some(Happening { kind, buffer_id, new_id })
-    }
-
-    pub fn describe(&self, pid: u32, record: Record, happening: Happening) -> v1::Event {
+    /// Leaves the stack to the caller, and returns its origin or 0.
+    pub fn describe(&self, pid: u32, record: Record, happening: Happening) -> (v1::Event, u64) {
         let mut event = v1::Event {
             pid,
             sequence: self.next_sequence,
@@ -76,28 +19,90 @@ impl Ledger {
             buffer_id: happening.buffer_id,
             ..v1::Event::default()
         };
-        let origin = self.fill(&mut event, record.event(), happening);
-        event.stack = self.places.stack_of(origin);
-        event
+        let origin = self.fill(&mut event, record, happening);
+        event.error = event.result.map(result_name);
+        (event, origin)
     }
 
     /// Returns the event's origin, or 0.
-    fn fill(&self, out: &mut v1::Event, event: Event, happening: Happening) -> u64 {
+    fn fill(&self, out: &mut v1::Event, record: Record, happening: Happening) -> u64 {
         let id = happening.new_id.unwrap_or(0);
-        match event {
+        match record.event() {
             Event::Alloc(alloc) => {
                 (out.address, out.bytes, out.alignment) =
                     (nonzero(alloc.address), Some(alloc.bytes), nonzero(alloc.alignment));
-                (out.memory_kind, out.device) =
-                    (Some(kind_of(alloc.kind).into()), self.devices.known_index(alloc.device));
-                (out.context, out.result) = (Some(alloc.context), nonzero(alloc.result as u32));
+                let class = self.known_class_of(alloc);
+                (out.memory_kind, out.device, out.pool) = (Some(class.kind.into()), class.device, nonzero(class.pool));
+                (out.context, out.result) = (Some(class.context), nonzero(alloc.result as u32));
                 return alloc.origin;
             }
-            Event::Free(free) => {
-                out.address = Some(free.address);
-                self.memory.pointer(free.address).inspect(|allocation| self.fill_allocation(out, allocation));
-                return free.origin;
+            Event::Free(Free { origin, address, .. }) | Event::Unmap(Unmap { origin, address, .. }) => {
+                self.fill_pointer(out, address);
+                return origin;
             }
+            Event::SlabDestroy(destroy) => {
+                self.fill_pointer(out, destroy.address);
+                if let Some(slab) = self.slabs.containing(destroy.address).filter(|_| happening.kind == "unreserve") {
+                    (out.bytes, out.memory_kind, out.device) = (Some(slab.bytes), Some(slab.kind), slab.device);
+                }
+                return destroy.origin;
+            }
+            Event::SlabCreate(slab) => {
+                (out.address, out.bytes) = (Some(slab.address), Some(slab.bytes));
+                (out.memory_kind, out.device) =
+                    (Some(kind_of(slab.kind).into()), self.devices.known_index(slab.device));
+            }
+            Event::Map(map) => {
+                (out.address, out.bytes, out.handle) = (Some(map.address), Some(map.bytes), Some(map.physical));
+                out.memory_kind = Some(MemoryKind::Physical.into());
+                return map.origin;
+            }
+            Event::Export(export) => (out.address, out.bytes) = (Some(export.address), Some(export.bytes)),
+            Event::Import(import) => {
+                (out.address, out.bytes, out.device) =
+                    (Some(import.address), Some(import.bytes), self.devices.known_index(import.device));
+                return import.origin;
+            }
+            Event::ImportClose(close) => out.address = Some(close.address),
+            Event::Pinned(pinned) => {
+                (out.address, out.bytes, out.detail) =
+                    (Some(pinned.address), nonzero(pinned.bytes), Some(format!("by process {}", pinned.pid)))
+            }
+            Event::NativeCall(call) => {
+                (out.function, out.result) =
+                    (Some(self.places.text(call.function).into()), nonzero(call.result as u32));
+                (out.duration_nanos, out.handle, out.context) =
+                    (nonzero(call.nanos), nonzero(call.subject), nonzero(call.context));
+                (out.device, out.bytes, out.alignment) =
+                    (self.devices.known_index(call.device), nonzero(call.bytes), nonzero(call.alignment));
+                return call.origin;
+            }
+            Event::ObjectCreate(created) => {
+                let (kind, layer) = kind_and_layer(created);
+                (out.handle, out.object_kind, out.layer) =
+                    (Some(created.handle), Some(kind.into()), Some(layer.into()));
+                return created.origin;
+            }
+            Event::ObjectRelease(release) => {
+                let object = self.objects.get((release.handle, release.level_zero != 0));
+                (out.handle, out.object_kind, out.layer) = (
+                    Some(release.handle),
+                    object.map(|object| object.kind.into()),
+                    object.map(|object| object.layer.into()),
+                );
+            }
+            Event::Transfer(call) => {
+                *(if call.flags & transfer::TO_HANDLE == 0 { &mut out.address } else { &mut out.handle }) =
+                    Some(call.destination);
+                (out.bytes, out.result) = (Some(self.transfer_bytes(call)), nonzero(call.result as u32));
+                out.detail = (call.flags & transfer::FILL == 0).then(|| format!("from {:#x}", call.source));
+                return call.origin;
+            }
+            Event::Replay(replay) => {
+                out.detail = self.graphs.executables.get(&replay.graph).map(|graph| format!("graph {}", graph.id));
+                return replay.origin;
+            }
+            Event::Mark(_) | Event::OutsideMark(_) => out.detail = Some(String::from_utf8_lossy(record.bytes).into()),
             Event::FreeFailed(failed) => {
                 (out.address, out.result) = (Some(failed.address), Some(failed.result as u32));
                 return failed.origin;
@@ -155,6 +160,11 @@ impl Ledger {
             _ => {}
         }
         0
+    }
+
+    fn fill_pointer(&self, out: &mut v1::Event, address: u64) {
+        out.address = Some(address);
+        self.memory.pointer(address).inspect(|allocation| self.fill_allocation(out, allocation));
     }
 
     fn fill_allocation(&self, out: &mut v1::Event, allocation: &Allocation) {

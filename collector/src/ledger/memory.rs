@@ -1,16 +1,14 @@
-//! The live allocations: pointers by their address, and buffers' storage by its UR handle.
+//! The live allocations: pointers by their address, and buffers' storage by its handle.
 
 use super::Moment;
 use super::accounts::{Accounts, Class, ClassId};
+use super::freed::{Freed, RecentlyFreed};
+use super::holders::Holders;
 use super::places::Site;
-use foldhash::HashMap;
+use super::ranges::{self, Extent};
 use std::collections::BTreeMap;
 use std::ops::Bound::{Excluded, Unbounded};
-use syclscope_proto::event::{Alloc, StorageCreate, StorageNative};
-use syclscope_proto::v1::MemoryKind;
-
-/// Threads come and go. A free is in doubt only while its call lasts, so old ones can be forgotten.
-const MAX_FREES_IN_DOUBT: usize = 8192;
+use syclscope_proto::v1::{MemoryKind, Pool};
 
 #[derive(Clone, Copy)]
 pub struct Allocation {
@@ -21,11 +19,19 @@ pub struct Allocation {
     pub class: ClassId,
 }
 
+impl Extent for Allocation {
+    fn bytes(&self) -> u64 {
+        self.bytes
+    }
+}
+
 #[derive(Clone, Copy)]
 pub struct Storage {
     pub allocation: Allocation,
     pub native_pointer: u64,
     pub buffer_id: Option<u64>,
+    /// 0 for a buffer.
+    pub pixel_bytes: u64,
     references: u64,
 }
 
@@ -39,10 +45,11 @@ pub enum Key {
 #[derive(Clone, Default)]
 pub struct Memory {
     pub accounts: Accounts,
+    pub holders: Holders,
+    pub freed: RecentlyFreed,
+    pub pools: BTreeMap<u64, Pool>,
     pointers: BTreeMap<u64, Allocation>,
     storage: BTreeMap<u64, Storage>,
-    /// Each thread's latest free, with its time, in case the runtime refuses it.
-    in_doubt: HashMap<u32, (u64, Option<(u64, Allocation)>)>,
 }
 
 pub fn kind_of(number: u64) -> MemoryKind {
@@ -51,115 +58,148 @@ pub fn kind_of(number: u64) -> MemoryKind {
 
 impl Memory {
     #[inline]
-    pub(super) fn allocate(&mut self, moment: Moment, site: Site, device: Option<u32>, alloc: Alloc) {
-        let class = Class { kind: kind_of(alloc.kind), device, context: alloc.context, alignment: alloc.alignment };
-        let succeeded = alloc.result == 0 && alloc.address != 0;
-        if let Some(allocation) = self.open(moment, site, class, alloc.bytes, succeeded) {
-            let displaced = self.pointers.insert(alloc.address, allocation);
-            self.enter(moment, allocation, displaced);
-        }
+    pub(super) fn describe(&mut self, moment: Moment, site: Site, class: Class, bytes: u64) -> Allocation {
+        Allocation { bytes, since: moment.time, site, thread: moment.thread, class: self.accounts.class_id(class) }
     }
 
     #[inline]
-    pub(super) fn free(&mut self, moment: Moment, address: u64) {
-        let freed = self.pointers.remove(&address);
-        if let Some(allocation) = freed {
-            self.close(moment, allocation);
+    pub(super) fn add_pointer(&mut self, moment: Moment, address: u64, allocation: Allocation, nanos: u64) {
+        // What was there has been freed where we could not see.
+        if let Some(displaced) = self.pointers.insert(address, allocation) {
+            self.leave(moment, displaced);
         }
-        self.in_doubt.insert(moment.thread, (moment.time, freed.map(|allocation| (address, allocation))));
-        if self.in_doubt.len() > MAX_FREES_IN_DOUBT {
-            let mut ages: Vec<_> = self.in_doubt.iter().map(|(&thread, &(time, _))| (time, thread)).collect();
-            let median = *ages.select_nth_unstable(MAX_FREES_IN_DOUBT / 2).1;
-            self.in_doubt.retain(|&thread, &mut (time, _)| (time, thread) >= median);
-        }
+        self.enter(moment, allocation);
+        self.holders.of(allocation.site).habits.allocated(moment.time, allocation.bytes, nanos);
     }
 
-    pub(super) fn undo_free(&mut self, moment: Moment, address: u64) {
-        let freed = self.in_doubt.remove(&moment.thread).and_then(|(_, freed)| freed);
-        match freed.filter(|&(freed, _)| freed == address && !self.pointers.contains_key(&address)) {
-            Some((_, allocation)) => {
-                self.pointers.insert(address, allocation);
-                self.accounts.post(moment.time, allocation.class, |totals| {
-                    totals.frees -= 1;
-                    totals.failed_frees += 1;
-                    totals.live_bytes = totals.live_bytes.wrapping_add(allocation.bytes);
-                });
+    #[inline]
+    pub(super) fn free_pointer(&mut self, moment: Moment, site: Site, address: u64) -> Option<Allocation> {
+        let allocation = self.pointers.remove(&address)?;
+        self.leave(moment, allocation);
+        self.freed.push(Freed { address, storage: None, allocation, moment, site });
+        Some(allocation)
+    }
+
+    /// Takes back a free that the runtime refused.
+    pub(super) fn restore_pointer(&mut self, moment: Moment, address: u64, allocation: Allocation) {
+        if !self.pointers.contains_key(&address) {
+            self.pointers.insert(address, allocation);
+            self.enter(moment, allocation);
+            self.accounts.post(moment.time, allocation.class, |totals| {
+                (totals.allocations, totals.frees) = (totals.allocations - 1, totals.frees - 1)
+            });
+            if let Some(pool) = self.pools.get_mut(&self.accounts.class(allocation.class).pool) {
+                pool.allocations -= 1;
             }
-            None => self.accounts.total.failed_frees += 1,
         }
     }
 
-    pub(super) fn create_storage(&mut self, moment: Moment, site: Site, device: Option<u32>, created: StorageCreate) {
-        let class = Class { kind: kind_of(created.kind), device, context: created.context, alignment: 0 };
-        if let Some(allocation) = self.open(moment, site, class, created.bytes, created.result == 0) {
-            let storage = Storage { allocation, native_pointer: 0, buffer_id: None, references: 1 };
-            let displaced = self.storage.insert(created.handle, storage);
-            self.enter(moment, allocation, displaced.map(|storage| storage.allocation));
+    pub(super) fn add_storage(&mut self, moment: Moment, handle: u64, allocation: Allocation, pixel_bytes: u64) {
+        let storage = Storage { allocation, native_pointer: 0, buffer_id: None, pixel_bytes, references: 1 };
+        if let Some(displaced) = self.storage.insert(handle, storage) {
+            self.leave(moment, displaced.allocation);
         }
+        self.enter(moment, allocation);
     }
 
-    pub(super) fn set_native_pointer(&mut self, native: StorageNative) {
-        self.storage.entry(native.handle).and_modify(|storage| storage.native_pointer = native.pointer);
+    pub(super) fn set_native_pointer(&mut self, handle: u64, pointer: u64) {
+        self.storage.entry(handle).and_modify(|storage| storage.native_pointer = pointer);
     }
 
     /// Storage is made at first use, but it is the buffer's construction that the user must find.
     /// Handles of views and of plain host memory are not storage, and change nothing.
-    pub(super) fn give_storage(&mut self, handle: u64, buffer_id: u64, site: Site) {
-        self.storage
-            .entry(handle)
-            .and_modify(|storage| (storage.buffer_id, storage.allocation.site) = (Some(buffer_id), site));
+    pub(super) fn give_storage(&mut self, moment: Moment, handle: u64, buffer_id: u64, site: Site) {
+        let Some(Storage { allocation, buffer_id: owner @ None, .. }) = self.storage.get_mut(&handle) else { return };
+        self.holders.remove(moment.time, allocation.site, allocation.bytes);
+        let holding = self.holders.add(moment.time, site, allocation.bytes);
+        holding.habits.allocated(moment.time, allocation.bytes, 0);
+        holding.device = self.accounts.class(allocation.class).device;
+        (allocation.site, *owner) = (site, Some(buffer_id));
+        if self.accounts.peak_time >= allocation.since && self.accounts.is_at_peak() {
+            self.holders.note_peak();
+        }
+    }
+
+    /// In a context of several devices, storage is on the device that first uses it.
+    pub(super) fn place_storage(&mut self, moment: Moment, handle: u64, device: u32) {
+        let Some(Storage { allocation, .. }) = self.storage.get_mut(&handle) else { return };
+        allocation.class = self.accounts.move_to_device(moment.time, allocation.class, allocation.bytes, device);
+        self.holders.of(allocation.site).device = Some(device);
     }
 
     pub(super) fn retain_storage(&mut self, handle: u64) {
         self.storage.entry(handle).and_modify(|storage| storage.references += 1);
     }
 
-    pub(super) fn release_storage(&mut self, moment: Moment, handle: u64) {
+    pub(super) fn release_storage(&mut self, moment: Moment, site: Site, handle: u64) {
         let Some(storage) = self.storage.get_mut(&handle) else { return };
         storage.references -= 1;
-        if storage.references == 0 {
-            let allocation = storage.allocation;
+        if let Storage { references: 0, allocation, native_pointer, buffer_id, .. } = *storage {
             self.storage.remove(&handle);
-            self.close(moment, allocation);
+            self.leave(moment, allocation);
+            self.freed.push(Freed {
+                address: native_pointer,
+                storage: Some((handle, buffer_id)),
+                allocation,
+                moment,
+                site,
+            });
         }
     }
 
-    /// Counts a failure, or gives the allocation that succeeded.
     #[inline]
-    fn open(&mut self, moment: Moment, site: Site, class: Class, bytes: u64, succeeded: bool) -> Option<Allocation> {
-        let class = self.accounts.class_id(class);
-        if !succeeded {
-            self.accounts.post(moment.time, class, |totals| totals.failed_allocations += 1);
-        }
-        succeeded.then_some(Allocation { bytes, since: moment.time, site, thread: moment.thread, class })
-    }
-
-    /// `displaced` had the same address or handle, so it was freed where we could not see.
-    #[inline]
-    fn enter(&mut self, moment: Moment, allocation: Allocation, displaced: Option<Allocation>) {
-        if let Some(displaced) = displaced {
-            self.close(moment, displaced);
-        }
-        self.accounts.post(moment.time, allocation.class, |totals| {
+    fn enter(&mut self, moment: Moment, Allocation { bytes, site, class, .. }: Allocation) {
+        let Class { device, pool, .. } = self.accounts.class(class);
+        self.holders.add(moment.time, site, bytes).device = device;
+        let peak = self.accounts.total.peak_bytes;
+        self.accounts.post(moment.time, class, |totals| {
             totals.allocations += 1;
-            totals.live_bytes = totals.live_bytes.wrapping_add(allocation.bytes);
+            totals.live_bytes = totals.live_bytes.wrapping_add(bytes);
         });
+        if self.accounts.total.peak_bytes > peak {
+            self.holders.note_peak();
+        }
+        if pool != 0 {
+            let pool = self.pools.entry(pool).or_insert(Pool { handle: pool, ..Pool::default() });
+            (pool.allocations, pool.live_bytes) = (pool.allocations + 1, pool.live_bytes.saturating_add(bytes));
+        }
     }
 
     #[inline]
-    fn close(&mut self, moment: Moment, allocation: Allocation) {
-        self.accounts.post(moment.time, allocation.class, |totals| {
+    fn leave(&mut self, moment: Moment, Allocation { bytes, site, class, .. }: Allocation) {
+        self.holders.remove(moment.time, site, bytes).habits.freed(bytes);
+        self.accounts.post(moment.time, class, |totals| {
             totals.frees += 1;
-            totals.live_bytes = totals.live_bytes.wrapping_sub(allocation.bytes);
+            totals.live_bytes = totals.live_bytes.wrapping_sub(bytes);
         });
+        if let Some(pool) = self.pools.get_mut(&self.accounts.class(class).pool) {
+            pool.live_bytes = pool.live_bytes.saturating_sub(bytes);
+        }
+    }
+
+    pub fn class(&self, allocation: &Allocation) -> Class {
+        self.accounts.class(allocation.class)
     }
 
     pub fn pointer(&self, address: u64) -> Option<&Allocation> {
         self.pointers.get(&address)
     }
 
+    pub fn containing(&self, address: u64) -> Option<(u64, &Allocation)> {
+        ranges::containing(&self.pointers, address)
+    }
+
+    /// The address of some pointer allocation in this range.
+    pub fn overlapping(&self, address: u64, bytes: u64) -> Option<u64> {
+        ranges::overlapping(&self.pointers, address, bytes)
+    }
+
     pub fn storage(&self, handle: u64) -> Option<&Storage> {
         self.storage.get(&handle)
+    }
+
+    pub fn all_storage(&self) -> impl Iterator<Item = (u64, &Storage)> {
+        self.storage.iter().map(|(&handle, storage)| (handle, storage))
     }
 
     /// The live allocations that come after `after`.

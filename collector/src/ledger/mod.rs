@@ -7,21 +7,45 @@ mod accounts;
 mod buffers;
 mod describe;
 mod devices;
+mod frames;
+mod freed;
+mod graphs;
+mod handles;
+mod happening;
+mod holders;
+mod incidents;
+mod lifetimes;
+mod locate;
+mod mappings;
 mod memory;
+mod objects;
 mod places;
+mod ranges;
+mod results;
+mod sharing;
+mod slabs;
+mod submissions;
 mod summary;
 #[cfg(test)]
 mod tests;
 mod timeline;
+mod trend;
 
-pub use describe::{EVENT_KINDS, Happening};
+pub use frames::{file_name, is_runtime_module, is_standard_library};
+pub use happening::{EVENT_KINDS, Happening};
+pub use holders::Amount;
 pub use memory::{Allocation, Key};
 pub use places::Site;
+pub use results::result_name;
+pub use trend::{History, Rise};
 
 use crate::store::Entry;
-use syclscope_proto::event::{Event, Fact, Lost, Record};
+use std::collections::VecDeque;
+use syclscope_proto::event::{DriverSample, Event, Fact, Lost, ObjectRelease, Record};
 use syclscope_proto::packed;
-use syclscope_proto::v1::End;
+use syclscope_proto::v1::{End, Hook, Mark, Transfers};
+
+const MARKS_WINDOW: usize = 1000;
 
 #[derive(Clone, Default)]
 pub struct Ledger {
@@ -36,9 +60,19 @@ pub struct Ledger {
     silent: bool,
     signal: Option<u32>,
     pub places: places::Places,
-    devices: devices::Devices,
+    pub hook: Hook,
+    pub devices: devices::Devices,
     pub memory: memory::Memory,
-    buffers: buffers::Buffers,
+    pub mappings: mappings::Mappings,
+    pub slabs: slabs::Slabs,
+    pub sharing: sharing::Sharing,
+    pub buffers: buffers::Buffers,
+    pub objects: objects::Objects,
+    pub incidents: incidents::Incidents,
+    pub marks: VecDeque<Mark>,
+    graphs: graphs::Graphs,
+    transfers: Transfers,
+    pending: lifetimes::Pending,
 }
 
 impl Ledger {
@@ -78,34 +112,84 @@ impl Ledger {
         self.events += u64::from(record.is_event());
         let moment = Moment { time: self.now, thread: record.thread() };
         match record.event() {
-            Event::Text(text) => self.places.define_text(text, record.bytes),
+            Event::Text(text) => self.places.define_text(text.id, record.bytes),
             Event::Location(location) => self.places.define_location(location),
-            Event::DeviceName(named) => self.devices.name(named.device, record.bytes),
+            Event::Module(module) => self.places.define_module(module, record.bytes),
+            Event::PythonFrame(frame) => self.places.define_python_frame(frame),
+            Event::Stack(stack) => self.places.define_stack(stack.id, record.bytes),
+            Event::Symbol(symbol) => self.places.define_symbol(symbol, record.bytes),
+            Event::DeviceName(named) => self.devices.set_name(named.device, record.bytes),
+            Event::GpuDevice(gpu) => self.devices.define_gpu(gpu, record.bytes),
+            Event::DeviceLink(link) => self.devices.link(link),
             Event::ContextDevice(member) => self.devices.add_to_context(member),
+            Event::Hooked(hooked) => self.hook = Hook::try_from(hooked.hook as i32).unwrap_or_default(),
 
-            Event::Alloc(alloc) => {
-                let (site, device) = (self.places.site(alloc.origin), self.devices.index(alloc.device));
-                self.memory.allocate(moment, site, device, alloc);
-            }
-            Event::Free(free) => self.memory.free(moment, free.address),
-            Event::FreeFailed(failed) => self.memory.undo_free(moment, failed.address),
-            Event::StorageCreate(storage) => {
-                let (site, device) = (self.places.site(storage.origin), self.devices.only_device_of(storage.context));
-                self.memory.create_storage(moment, site, device, storage);
-            }
-            Event::StorageNative(native) => self.memory.set_native_pointer(native),
+            Event::Alloc(alloc) => self.allocate(moment, alloc),
+            Event::Free(free) => self.free(moment, free),
+            Event::FreeFailed(failed) => self.refuse_free(moment, failed),
+            Event::FreeCost(cost) => self.note_free_cost(moment, cost.nanos),
+            Event::Map(map) => self.map(moment, map),
+            Event::Unmap(unmap) => self.unmap(moment, unmap),
+            Event::SlabCreate(slab) => self.create_slab(moment, slab),
+            Event::SlabDestroy(slab) => self.destroy_slab(moment, slab),
+            Event::SlabKept(slab) => self.keep_slab(moment, slab),
+            Event::StorageCreate(storage) => self.create_storage(moment, storage),
+            Event::StorageNative(native) => self.memory.set_native_pointer(native.handle, native.pointer),
             Event::StorageRetain(retain) => self.memory.retain_storage(retain.handle),
-            Event::StorageRelease(release) => self.memory.release_storage(moment, release.handle),
+            Event::StorageRelease(release) => {
+                self.memory.release_storage(moment, self.places.site(release.origin), release.handle)
+            }
 
-            Event::BufferConstruct(buffer) => self.buffers.construct_buffer(buffer, self.places.site(buffer.origin)),
-            Event::ImageConstruct(image) => self.buffers.construct_image(image, self.places.site(image.origin)),
-            Event::Associate(link) => {
-                if let Some(buffer) = self.buffers.get(link.object) {
-                    self.memory.give_storage(link.handle, buffer.id, buffer.site);
+            Event::BufferConstruct(buffer) => {
+                self.buffers.construct_buffer(buffer, self.places.site(buffer.origin));
+                if !buffers::is_view(buffer) {
+                    self.create_buffer_object(moment, buffer.origin, buffer.object);
                 }
             }
-            Event::Destruct(destruct) => self.buffers.destruct(destruct.object),
+            Event::ImageConstruct(image) => {
+                self.buffers.construct_image(image, self.places.site(image.origin));
+                self.create_buffer_object(moment, image.origin, image.object);
+            }
+            Event::Associate(link) => {
+                if let Some(buffer) = self.buffers.get(link.object) {
+                    self.memory.give_storage(moment, link.handle, buffer.id, buffer.site);
+                }
+            }
+            Event::Destruct(destruct) => {
+                self.buffers.destruct(destruct.object);
+                self.release_object(moment, ObjectRelease { handle: destruct.object, level_zero: 0 });
+            }
+            Event::ObjectCreate(created) => self.create_object(moment, created),
+            Event::ObjectRetain(retain) => self.objects.retain(retain.handle),
+            Event::ObjectRelease(release) => self.release_object(moment, release),
+            Event::Export(export) => _ = self.sharing.exports.insert(export.address, export),
+            Event::Import(import) => self.import(moment, import),
+            Event::ImportClose(close) => self.close_import(moment, close.address),
+            Event::Pinned(pinned) => self.sharing.pin(moment.time, pinned),
 
+            Event::Transfer(transfer) => self.transfer(moment, transfer),
+            Event::NodePointer(pointer) => self.graphs.add_pending_pointer(moment.thread, pointer.address),
+            Event::Node(node) => {
+                let pointers = self.graphs.take_pending_pointers(moment.thread);
+                self.add_node(node.target, pointers.into_iter());
+            }
+            Event::CaptureBegin(begin) => self.graphs.begin_capture(begin),
+            Event::CaptureEnd(end) => self.graphs.end_capture(end.queue, end.graph),
+            Event::Replay(replay) => self.replay(moment, replay),
+            // We no longer know what its kernels point to.
+            Event::GraphUpdate(update) => {
+                if let Some(contents) = self.graphs.recording(update.graph) {
+                    contents.references.clear();
+                }
+            }
+
+            Event::Mark(_) | Event::OutsideMark(_) => self.mark(record.bytes),
+            Event::DriverSample(sample) => self.note_driver_sample(sample),
+            Event::DeviceSample(sample) => {
+                if let Some(readings) = self.devices.readings.get_mut(sample.device as usize) {
+                    readings.state = Some(sample);
+                }
+            }
             Event::Dropped(dropped) => self.dropped = self.dropped.max(dropped.total),
             Event::Lost(lost) => self.lost = self.lost.saturating_add(lost.count),
             Event::Teardown(_) => self.torn_down = true,
@@ -113,8 +197,44 @@ impl Ledger {
             Event::Signalled(signalled) => self.signal = Some(signalled.signal as u32),
             Event::Silent(_) => self.silent = !self.ended,
             Event::Resumed(_) => self.silent = false,
-            Event::Accessor(_) | Event::Dissociate(_) | Event::Unknown => {}
+            Event::Accessor(_) | Event::Dissociate(_) | Event::NativeCall(_) | Event::Tick(_) | Event::Unknown => {}
         }
+    }
+
+    fn mark(&mut self, name: &[u8]) {
+        if self.marks.len() == MARKS_WINDOW {
+            self.marks.pop_front();
+        }
+        self.marks.push_back(Mark {
+            name: String::from_utf8_lossy(name).into(),
+            time_micros: self.now,
+            live_bytes: self.memory.accounts.total.live_bytes,
+        });
+    }
+
+    fn note_driver_sample(&mut self, sample: DriverSample) {
+        let Some(card) =
+            u32::try_from(sample.device).ok().and_then(|index| self.devices.gpu(index)).map(|gpu| gpu.description)
+        else {
+            return;
+        };
+        // An integrated device has only the system's memory, where host allocations are too.
+        let (charged, reserved) = if card.integrated != 0 {
+            (sample.device_bytes.saturating_add(sample.system_bytes), self.slabs.bytes)
+        } else {
+            let tiles = self
+                .devices
+                .indexes()
+                .filter(|&index| self.devices.gpu(index).is_some_and(|gpu| gpu.description.pci == card.pci));
+            (
+                sample.device_bytes,
+                tiles.filter_map(|index| self.slabs.on_device(Some(index))).fold(0, u64::saturating_add),
+            )
+        };
+        let unexplained = charged.saturating_sub(reserved).saturating_sub(self.sharing.imported_bytes());
+        let readings = &mut self.devices.readings[sample.device as usize];
+        (readings.driver, readings.unexplained_bytes) = (Some(sample), Some(unexplained));
+        readings.unexplained_history.record(self.now, unexplained);
     }
 
     /// How many entries have been applied.

@@ -1,17 +1,16 @@
 //! The ledger's state, as Query's messages.
 
+use super::graphs::{self, Reference};
 use super::{Allocation, Key, Ledger};
-use syclscope_proto::v1::{self, Device, Identity, MemoryTotals, Process};
+use crate::findings::call_site;
+use syclscope_proto::v1::{self, Device, Graph, Hook, Identity, MemoryTotals, Process};
 
 impl Ledger {
-    /// Everything but the findings, in time that does not depend on how much is live.
+    /// Everything but the findings and the graphs, in time that does not depend on how much is live.
     pub fn summary(&self, identity: &Identity) -> Process {
         let accounts = &self.memory.accounts;
-        let device =
-            |(index, name): (u32, &str)| Device { index, name: name.into(), totals: Some(accounts.of_device(index)) };
-        let mut memory: Vec<_> = accounts
-            .by_kind
-            .iter()
+        let used = accounts.by_kind.iter().filter(|(_, _, totals)| totals.allocations + totals.failed_allocations > 0);
+        let mut memory: Vec<_> = used
             .map(|&(device, kind, totals)| MemoryTotals { device, kind: kind.into(), totals: Some(totals) })
             .collect();
         memory.sort_by_key(|row| (row.device.is_none(), row.device, row.kind));
@@ -34,21 +33,116 @@ impl Ledger {
             peak_micros: accounts.peak_time,
             buffers: Some(self.buffers.buffer_counts),
             images: Some(self.buffers.image_counts),
-            devices: (0..).zip(self.devices.names()).map(device).collect(),
+            devices: self.devices.indexes().map(|index| self.device(index)).collect(),
             memory,
-            findings: Vec::new(),
+            level_zero_hook: self.hook.into(),
+            reserved_bytes: self.slabs.bytes,
+            peak_reserved_bytes: self.slabs.peak_bytes,
+            imported_bytes: self.sharing.imported_bytes(),
+            pinned: self.sharing.pinned(),
+            handles: self.objects.counts(),
+            pools: self.memory.pools.values().copied().collect(),
+            transfers: Some(self.transfers),
+            notes: self.notes(identity),
+            ..Process::default()
         }
     }
 
-    pub fn allocation(&self, key: Key, allocation: &Allocation) -> v1::Allocation {
-        let class = self.memory.accounts.class(allocation.class);
-        let (address, handle, buffer_id) = match key {
-            Key::Pointer(address) => (address, 0, None),
-            Key::Storage(handle) => self
-                .memory
-                .storage(handle)
-                .map_or((0, handle, None), |storage| (storage.native_pointer, handle, storage.buffer_id)),
+    fn notes(&self, identity: &Identity) -> Vec<String> {
+        let has_gpu = self.devices.indexes().any(|index| self.devices.gpu(index).is_some());
+        let notes = [
+            (
+                !identity.direct && self.pending.had_unplaced && has_gpu,
+                "Under Intel's XPTI framework the runtime also allocates each buffer on its context's first device, which it would not do untraced. Direct mode avoids that.",
+            ),
+            (
+                self.hook == Hook::Tracer && has_gpu,
+                "Level Zero was seen through its tracing API, which misses the start and the teardown: reserved bytes may be off, and no Level Zero leak is claimed.",
+            ),
+            (
+                self.devices.has_contexts()
+                    && self
+                        .objects
+                        .series()
+                        .iter()
+                        .all(|&(layer, kind, _)| layer != v1::Layer::Runtime || kind == v1::ObjectKind::Buffer)
+                    && !self.has_gap(),
+                "On this runtime release, UR's handles, transfers, graphs and asynchronous allocations are not recorded.",
+            ),
+        ];
+        notes.into_iter().filter(|&(applies, _)| applies).map(|(_, note)| note.into()).collect()
+    }
+
+    pub fn device(&self, index: u32) -> Device {
+        let readings = &self.devices.readings[index as usize];
+        let gpu = self.devices.gpu(index);
+        let size = gpu.map(|gpu| gpu.description.memory_bytes).filter(|&bytes| bytes > 0);
+        Device {
+            index,
+            name: self.devices.name(index).into(),
+            totals: Some(self.memory.accounts.of_device(index)),
+            uuid: gpu.map_or_else(String::new, |gpu| uuid::Uuid::from_bytes(gpu.uuid).to_string()),
+            pci_address: gpu.map_or_else(String::new, |gpu| gpu.pci_address()),
+            tile: gpu.and_then(|gpu| gpu.description.tile.checked_sub(1)).map(|tile| tile as u32),
+            integrated: gpu.is_some_and(|gpu| gpu.description.integrated != 0),
+            reserved_bytes: self.slabs.on_device(Some(index)).or(gpu.map(|_| 0)),
+            driver_device_bytes: readings.driver.map(|driver| driver.device_bytes),
+            driver_system_bytes: readings.driver.map(|driver| driver.system_bytes),
+            unexplained_bytes: readings.unexplained_bytes,
+            device_used_bytes: readings.state.map(|state| state.used_bytes),
+            device_total_bytes: readings.state.map(|state| state.total_bytes).or(size),
+            device_unexplained_bytes: readings.state.map(|state| state.unexplained_bytes),
+        }
+    }
+
+    pub fn graphs(&self) -> Vec<Graph> {
+        let message = |graph: &graphs::Graph, destroyed| {
+            let mut message = Graph {
+                id: graph.id,
+                native: graph.native,
+                destroyed,
+                nodes: graph.contents.nodes,
+                per_replay: Some(graph.contents.transfers),
+                replays: graph.replays,
+                call_site: call_site(&self.places.stack(graph.site), &[]),
+                ..Graph::default()
+            };
+            for reference in graph.contents.references.values() {
+                match *reference {
+                    Reference::Borrowed(bytes) => {
+                        (message.referred_allocations, message.referred_bytes) =
+                            (message.referred_allocations + 1, message.referred_bytes.saturating_add(bytes))
+                    }
+                    Reference::Owned(bytes) => message.owned_bytes = message.owned_bytes.saturating_add(bytes),
+                    Reference::Unknown => {}
+                }
+            }
+            message
         };
+        let live = self.graphs.executables.values().map(|graph| message(graph, false));
+        let mut graphs: Vec<_> = live.chain(self.graphs.destroyed.iter().map(|graph| message(graph, true))).collect();
+        graphs.sort_by_key(|graph| graph.id);
+        graphs
+    }
+
+    pub fn allocation(&self, key: Key) -> Option<v1::Allocation> {
+        match key {
+            Key::Pointer(address) => {
+                self.memory.pointer(address).map(|live| self.allocation_message(address, None, live))
+            }
+            Key::Storage(handle) => self.memory.storage(handle).map(|live| {
+                self.allocation_message(live.native_pointer, Some((handle, live.buffer_id)), &live.allocation)
+            }),
+        }
+    }
+
+    pub(super) fn allocation_message(
+        &self,
+        address: u64,
+        storage: Option<(u64, Option<u64>)>,
+        allocation: &Allocation,
+    ) -> v1::Allocation {
+        let (class, (handle, buffer_id)) = (self.memory.class(allocation), storage.unwrap_or_default());
         v1::Allocation {
             address,
             bytes: allocation.bytes,
@@ -61,6 +155,7 @@ impl Ledger {
             stack: self.places.stack(allocation.site),
             buffer_id,
             handle,
+            pool: class.pool,
         }
     }
 

@@ -34,7 +34,9 @@ impl Script {
 }
 
 fn report(ledger: &Ledger) -> Process {
-    Process { findings: crate::findings::diagnose(ledger), ..ledger.summary(&Identity::default()) }
+    let (findings, _) = crate::findings::Case { ledger, rules: &Default::default() }.diagnose();
+    ledger.graphs();
+    Process { findings, ..ledger.summary(&Identity::default()) }
 }
 
 fn alloc(address: u64, bytes: u64) -> Alloc {
@@ -113,7 +115,7 @@ impl Model {
                 self.script.add(thread, Alloc { result: 39, ..alloc(0, 1 << 40) });
             }
             Step::BeginFree { address, refused } => {
-                self.script.add(thread, Free { origin: 0, address });
+                self.script.add(thread, Free { address, ..Free::default() });
                 match self.pointers.remove(&address) {
                     Some(_) if !refused => self.totals.frees += 1,
                     held => drop(self.failing.insert(thread, (address, held))),
@@ -235,7 +237,7 @@ proptest! {
 #[test]
 fn a_gap_is_counted_and_gives_no_leak() {
     let mut script = Script::default();
-    script.add(1, alloc(8, 100)).add(1, Free { origin: 0, address: 8 }).add(1, Teardown {}).add(0, Ended {});
+    script.add(1, alloc(8, 100)).add(1, Free { address: 8, ..Free::default() }).add(1, Teardown {}).add(0, Ended {});
     let process = report(&script.ledger(&[(0, 1), (2, 4)]));
     assert_eq!((process.dropped_events, process.incomplete, process.findings.len()), (1, true, 0));
 }
@@ -256,7 +258,7 @@ fn a_malformed_batch_is_a_gap() {
 fn the_timeline_stays_small_and_keeps_the_peak() {
     let mut script = Script::default();
     for round in 0..5000 {
-        script.add(1, alloc(8, if round == 1234 { 777 } else { 10 })).add(1, Free { origin: 0, address: 8 });
+        script.add(1, alloc(8, if round == 1234 { 777 } else { 10 })).add(1, Free { address: 8, ..Free::default() });
     }
     let points = script.ledger(&[(0, 10_000)]).memory.accounts.timeline.to_response().points;
     assert!((512..=1024).contains(&points.len()));

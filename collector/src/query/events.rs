@@ -1,6 +1,7 @@
 //! The stream of events: history from the store, then each new entry as it is stored.
 
 use super::replay::Replay;
+use crate::findings::call_site;
 use crate::ledger::{EVENT_KINDS, Happening};
 use crate::recording::{Recording, Stream};
 use std::sync::Arc;
@@ -10,6 +11,7 @@ use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::Status;
 use tonic::codegen::BoxStream;
+use wildmatch::WildMatch;
 
 /// Keeps a message well under the 4 MiB that gRPC clients take by default.
 const MESSAGE_BYTES: usize = 128 << 10;
@@ -83,11 +85,23 @@ impl Feed {
 
     fn catch_up(&self, replay: &mut Replay) -> Result<(), Status> {
         let pid = replay.stream.identity.pid;
+        let function = (!self.request.function.is_empty()).then(|| WildMatch::new(&self.request.function));
+        let mut stacks = foldhash::HashMap::default();
         for _ in 0..replay.backlog() {
             let (mut events, mut bytes) = (Vec::new(), 0);
             replay.step(&self.recording, |ledger, record, happening| {
                 if self.wants(happening) && !self.responses.is_closed() {
-                    let event = ledger.describe(pid, record, happening);
+                    let (mut event, origin) = ledger.describe(pid, record, happening);
+                    if self.request.failed && event.result.is_none()
+                        || function.as_ref().is_some_and(|pattern| !pattern.matches(event.function()))
+                    {
+                        return;
+                    }
+                    let shown = || {
+                        let stack = ledger.places.stack_of(origin);
+                        if self.request.stacks { stack } else { call_site(&stack, &[]).into_iter().collect() }
+                    };
+                    event.stack = Vec::clone(stacks.entry(origin).or_insert_with(shown));
                     bytes += prost::Message::encoded_len(&event);
                     events.push(event);
                     if bytes > MESSAGE_BYTES {

@@ -39,7 +39,7 @@ pub fn allocations(ledger: &Ledger, request: &ListAllocationsRequest) -> Result<
         _ => None,
     })?;
     let wanted = ledger.memory.live(after).filter(|(_, allocation)| {
-        let class = ledger.memory.accounts.class(allocation.class);
+        let class = ledger.memory.class(allocation);
         allocation.bytes >= request.min_bytes
             && (request.kind == 0 || request.kind == class.kind as i32)
             && (request.device.is_none() || request.device == class.device)
@@ -48,6 +48,6 @@ pub fn allocations(ledger: &Ledger, request: &ListAllocationsRequest) -> Result<
         Key::Pointer(address) => format!("pointer:{address}"),
         Key::Storage(handle) => format!("storage:{handle}"),
     });
-    let allocations = live.into_iter().map(|(key, allocation)| ledger.allocation(key, allocation)).collect();
+    let allocations = live.into_iter().filter_map(|(key, _)| ledger.allocation(key)).collect();
     Ok(ListAllocationsResponse { allocations, next_page_token })
 }

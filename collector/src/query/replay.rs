@@ -32,8 +32,11 @@ impl Replay {
         recording: &Recording,
         mut observe: impl FnMut(&Ledger, Record, Happening),
     ) -> Result<(), Status> {
+        let _ = recording.symbolise(&self.stream);
         let entry = recording.store.read(&self.stream.identity.stream_id, self.ledger.entries());
         let entry = entry.map_err(|error| Status::data_loss(format!("{error:#}")))?;
+        // Symbols come later in the log than the events that need them.
+        self.ledger.places.symbols = self.stream.ledger().places.symbols.clone();
         self.ledger.apply(&entry, |ledger, record| {
             if let Some(happening) = ledger.happening(record) {
                 observe(ledger, record, happening);

@@ -29,7 +29,8 @@ pub fn of_buffer(recording: &Recording, stream: &Arc<Stream>, id: u64) -> Result
                     || story.events.len() >= 2 * MAX_REPEATED && happening.kind != "destroy");
             story.omitted_events += u64::from(omit);
             if !omit {
-                let event = ledger.describe(stream.identity.pid, record, happening);
+                let (mut event, origin) = ledger.describe(stream.identity.pid, record, happening);
+                event.stack = ledger.places.stack_of(origin);
                 if is_view {
                     story.views.extend(event.buffer.clone());
                 } else if event.buffer.is_some() {

@@ -65,6 +65,10 @@ impl Store {
         Ok(Self { segments, catalogue: Catalogue::temporary()?, writer: None })
     }
 
+    pub fn is_writable(&self) -> bool {
+        self.writer.is_some()
+    }
+
     /// Visits every intact entry in order. `visit` says which of its stream's entries it was.
     pub fn replay(&self, mut visit: impl FnMut(&Entry) -> u64) -> Result<()> {
         for segment in numbers(&self.segments)? {

@@ -7,7 +7,7 @@ fn identity() -> Identity {
 }
 
 fn append(journal: &Journal, thread: u32, address: u64, bytes: &[u8]) -> Result<(), Full> {
-    let record = Record { kind: Free::KIND, words: &Free { origin: 0, address }.words(0, thread), bytes };
+    let record = Record { kind: Free::KIND, words: &Free { address, ..Free::default() }.words(0, thread), bytes };
     while journal.append(record, Urgency::Ordinary).is_err() {
         journal.make_room()?;
     }

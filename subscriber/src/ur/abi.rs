@@ -28,17 +28,22 @@ c_declarations! {
     const LAST_CHANNEL_TYPE: u32 = 14, "UR_IMAGE_CHANNEL_TYPE_FLOAT";
 }
 
-impl ImageDescription {
-    pub fn bytes(&self, format: ImageFormat) -> u64 {
+impl ImageFormat {
+    pub fn pixel_bytes(self) -> u64 {
         const CHANNELS: [u64; LAST_CHANNEL_ORDER as usize + 1] = [1, 1, 2, 2, 3, 4, 4, 4, 4, 1, 1, 2, 3, 4, 4];
         const CHANNEL_BYTES: [u64; LAST_CHANNEL_TYPE as usize + 1] = [1, 2, 1, 2, 2, 2, 4, 1, 2, 4, 1, 2, 4, 2, 4];
         // These types hold a whole pixel.
-        let packed = (4..=6).contains(&format.channel);
-        let channels = CHANNELS.get(format.order as usize).filter(|_| !packed).unwrap_or(&1);
-        let pixel = channels * CHANNEL_BYTES.get(format.channel as usize).unwrap_or(&1);
+        let packed = (4..=6).contains(&self.channel);
+        let channels = CHANNELS.get(self.order as usize).filter(|_| !packed).unwrap_or(&1);
+        channels * CHANNEL_BYTES.get(self.channel as usize).unwrap_or(&1)
+    }
+}
+
+impl ImageDescription {
+    pub fn pixels(&self) -> u64 {
         [self.width, self.height, self.depth, self.layers]
             .iter()
-            .fold(pixel, |bytes, &extent| bytes.saturating_mul(extent.max(1)))
+            .fold(1, |pixels, &extent| pixels.saturating_mul(extent.max(1)))
     }
 }
 
@@ -77,12 +82,13 @@ impl<T: Copy> Argument<Pointer<T>> {
 
 /// Each entry is `Name = function id, "name in ur_api.h" { its leading arguments }`.
 macro_rules! calls {
-    ($($name:ident = $id:literal, $c_name:literal $(since $since:literal)? { $($field:ident = $c_field:literal: $type:ty),* $(,)? })*) => {
+    ($($name:ident = $id:literal, $c_name:literal  { $($field:ident = $c_field:literal: $type:ty),* $(,)? })*) => {
         $(
             #[repr(C)]
             pub struct $name { $(pub $field: Argument<$type>),* }
         )*
 
+        #[derive(Clone, Copy)]
         pub enum Call<'a> { $($name(&'a $name),)* Other }
 
         impl Call<'_> {
@@ -99,9 +105,9 @@ macro_rules! calls {
         }
 
         #[cfg(test)]
-        pub fn call_conditions(release: &str) -> Vec<String> {
+        pub fn call_conditions() -> Vec<String> {
             let mut conditions = Vec::new();
-            $(if [$($since)?].iter().all(|since: &&str| release >= *since) {
+            $({
                 conditions.push(format!("UR_FUNCTION_{} == {}", $c_name.to_uppercase(), $id));
                 $(conditions.push(format!(
                     "offsetof(ur_{0}_params_t, p{1}) == {2} && sizeof(*ur_{0}_params_t::p{1}) == {3}",
@@ -159,7 +165,7 @@ calls! {
     HostAlloc = 107, "usm_host_alloc" {
         context = "hContext": u64,
         description = "pUSMDesc": Pointer<UsmDescription>,
-        _pool = "pool": u64,
+        pool = "pool": u64,
         size = "size": u64,
         address = "ppMem": Pointer<u64>,
     }
@@ -167,7 +173,7 @@ calls! {
         context = "hContext": u64,
         device = "hDevice": u64,
         description = "pUSMDesc": Pointer<UsmDescription>,
-        _pool = "pool": u64,
+        pool = "pool": u64,
         size = "size": u64,
         address = "ppMem": Pointer<u64>,
     }
@@ -175,9 +181,32 @@ calls! {
         context = "hContext": u64,
         device = "hDevice": u64,
         description = "pUSMDesc": Pointer<UsmDescription>,
-        _pool = "pool": u64,
+        pool = "pool": u64,
         size = "size": u64,
         address = "ppMem": Pointer<u64>,
+    }
+    PitchedAlloc = 132, "usm_pitched_alloc_exp" {
+        context = "hContext": u64,
+        device = "hDevice": u64,
+        description = "pUSMDesc": Pointer<UsmDescription>,
+        pool = "pool": u64,
+        width = "widthInBytes": u64,
+        height = "height": u64,
+        _element = "elementSizeBytes": u64,
+        address = "ppMem": Pointer<u64>,
+        pitch = "pResultPitch": Pointer<u64>,
+    }
+    BindlessAlloc = 135, "bindless_images_image_allocate_exp" {
+        context = "hContext": u64,
+        device = "hDevice": u64,
+        format = "pImageFormat": Pointer<ImageFormat>,
+        description = "pImageDesc": Pointer<ImageDescription>,
+        handle = "phImageMem": Pointer<u64>,
+    }
+    BindlessFree = 136, "bindless_images_image_free_exp" {
+        _context = "hContext": u64,
+        _device = "hDevice": u64,
+        handle = "hImageMem": u64,
     }
     UsmFree = 110, "usm_free" { _context = "hContext": u64, address = "pMem": u64 }
 }

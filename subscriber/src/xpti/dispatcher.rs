@@ -34,7 +34,7 @@ fn mode() -> &'static Mode {
     // Decided outside any lock of ours, since it loads a library. Racing threads agree.
     let (mode, line) = match guard::contain(handover::decide) {
         Some(Decision::StandIn) => (Mode::StandIn, None),
-        Some(Decision::HandOver(library, line)) => (Mode::HandOver(Box::new(Framework::of(library))), Some(line)),
+        Some(Decision::HandOver(library, line)) => (Mode::HandOver(Box::new(Framework::of(library))), line),
         Some(Decision::StayOff(line)) => (Mode::Off, line),
         None => (Mode::Off, None),
     };

@@ -3,17 +3,34 @@
 use crate::{identity, os};
 use libloading::os::unix::Library;
 use std::env;
+use std::path::Path;
 
 pub enum Decision {
     StandIn,
-    /// With the line that says why.
-    HandOver(&'static Library, String),
+    /// With the line that says why, unless the user chose it.
+    HandOver(&'static Library, Option<String>),
     /// With the line that says why, if there is anything to say.
     StayOff(Option<String>),
 }
 
+pub fn is_switched_on() -> bool {
+    env::var("XPTI_TRACE_ENABLE").is_ok_and(|switch| switch == "1" || switch == "true")
+}
+
+/// What [`decide`] is going to say, for a program that starts Level Zero before SYCL.
+pub fn would_stand_in() -> bool {
+    other_dispatcher().is_none()
+        && !has_other_subscribers()
+        && (identity::runtime_path().is_none() || identity::release_is_tested())
+}
+
 pub fn decide() -> Decision {
-    if !env::var("XPTI_TRACE_ENABLE").is_ok_and(|switch| switch == "1" || switch == "true") {
+    // Since we are preloaded, calls that are meant for Intel's framework come here.
+    if let Some(theirs) = other_dispatcher() {
+        return os::open_library(theirs)
+            .map_or(Decision::StayOff(None), |framework| Decision::HandOver(framework, None));
+    }
+    if !is_switched_on() {
         return Decision::StayOff(None);
     }
     let Some(runtime) = identity::runtime_path() else { return Decision::StayOff(None) };
@@ -28,9 +45,9 @@ pub fn decide() -> Decision {
     match open("libxptifw.so.1").or_else(|_| open("libxptifw.so")) {
         Ok(framework) => Decision::HandOver(
             framework,
-            format!(
+            Some(format!(
                 "{reason}, so events go through Intel's slower XPTI framework; --plain chooses that without this line"
-            ),
+            )),
         ),
         Err(error) => Decision::StayOff(Some(format!(
             "not recording: {reason}, and Intel's XPTI framework is missing ({error}); set XPTI_FRAMEWORK_DISPATCHER to a libxptifw.so"
@@ -38,10 +55,14 @@ pub fn decide() -> Decision {
     }
 }
 
+fn is_another(library: &str) -> bool {
+    !library.is_empty() && Path::new(library).file_name() != os::own_path().file_name()
+}
+
+fn other_dispatcher() -> Option<String> {
+    env::var("XPTI_FRAMEWORK_DISPATCHER").ok().filter(|dispatcher| is_another(dispatcher))
+}
+
 fn has_other_subscribers() -> bool {
-    let ours = env::var_os("XPTI_FRAMEWORK_DISPATCHER").unwrap_or_default();
-    let ours = std::path::Path::new(&ours).file_name();
-    let listed = env::var_os("XPTI_SUBSCRIBERS").unwrap_or_default();
-    let listed = listed.to_string_lossy();
-    listed.split(',').any(|subscriber| !subscriber.is_empty() && std::path::Path::new(subscriber).file_name() != ours)
+    env::var("XPTI_SUBSCRIBERS").is_ok_and(|listed| listed.split(',').any(is_another))
 }

@@ -10,4 +10,5 @@ mod streams;
 
 #[cfg(test)]
 pub use abi::conditions;
+pub use handover::{is_switched_on, would_stand_in};
 pub use scope::origin;

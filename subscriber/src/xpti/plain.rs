@@ -3,8 +3,8 @@
 use super::abi::*;
 use super::scope::{self, RawLocation};
 use super::streams::{self, Stream};
-use crate::guard::{self, Notice};
-use crate::recorder::{self, Recorder};
+use crate::guard::{self, Notice, with_recorder};
+
 use crate::{os, ur};
 use std::ffi::{CStr, c_char, c_void};
 use std::sync::OnceLock;
@@ -93,11 +93,6 @@ pub unsafe extern "C" fn xptiTraceInit(_major: u32, _minor: u32, _version: *cons
 pub unsafe extern "C" fn xptiTraceFinish(stream_name: *const c_char) {
     // SAFETY: promised by the caller.
     guard::contain(|| streams::finished(Stream::named(unsafe { os::c_bytes(stream_name) })));
-}
-
-#[inline(always)]
-fn with_recorder(work: impl FnOnce(&Recorder)) {
-    guard::contain(|| recorder::get().map(work));
 }
 
 /// # Safety

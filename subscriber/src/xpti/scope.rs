@@ -6,7 +6,6 @@ use crate::os::c_bytes;
 use crate::recorder::Recorder;
 use std::cell::Cell;
 use std::ffi::c_char;
-use syclscope_proto::event::Origin;
 
 /// A source location in the runtime's own strings, which are read only if they are needed.
 #[derive(Clone, Copy)]
@@ -64,11 +63,5 @@ pub fn leave() {
 /// Where the program made the call that this thread is in.
 #[inline]
 pub fn origin(recorder: &Recorder) -> u64 {
-    origin_at(CURRENT.get().map_or(0, |location| location.id(recorder)))
-}
-
-/// The origin of a call whose location XPTI gave with it.
-#[inline]
-pub fn origin_at(location: u32) -> u64 {
-    Origin { location, stack: 0 }.into()
+    definitions::origin(recorder, CURRENT.get().map_or(0, |location| location.id(recorder)))
 }

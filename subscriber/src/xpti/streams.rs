@@ -1,7 +1,7 @@
 //! Turns the notifications of XPTI's streams into records.
 
 use super::abi::*;
-use super::scope::origin_at;
+
 use crate::recorder::{self, Recorder};
 use crate::{definitions, guard, identity, os, ur};
 use std::ffi::c_void;
@@ -55,12 +55,13 @@ pub fn started(stream: Stream, direct: bool) {
     if stream != Stream::Other {
         enable_ur_tracing();
         recorder::start(direct);
+        recorder::expect_teardown();
     }
 }
 
 pub fn finished(stream: Stream) {
     if let (Stream::Sycl, Some(recorder)) = (stream, recorder::get()) {
-        recorder.finish();
+        recorder.note_teardown();
     }
 }
 
@@ -128,7 +129,7 @@ pub unsafe fn memory_object(
             (Stream::Buffer, CONSTRUCT) => {
                 let buffer = &*data.cast::<BufferData>();
                 recorder.record(BufferConstruct {
-                    origin: origin_at(location()),
+                    origin: definitions::origin(recorder, location()),
                     object: buffer.object,
                     host_pointer: buffer.host_pointer,
                     element_type: definitions::text(recorder, os::c_bytes(buffer.element_type)).into(),
@@ -142,7 +143,7 @@ pub unsafe fn memory_object(
             (Stream::Image, CONSTRUCT) => {
                 let image = &*data.cast::<ImageData>();
                 recorder.record(ImageConstruct {
-                    origin: origin_at(location()),
+                    origin: definitions::origin(recorder, location()),
                     object: image.object,
                     host_pointer: image.host_pointer,
                     format: image.format.into(),
@@ -177,6 +178,7 @@ pub unsafe fn memory_object(
     }
 }
 
+/// With no stack, since there is one for every submission.
 fn accessor(location: u32, object: u64, target: u32, mode: u32) -> Accessor {
     Accessor { origin: u64::from(location), object, target: target.into(), mode: mode.into() }
 }

@@ -1,0 +1,145 @@
+//! `syclscope diff`: two recordings at their peaks, or two marks of one, by stack.
+
+use crate::args::DiffArgs;
+use crate::source::{Source, by_id};
+use crate::view;
+use anyhow::{Context, Result, ensure};
+use serde::Serialize;
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+use std::path::Path;
+use std::str::FromStr;
+use syclscope_proto::v1::{End, Frame, GetProfileRequest, GetProfileResponse};
+
+const REGRESSION: u8 = 1;
+
+/// How much a device's peak may rise.
+#[derive(Clone, Copy)]
+pub enum Allowance {
+    Bytes(u64),
+    Percent(f64),
+}
+
+impl FromStr for Allowance {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let allowance = match text.strip_suffix('%') {
+            Some(number) => number
+                .trim()
+                .parse()
+                .ok()
+                .filter(|percent: &f64| percent.is_finite() && *percent >= 0.)
+                .map(Self::Percent),
+            None => text.parse::<bytesize::ByteSize>().ok().map(|size| Self::Bytes(size.as_u64())),
+        };
+        allowance.ok_or("write bytes or a percentage, such as 4096, 64MiB or 5%")
+    }
+}
+
+#[derive(Default, Serialize)]
+pub struct Diff {
+    pub devices: Vec<DevicePeaks>,
+    /// Those whose bytes differ, largest change first.
+    pub stacks: Vec<StackChange>,
+}
+
+#[derive(Default, Serialize)]
+pub struct DevicePeaks {
+    pub index: u32,
+    pub name: String,
+    /// In A and in B.
+    pub peak_bytes: [u64; 2],
+    pub regression: bool,
+}
+
+#[derive(Default, Serialize)]
+pub struct StackChange {
+    pub bytes: [u64; 2],
+    pub count: [u64; 2],
+    pub call_site: Option<Frame>,
+    pub stack: Vec<Frame>,
+}
+
+pub async fn diff(args: DiffArgs) -> Result<u8> {
+    let sides = [&args.a, &args.b];
+    let are_recordings =
+        args.source.data_dir.is_none() && sides.iter().any(|side| side.contains('/') || Path::new(side).is_dir());
+    let profiles = if are_recordings {
+        let mut profiles = Vec::new();
+        for side in sides {
+            profiles.push(
+                profiles_of(&mut Source::find(Some(side.as_ref())).await?, args.pid, "").await.context(side.clone())?,
+            );
+        }
+        profiles
+    } else {
+        let mut source = Source::find(args.source.data_dir.as_deref()).await?;
+        vec![profiles_of(&mut source, args.pid, &args.a).await?, profiles_of(&mut source, args.pid, &args.b).await?]
+    };
+    let diff = compare(profiles, args.max_peak_increase);
+    let text = if args.source.json { serde_json::to_string_pretty(&diff)? + "\n" } else { view::diff::of(&diff) };
+    // The status is the verdict, also where nobody reads on.
+    let _ = io::stdout().write_all(text.as_bytes());
+    Ok(if diff.devices.iter().any(|device| device.regression) { REGRESSION } else { 0 })
+}
+
+/// One for each process: at its peak, or at `mark` if it has that.
+async fn profiles_of(source: &mut Source, pid: Option<u32>, mark: &str) -> Result<Vec<GetProfileResponse>> {
+    let mut profiles = Vec::new();
+    for process in source.list(pid).await? {
+        let request = GetProfileRequest { process: by_id(process.id.clone()), mark: mark.into() };
+        match source.client.get_profile(request).await {
+            Err(status) if status.code() == tonic::Code::NotFound => continue,
+            profile => profiles.push(profile?.into_inner()),
+        }
+        ensure!(
+            !process.incomplete && (process.end() != End::Running || !mark.is_empty()),
+            "the recording of process {} is incomplete",
+            process.pid
+        );
+    }
+    ensure!(!profiles.is_empty() || !mark.is_empty(), "nothing was recorded");
+    ensure!(!profiles.is_empty(), "{mark:?} is neither a recording nor a mark; `syclscope show` lists the marks");
+    Ok(profiles)
+}
+
+fn compare(sides: Vec<Vec<GetProfileResponse>>, allowance: Option<Allowance>) -> Diff {
+    let (mut devices, mut stacks) = (BTreeMap::<_, DevicePeaks>::new(), BTreeMap::<_, StackChange>::new());
+    for (side, profiles) in sides.into_iter().enumerate() {
+        for profile in profiles {
+            for device in profile.devices {
+                let peaks = devices.entry(device.index).or_default();
+                peaks.peak_bytes[side] = peaks.peak_bytes[side].max(device.totals.unwrap_or_default().peak_bytes);
+                (peaks.index, peaks.name) = (device.index, device.name);
+            }
+            for holder in profile.holders {
+                let change = stacks.entry(without_lines(&holder.stack)).or_default();
+                // Of a function's several lines, the one that holds the most in B stands for all.
+                if change.count[side] == 0 {
+                    (change.call_site, change.stack) = (holder.call_site, holder.stack);
+                }
+                (change.bytes[side], change.count[side]) =
+                    (change.bytes[side].saturating_add(holder.bytes), change.count[side] + holder.count);
+            }
+        }
+    }
+    for device in devices.values_mut() {
+        let [before, after] = device.peak_bytes;
+        device.regression = allowance.is_some_and(|allowance| match allowance {
+            Allowance::Bytes(bytes) => after.saturating_sub(before) > bytes,
+            Allowance::Percent(percent) => after.saturating_sub(before) as f64 * 100. > before as f64 * percent,
+        });
+    }
+    let mut stacks: Vec<_> = stacks.into_values().filter(|change| change.bytes[0] != change.bytes[1]).collect();
+    stacks.sort_by_key(|change| std::cmp::Reverse(change.bytes[0].abs_diff(change.bytes[1])));
+    Diff { devices: devices.into_values().collect(), stacks }
+}
+
+/// What stays the same of a stack when a rebuild moves its lines, or is done in another directory.
+fn without_lines(stack: &[Frame]) -> Vec<String> {
+    let name = |frame: &Frame| {
+        if frame.function.is_empty() { view::file_name(&frame.module).into() } else { frame.function.clone() }
+    };
+    stack.iter().map(name).collect()
+}

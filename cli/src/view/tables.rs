@@ -1,0 +1,119 @@
+//! The tables of `show`. One with no rows is left out.
+
+use super::{Place, findings, table};
+use syclscope_proto::names::{Named, size, time};
+use syclscope_proto::v1::Process;
+
+const MARKS: usize = 20;
+
+pub fn of(process: &Process) -> String {
+    let held =
+        (!process.held_at_peak.is_empty()).then(|| findings::holders("HELD AT PEAK", &process.held_at_peak, "  "));
+    let tables =
+        [memory(process), layers(process), held, pools(process), handles(process), graphs(process), marks(process)];
+    tables.into_iter().flatten().map(|table| format!("\n{table}")).collect::<String>() + "\n"
+}
+
+fn unless_empty(headings: &[&str], rows: impl Iterator<Item = Vec<String>>) -> Option<String> {
+    let mut rows = rows.peekable();
+    rows.peek().is_some().then(|| table(headings, rows, "  "))
+}
+
+fn memory(process: &Process) -> Option<String> {
+    let rows = process.memory.iter().map(|memory| {
+        let totals = memory.totals.unwrap_or_default();
+        let device = memory.device.and_then(|index| process.devices.get(index as usize));
+        let device = device.map_or_else(|| "-".into(), |device| format!("{} {}", device.index, device.name));
+        vec![
+            device,
+            memory.kind().name(),
+            size(totals.live_bytes),
+            size(totals.peak_bytes),
+            totals.allocations.to_string(),
+            totals.frees.to_string(),
+        ]
+    });
+    unless_empty(&["DEVICE", "KIND", ">LIVE", ">PEAK", ">ALLOCATIONS", ">FREES"], rows)
+}
+
+fn layers(process: &Process) -> Option<String> {
+    let rows = process.devices.iter().filter(|device| device.reserved_bytes.is_some()).map(|device| {
+        let figures = [
+            device.totals.map(|totals| totals.live_bytes),
+            device.reserved_bytes,
+            device.driver_device_bytes,
+            device.driver_system_bytes,
+            device.unexplained_bytes,
+            device.device_used_bytes,
+            device.device_unexplained_bytes,
+            device.device_total_bytes,
+        ];
+        let tile = device.tile.map(|tile| format!(" tile {tile}")).unwrap_or_default();
+        [format!("{} {}{tile}", device.index, device.pci_address)]
+            .into_iter()
+            .chain(figures.map(|bytes| bytes.map_or_else(|| "?".into(), size)))
+            .collect()
+    });
+    unless_empty(
+        &[
+            "DEVICE",
+            ">LIVE",
+            ">RESERVED",
+            ">DRIVER",
+            ">IN SYSTEM",
+            ">UNEXPLAINED",
+            ">DEVICE USED",
+            ">BY OTHERS",
+            ">TOTAL",
+        ],
+        rows,
+    )
+}
+
+fn pools(process: &Process) -> Option<String> {
+    let rows = process.pools.iter().map(|pool| {
+        let state = if pool.released {
+            "released"
+        } else if pool.explicit {
+            "explicit"
+        } else {
+            "default"
+        };
+        vec![format!("{:#x}", pool.handle), state.into(), size(pool.live_bytes), pool.allocations.to_string()]
+    });
+    unless_empty(&["POOL", "STATE", ">LIVE", ">ALLOCATIONS"], rows)
+}
+
+fn handles(process: &Process) -> Option<String> {
+    let rows = process.handles.iter().map(|counts| {
+        vec![
+            counts.object_kind().name(),
+            counts.layer().name(),
+            counts.created.to_string(),
+            counts.destroyed.to_string(),
+        ]
+    });
+    unless_empty(&["OBJECT", "LAYER", ">CREATED", ">DESTROYED"], rows)
+}
+
+fn graphs(process: &Process) -> Option<String> {
+    let rows = process.graphs.iter().map(|graph| {
+        vec![
+            format!("{}{}", graph.id, if graph.native { " (native)" } else { "" }),
+            graph.nodes.to_string(),
+            size(graph.referred_bytes),
+            size(graph.owned_bytes),
+            graph.replays.to_string(),
+            graph.call_site.as_ref().map(|frame| Place(frame).to_string()).unwrap_or_default(),
+        ]
+    });
+    unless_empty(&["GRAPH", ">NODES", ">REFERS TO", ">OWNS", ">REPLAYS", "FINALISED BY"], rows)
+}
+
+fn marks(process: &Process) -> Option<String> {
+    let latest = &process.marks[process.marks.len().saturating_sub(MARKS)..];
+    unless_empty(
+        &["MARK", ">TIME", ">LIVE"],
+        latest.iter().map(|mark| vec![mark.name.clone(), time(mark.time_micros), size(mark.live_bytes)]),
+    )
+}

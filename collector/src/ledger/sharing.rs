@@ -1,0 +1,71 @@
+//! Memory that the process has lent to others, or has open from them, through IPC.
+
+use super::ranges::{self, Extent};
+use super::trend::History;
+use std::collections::{BTreeMap, VecDeque};
+use syclscope_proto::event::{Export, Import, Pinned};
+use syclscope_proto::v1::Pin;
+
+const FREED_EXPORTS_WINDOW: usize = 4096;
+
+impl Extent for Export {
+    fn bytes(&self) -> u64 {
+        self.bytes
+    }
+}
+
+impl Extent for Import {
+    fn bytes(&self) -> u64 {
+        self.bytes
+    }
+}
+
+#[derive(Clone, Default)]
+pub struct Sharing {
+    pub exports: BTreeMap<u64, Export>,
+    pub freed_exports: VecDeque<Export>,
+    pub imports: BTreeMap<u64, Import>,
+    /// By address and by the PID that keeps it.
+    pub pins: BTreeMap<(u64, u32), u64>,
+    pub pinned_history: History,
+}
+
+impl Sharing {
+    /// `is_in_use` tells whether a range still has a live allocation: a slab may hold several.
+    #[inline]
+    pub(super) fn note_free(&mut self, address: u64, is_in_use: impl FnOnce(u64, u64) -> bool) {
+        if let Some((base, &export)) = ranges::containing(&self.exports, address)
+            && !is_in_use(base, export.bytes)
+        {
+            self.exports.remove(&base);
+            if self.freed_exports.len() == FREED_EXPORTS_WINDOW {
+                self.freed_exports.pop_front();
+            }
+            self.freed_exports.push_back(export);
+        }
+    }
+
+    pub(super) fn pin(&mut self, time: u64, pinned: Pinned) {
+        let key = (pinned.address, pinned.pid as u32);
+        let _ = if pinned.bytes == 0 { self.pins.remove(&key) } else { self.pins.insert(key, pinned.bytes) };
+        self.pinned_history.record(time, self.pinned_bytes());
+    }
+
+    /// Each piece counts once, however many keep it.
+    pub fn pinned_bytes(&self) -> u64 {
+        let pieces: BTreeMap<_, _> = self.pins.iter().map(|(&(address, _), &bytes)| (address, bytes)).collect();
+        pieces.into_values().fold(0, u64::saturating_add)
+    }
+
+    pub fn pinned(&self) -> Vec<Pin> {
+        self.pins.iter().map(|(&(address, by_pid), &bytes)| Pin { address, bytes, by_pid }).collect()
+    }
+
+    pub fn import_containing(&self, address: u64) -> Option<&Import> {
+        ranges::containing(&self.imports, address).map(|(_, import)| import)
+    }
+
+    pub fn imported_bytes(&self) -> u64 {
+        self.imports.values().map(|import| import.bytes).fold(0, u64::saturating_add)
+    }
+}

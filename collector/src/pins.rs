@@ -1,0 +1,51 @@
+//! Finds memory that one process has freed and another still has open, which no ledger can see alone.
+
+use crate::recording::{Recording, Stream};
+use anyhow::Result;
+use foldhash::HashMap;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use syclscope_proto::event::{Import, Pinned};
+use syclscope_proto::v1::End;
+
+/// `streams` are those that run, that have just ended, or whose memory is pinned.
+pub fn update(recording: &Recording, streams: &[Arc<Stream>]) -> Result<()> {
+    let mut imports: Vec<(&Stream, Import)> = Vec::new();
+    for stream in streams {
+        let ledger = stream.ledger();
+        imports.extend(
+            ledger.sharing.imports.values().filter(|_| ledger.end() == End::Running).map(|&import| (&**stream, import)),
+        );
+    }
+    // For each key of an IPC handle: the owner's place in `streams`, and what it has freed, if it has.
+    let (mut by_file, mut by_digest) = (HashMap::default(), HashMap::default());
+    for (place, stream) in streams.iter().enumerate().filter(|_| !imports.is_empty()) {
+        let ledger = stream.ledger();
+        let freed = ledger.sharing.freed_exports.iter().map(|export| (export, true));
+        for (export, is_freed) in
+            freed.chain(ledger.sharing.exports.values().map(|export| (export, ledger.end() != End::Running)))
+        {
+            let owner = (place, is_freed.then_some((export.address, export.bytes)));
+            by_file.extend((export.file != 0).then_some(((&stream.identity.host, export.file), owner)));
+            by_digest.insert((&stream.identity.host, export.digest), owner);
+        }
+    }
+    let mut pins = vec![BTreeMap::new(); streams.len()];
+    for (importer, import) in imports {
+        let host = &importer.identity.host;
+        if let Some(&(owner, Some((address, bytes)))) =
+            by_file.get(&(host, import.file)).or(by_digest.get(&(host, import.digest)))
+        {
+            pins[owner].insert((address, importer.identity.pid), bytes);
+        }
+    }
+    for (stream, pins) in streams.iter().zip(pins) {
+        let known = stream.ledger().sharing.pins.clone();
+        let ended = known.keys().filter(|key| !pins.contains_key(key)).map(|&key| (key, 0));
+        let begun = pins.iter().filter(|(key, _)| !known.contains_key(key)).map(|(&key, &bytes)| (key, bytes));
+        let changes: Vec<_> =
+            ended.chain(begun).map(|((address, pid), bytes)| Pinned { address, pid: pid.into(), bytes }).collect();
+        recording.note_with(stream, &changes, &[])?;
+    }
+    Ok(())
+}

@@ -1,0 +1,26 @@
+//! Finds an absolute path for a module, which another process can open.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+/// `name` is the loader's name for the module that holds `address`.
+pub fn absolute(name: &[u8], address: usize) -> PathBuf {
+    let path = Path::new(OsStr::from_bytes(name));
+    if path.is_absolute() {
+        return path.to_owned();
+    }
+    // The executable has no name, and a relative one may date from another working directory.
+    let maps = std::fs::read("/proc/self/maps").unwrap_or_default();
+    mapped_file(&maps, address).unwrap_or(path).to_owned()
+}
+
+fn mapped_file(maps: &[u8], address: usize) -> Option<&Path> {
+    maps.split(|&byte| byte == b'\n').find_map(|line| {
+        let (fields, path) = line.split_at(line.iter().position(|&byte| byte == b'/')?);
+        let (start, end) = str::from_utf8(fields).ok()?.split(' ').next()?.split_once('-')?;
+        let range = usize::from_str_radix(start, 16).ok()?..usize::from_str_radix(end, 16).ok()?;
+        let path = path.strip_suffix(b" (deleted)").unwrap_or(path);
+        range.contains(&address).then(|| Path::new(OsStr::from_bytes(path)))
+    })
+}

@@ -1,0 +1,111 @@
+//! The process's ids. An id is remembered only after the sink has taken its definition.
+
+use std::borrow::Borrow;
+use std::hash::Hash;
+use std::num::NonZeroU32;
+use std::os::unix::ffi::OsStrExt;
+
+use foldhash::HashMap;
+
+use crate::python::SourceLine;
+use crate::{Definitions, Frame, MAX_REMEMBERED, StackId, module_path};
+
+/// Leaves out the load address, so that a library that is loaded again keeps its stacks' ids.
+#[derive(PartialEq, Eq, Hash)]
+pub struct ModuleName {
+    pub loader_name: Vec<u8>,
+    pub build_id: Vec<u8>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Module {
+    pub id: u16,
+    pub is_named_python: bool,
+}
+
+#[derive(Default)]
+pub struct Registry {
+    modules: HashMap<ModuleName, Module>,
+    python_frames: Ids<SourceLine>,
+    stacks: Ids<Vec<Frame>>,
+}
+
+impl Registry {
+    /// `address` is any address in the module.
+    pub fn module(&mut self, name: ModuleName, address: usize, sink: &dyn Definitions) -> Option<Module> {
+        if let Some(module) = self.modules.get(&name) {
+            return Some(*module);
+        }
+        if self.modules.len() == usize::from(Frame::MAX_MODULE) {
+            return Some(Module { id: Frame::UNKNOWN_MODULE, is_named_python: false });
+        }
+        let path = module_path::absolute(&name.loader_name, address);
+        let file = path.file_name().unwrap_or_default().as_bytes();
+        let module = Module {
+            id: self.modules.len() as u16 + 1,
+            is_named_python: file.starts_with(b"python") || file.starts_with(b"libpython"),
+        };
+        sink.module(module.id, &path, &name.build_id).then(|| {
+            self.modules.insert(name, module);
+            module
+        })
+    }
+
+    pub fn python_frame(&mut self, line: &SourceLine, sink: &dyn Definitions) -> Option<Frame> {
+        let define = |id: NonZeroU32| sink.python_frame(id.get(), &line.function, &line.file, line.line);
+        let id = self.python_frames.get(line, define)?;
+        Some(Frame::Python { id: id.get() })
+    }
+
+    pub fn stack(&mut self, frames: &[Frame], sink: &dyn Definitions) -> Option<StackId> {
+        self.stacks.get(frames, |id| sink.stack(id, frames))
+    }
+}
+
+struct Ids<K> {
+    known: HashMap<K, NonZeroU32>,
+    issued: u32,
+}
+
+impl<K> Default for Ids<K> {
+    fn default() -> Self {
+        Self { known: HashMap::default(), issued: 0 }
+    }
+}
+
+impl<K: Hash + Eq> Ids<K> {
+    fn get<Q>(&mut self, key: &Q, define: impl FnOnce(NonZeroU32) -> bool) -> Option<NonZeroU32>
+    where
+        K: Borrow<Q>,
+        Q: Hash + Eq + ToOwned<Owned = K> + ?Sized,
+    {
+        if let Some(id) = self.known.get(key) {
+            return Some(*id);
+        }
+        let id = NonZeroU32::MIN.checked_add(self.issued)?;
+        if !define(id) {
+            return None;
+        }
+        if self.known.len() == MAX_REMEMBERED {
+            self.known.clear();
+        }
+        self.known.insert(key.to_owned(), id);
+        self.issued = id.get();
+        Some(id)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_full_table_forgets_but_never_reuses_an_id() {
+        let mut ids = Ids::<usize>::default();
+        for key in 0..=MAX_REMEMBERED {
+            assert_eq!(ids.get(&key, |_| true).unwrap().get() as usize, key + 1);
+        }
+        assert_eq!(ids.known.len(), 1);
+        assert_eq!(ids.get(&0, |_| true).unwrap().get() as usize, MAX_REMEMBERED + 2);
+    }
+}

@@ -1,0 +1,130 @@
+//! The part of the running thread's stack that is safe to read.
+
+use std::mem::MaybeUninit;
+use std::ops::Range;
+
+pub const WORD: usize = size_of::<usize>();
+const PAGE: usize = 4096;
+
+/// Where a capture starts: the address of the caller's `rbp`, with its return address above.
+/// Only `push_registers` makes one.
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub struct Base(usize);
+
+impl Base {
+    pub fn bp_address(self) -> usize {
+        self.0
+    }
+
+    pub fn return_address_slot(self) -> usize {
+        self.0 + WORD
+    }
+
+    pub fn return_address(self) -> usize {
+        // SAFETY: the call of `push_registers`, which is still running, wrote this word.
+        unsafe { read_word(self.return_address_slot()) }
+    }
+}
+
+/// A word that an unwind read. Only [`LiveStack::read`] makes one.
+#[derive(Clone, Copy)]
+pub struct Slot {
+    address: usize,
+    pub value: usize,
+}
+
+impl Slot {
+    /// # Safety
+    /// The slot must have been read by this thread, in a capture with the present [`Base`].
+    #[inline(always)]
+    pub unsafe fn present_value(&self) -> usize {
+        // SAFETY: the same thread and base give the same `LiveStack`.
+        unsafe { read_word(self.address) }
+    }
+}
+
+/// The frames of the callers of one capture.
+pub struct LiveStack(Range<usize>);
+
+impl LiveStack {
+    pub fn read(&self, address: usize) -> Option<Slot> {
+        (self.0.contains(&address) && address.is_multiple_of(WORD)).then(|| {
+            // SAFETY: the range is mapped, and its ends are aligned like `address`.
+            let value = unsafe { read_word(address) };
+            Slot { address, value }
+        })
+    }
+}
+
+/// The stack that the thread was started on.
+pub struct ThreadStack {
+    limits: Range<usize>,
+    /// All from here to the top is known to be mapped.
+    mapped_from: usize,
+}
+
+impl Default for ThreadStack {
+    fn default() -> Self {
+        let limits = pthread_limits().unwrap_or_else(main_thread_limits);
+        let top = limits.end / WORD * WORD;
+        Self { limits: limits.start..top, mapped_from: top }
+    }
+}
+
+impl ThreadStack {
+    pub fn limits(&self) -> Range<usize> {
+        self.limits.clone()
+    }
+
+    /// On a fiber or an alternate signal stack, whose end is unknown, this is just the base.
+    pub fn above(&mut self, base: Base) -> LiveStack {
+        let end = if self.holds(base.0) { self.limits.end } else { base.0 + 2 * WORD };
+        LiveStack(base.0..end)
+    }
+
+    /// The main thread's limits say how far it may grow. Under `ulimit -s unlimited` they take
+    /// in later mappings, so an address also has to be joined to the top without a hole.
+    fn holds(&mut self, address: usize) -> bool {
+        if !self.limits.contains(&address) {
+            return false;
+        }
+        if address < self.mapped_from {
+            let page = address / PAGE * PAGE;
+            // SAFETY: with `MS_ASYNC` the kernel only checks that the range is mapped. The libc
+            // wrapper is avoided because it is a cancellation point.
+            if unsafe { libc::syscall(libc::SYS_msync, page, self.mapped_from - page, libc::MS_ASYNC) } != 0 {
+                return false;
+            }
+            self.mapped_from = page;
+        }
+        true
+    }
+}
+
+fn pthread_limits() -> Option<Range<usize>> {
+    let mut attributes = MaybeUninit::uninit();
+    let (mut start, mut size) = (std::ptr::null_mut(), 0);
+    // SAFETY: the attributes are used and destroyed only after they were initialised.
+    unsafe {
+        if libc::pthread_getattr_np(libc::pthread_self(), attributes.as_mut_ptr()) != 0 {
+            return None;
+        }
+        libc::pthread_attr_getstack(attributes.as_ptr(), &mut start, &mut size);
+        libc::pthread_attr_destroy(attributes.as_mut_ptr());
+    }
+    Some(start as usize..start as usize + size)
+}
+
+/// glibc needs `/proc` and a free file descriptor to answer for the main thread.
+fn main_thread_limits() -> Range<usize> {
+    // SAFETY: this function has no preconditions. The kernel puts these bytes above `main`.
+    let top = unsafe { libc::getauxval(libc::AT_RANDOM) };
+    0..top as usize
+}
+
+#[inline(always)]
+unsafe fn read_word(address: usize) -> usize {
+    // SAFETY: the caller vouches for the address. Volatile, as the word is not Rust's.
+    unsafe { (address as *const usize).read_volatile() }
+}

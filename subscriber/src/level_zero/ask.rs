@@ -1,0 +1,97 @@
+//! Our own questions to Level Zero. They go past every layer, so no other tool sees them.
+
+use super::roles::CORE;
+use crate::recorder::Recorder;
+use level_zero_sys::*;
+use std::ffi::c_void;
+use std::ptr::null_mut;
+use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
+use std::sync::{Mutex, PoisonError};
+use syclscope_proto::event::{DeviceLink, GpuDevice};
+
+/// Each core function, below the layers.
+pub static DRIVER: [AtomicPtr<c_void>; CORE] = [const { AtomicPtr::new(null_mut()) }; CORE];
+
+const MAX_MEMORY_MODULES: usize = 16;
+
+/// # Safety
+/// `F` is the type of `function`.
+unsafe fn driver<F>(function: Function) -> Option<F> {
+    let address = DRIVER[function as usize].load(Relaxed);
+    // SAFETY: promised by the caller.
+    (!address.is_null()).then(|| unsafe { std::mem::transmute_copy(&address) })
+}
+
+/// The id and the page size of an allocation that has just been made.
+pub fn allocation_properties(context: u64, address: u64) -> (u64, u64) {
+    let mut properties = ze_memory_allocation_properties_t {
+        stype: ZE_STRUCTURE_TYPE_MEMORY_ALLOCATION_PROPERTIES,
+        ..Default::default()
+    };
+    // SAFETY: the context has just been used with success, and the outputs are ours.
+    unsafe {
+        if let Some(ask) = driver::<MemGetAllocPropertiesFn>(Function::zeMemGetAllocProperties) {
+            ask(context as _, address as _, &mut properties, &mut null_mut());
+        }
+    }
+    (properties.id, properties.pageSize)
+}
+
+/// The base and the size of the allocation that holds `address`.
+pub fn address_range(context: u64, address: u64) -> (u64, u64) {
+    let (mut base, mut bytes) = (address as *mut c_void, 0);
+    // SAFETY: as above.
+    unsafe {
+        if let Some(ask) = driver::<MemGetAddressRangeFn>(Function::zeMemGetAddressRange) {
+            ask(context as _, address as _, &mut base, &mut bytes);
+        }
+    }
+    (base as u64, bytes as u64)
+}
+
+/// Defines a device that a call has just accepted, the first time, and links it to `ur_device`.
+pub fn define_device(recorder: &Recorder, device: u64, ur_device: Option<u64>) {
+    static KNOWN: Mutex<Vec<u64>> = Mutex::new(Vec::new());
+    let mut known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
+    if device != 0 && !known.contains(&device) {
+        let (description, uuid_and_name) = describe(device);
+        known.extend(recorder.record_with(description, &uuid_and_name).then_some(device));
+    }
+    if let Some(ur_device) = ur_device.filter(|ur_device| !known.contains(ur_device)) {
+        known.extend(recorder.record_with(DeviceLink { device: ur_device, gpu: device }, &[]).then_some(ur_device));
+    }
+}
+
+fn describe(device: u64) -> (GpuDevice, Vec<u8>) {
+    let mut properties = ze_device_properties_t { stype: ZE_STRUCTURE_TYPE_DEVICE_PROPERTIES, ..Default::default() };
+    let mut pci = ze_pci_ext_properties_t { stype: ZE_STRUCTURE_TYPE_PCI_EXT_PROPERTIES, ..Default::default() };
+    let mut modules =
+        [ze_device_memory_properties_t { stype: ZE_STRUCTURE_TYPE_DEVICE_MEMORY_PROPERTIES, ..Default::default() };
+            MAX_MEMORY_MODULES];
+    // SAFETY: the device is valid, and the outputs are ours. What a failure leaves is zeros.
+    let has_pci = unsafe {
+        if let Some(ask) = driver::<DeviceGetPropertiesFn>(Function::zeDeviceGetProperties) {
+            ask(device as _, &mut properties);
+        }
+        if let Some(ask) = driver::<DeviceGetMemoryPropertiesFn>(Function::zeDeviceGetMemoryProperties) {
+            ask(device as _, &mut (MAX_MEMORY_MODULES as u32), modules.as_mut_ptr());
+        }
+        driver::<DevicePciGetPropertiesExtFn>(Function::zeDevicePciGetPropertiesExt)
+            .is_some_and(|ask| ask(device as _, &mut pci) == 0)
+    };
+    let address = [pci.address.domain, pci.address.bus, pci.address.device, pci.address.function];
+    let description = GpuDevice {
+        device,
+        pci: if has_pci { 1 + address.iter().fold(0, |packed, &part| packed << 8 | u64::from(part)) } else { 0 },
+        tile: if properties.flags & ZE_DEVICE_PROPERTY_FLAG_SUBDEVICE != 0 {
+            1 + u64::from(properties.subdeviceId)
+        } else {
+            0
+        },
+        integrated: (properties.flags & ZE_DEVICE_PROPERTY_FLAG_INTEGRATED != 0).into(),
+        memory_bytes: modules.iter().map(|module| module.totalSize).sum(),
+        max_allocation_bytes: properties.maxMemAllocSize,
+    };
+    let name = properties.name.iter().map(|&character| character as u8).take_while(|&byte| byte != 0);
+    (description, properties.uuid.id.into_iter().chain(name).collect())
+}

@@ -1,0 +1,254 @@
+//! Turns Level Zero's calls into records.
+
+use super::roles::{self, Role};
+use super::{Words, ask};
+use crate::recorder::Recorder;
+use crate::sampling::{self, LiveEvents};
+use crate::{annotations, definitions, os, ur};
+use level_zero_sys::*;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::sync::LazyLock;
+use syclscope_proto::endpoint::CALLS_VARIABLE;
+use syclscope_proto::event::*;
+use syclscope_proto::v1::{Layer, MemoryKind, ObjectKind};
+
+static LOGS_ALL: LazyLock<bool> = LazyLock::new(|| std::env::var_os(CALLS_VARIABLE).is_some_and(|value| value == "1"));
+static EVENTS: LiveEvents = LiveEvents::new();
+
+/// A call in progress.
+pub struct Call<'a> {
+    recorder: &'a Recorder,
+    function: usize,
+    words: &'a Words,
+    by_program: bool,
+}
+
+impl<'a> Call<'a> {
+    /// # Safety
+    /// `words` are the arguments of a call to `function`, which lasts as long as the result.
+    #[inline]
+    pub unsafe fn new(recorder: &'a Recorder, function: usize, words: &'a Words) -> Self {
+        Self { recorder, function, words, by_program: !ur::is_inside() }
+    }
+
+    /// The adapters' stacks lead to the UR call, whose own record has them.
+    fn origin(&self) -> u64 {
+        if self.by_program { definitions::origin(self.recorder, 0) } else { 0 }
+    }
+
+    /// What a pointer argument points to. An output is read only after the call has succeeded.
+    fn behind<T: Copy + Default>(&self, word: usize) -> T {
+        // SAFETY: the role says that the word is null or points to a `T`.
+        unsafe { (self.words[word] as *const T).as_ref() }.copied().unwrap_or_default()
+    }
+
+    /// Returns the time to pass to [`Call::end`].
+    #[inline]
+    pub fn begin(&self) -> u64 {
+        let (recorder, words, by_program) = (self.recorder, self.words, self.by_program.into());
+        match roles::role(self.function) {
+            Role::Alloc { .. } if self.by_program => sampling::start_timing(),
+            Role::Free { address } => {
+                recorder.record(SlabDestroy { origin: self.origin(), address: words[address], by_program })
+            }
+            Role::Destroy { kind, handle } => {
+                match kind {
+                    ObjectKind::Image | ObjectKind::PhysicalMemory => {
+                        recorder.record(SlabDestroy { origin: 0, address: words[handle], by_program: 0 })
+                    }
+                    ObjectKind::Event if self.by_program => EVENTS.remove(),
+                    _ => {}
+                }
+                if kind == ObjectKind::Image && self.by_program {
+                    recorder.record(StorageRelease { origin: self.origin(), handle: words[handle] });
+                }
+                recorder.record(ObjectRelease { handle: words[handle], level_zero: 1 });
+            }
+            Role::Unmap if self.by_program => {
+                recorder.record(Unmap { origin: self.origin(), address: words[1], bytes: words[2] })
+            }
+            Role::CloseImport => recorder.record(ImportClose { address: words[1] }),
+            _ => {}
+        }
+        if *LOGS_ALL { os::monotonic_nanos() } else { 0 }
+    }
+
+    #[inline]
+    pub fn end(&self, result: u32, began: u64) {
+        let role = roles::role(self.function);
+        let result = if role == Role::GetDefaultContext { 0 } else { result };
+        // "Not ready" answers a question.
+        let failed = result != 0 && result != ZE_RESULT_NOT_READY;
+        let nanos = if *LOGS_ALL { os::monotonic_nanos().saturating_sub(began) } else { 0 };
+        let logged = if role == Role::Other { NativeCall::default() } else { self.record(role, result) };
+        if *LOGS_ALL || failed {
+            let function = definitions::text(self.recorder, roles::name(self.function).as_bytes()).into();
+            let origin = if failed { definitions::origin(self.recorder, 0) } else { 0 };
+            self.recorder.record(NativeCall { origin, function, result: result.into(), nanos, ..logged });
+        }
+    }
+
+    /// Records what the call did, and returns its arguments for the log.
+    #[inline(never)]
+    fn record(&self, role: Role, result: u32) -> NativeCall {
+        let (recorder, words) = (self.recorder, self.words);
+        let output = |word| if result == 0 { self.behind(word) } else { 0 };
+        let mut call = NativeCall { context: words[0], ..NativeCall::default() };
+        match role {
+            Role::Alloc { kind, size, device, made } => {
+                (call.subject, call.bytes, call.alignment) = (output(made), words[size], words[size + 1]);
+                call.device = device.map_or(0, |word| words[word]);
+                self.allocated(kind, call, result);
+            }
+            Role::Free { address } => {
+                call.subject = words[address];
+                if result != 0 {
+                    recorder.record(SlabKept {
+                        origin: self.origin(),
+                        address: call.subject,
+                        by_program: self.by_program.into(),
+                        result: result.into(),
+                    });
+                }
+            }
+            Role::Create { kind, device, made } => {
+                (call.subject, call.device) = (output(made), device.map_or(0, |word| words[word]));
+                if result == 0 {
+                    self.created(kind, call);
+                    call.bytes = self.created_memory(kind, call);
+                }
+            }
+            Role::CreateView if result == 0 => {
+                (call.subject, call.device) = (output(4), words[1]);
+                self.created(ObjectKind::Image, call);
+            }
+            Role::Destroy { handle, .. } => call = NativeCall { subject: words[handle], ..NativeCall::default() },
+            Role::Map | Role::Unmap => {
+                (call.subject, call.bytes) = (words[1], words[2]);
+                if role == Role::Map && result == 0 && self.by_program {
+                    recorder.record(Map {
+                        origin: self.origin(),
+                        address: words[1],
+                        bytes: words[2],
+                        physical: words[3],
+                        offset: words[4],
+                    });
+                }
+            }
+            Role::Export { handle } if result == 0 => {
+                (call.subject, call.bytes) = ask::address_range(words[0], words[1]);
+                // SAFETY: the call has filled this 64-byte handle, which need not be aligned.
+                let (file, digest) = ipc_keys(&unsafe { (words[handle] as *const [u64; 8]).read_unaligned() });
+                recorder.record(Export { address: call.subject, bytes: call.bytes, file, digest });
+            }
+            Role::Import if result == 0 => {
+                (call.subject, call.device) = (output(3), words[1]);
+                call.bytes = ask::address_range(words[0], call.subject).1;
+                ask::define_device(recorder, call.device, None);
+                let ((file, digest), origin) = (ipc_keys(&words[6..]), definitions::origin(recorder, 0));
+                recorder.record(Import {
+                    origin,
+                    address: call.subject,
+                    bytes: call.bytes,
+                    file,
+                    digest,
+                    device: call.device,
+                });
+            }
+            Role::CloseImport => call.subject = words[1],
+            Role::AskDevice if result == 0 => {
+                // An adapter answers its first questions about a device by asking Level Zero.
+                if let Some(ur_device) = ur::take_device_in_question() {
+                    ask::define_device(recorder, words[0], Some(ur_device));
+                }
+                call = NativeCall::default();
+            }
+            _ => call = NativeCall::default(),
+        }
+        call
+    }
+
+    fn allocated(&self, kind: MemoryKind, call: NativeCall, result: u32) {
+        let NativeCall { subject: address, context, device, bytes, alignment, .. } = call;
+        let (kind, nanos) = (kind as u64, if self.by_program { sampling::nanos() } else { 0 });
+        if [0, ZE_RESULT_ERROR_OUT_OF_DEVICE_MEMORY, ZE_RESULT_ERROR_UNSUPPORTED_SIZE].contains(&result) {
+            ask::define_device(self.recorder, device, None);
+        }
+        if result == 0 {
+            let (id, page_bytes) = ask::allocation_properties(context, address);
+            self.recorder.record(SlabCreate { address, bytes, kind, device, id, page_bytes });
+        }
+        if self.by_program {
+            let (origin, role, result) = (self.origin(), annotations::role_or(role::NATIVE), result.into());
+            self.recorder.record(Alloc {
+                origin,
+                address,
+                bytes,
+                kind,
+                context,
+                device,
+                alignment,
+                result,
+                role,
+                nanos,
+                pool: 0,
+                queue: 0,
+            });
+        }
+    }
+
+    fn created(&self, kind: ObjectKind, call: NativeCall) {
+        let layer = if self.by_program { Layer::LevelZero } else { Layer::Adapter };
+        let is_event = kind == ObjectKind::Event;
+        if !is_event {
+            ask::define_device(self.recorder, call.device, None);
+        }
+        let origin =
+            if is_event && !(self.by_program && EVENTS.add()) { 0 } else { definitions::origin(self.recorder, 0) };
+        self.recorder.record(ObjectCreate {
+            origin,
+            handle: call.subject,
+            kind: kind as u64,
+            layer: layer as u64,
+            parent: call.context,
+            device: call.device,
+        });
+    }
+
+    /// Records the memory of an object that has some, and returns its size.
+    fn created_memory(&self, kind: ObjectKind, call: NativeCall) -> u64 {
+        let NativeCall { subject: handle, context, mut device, .. } = call;
+        let (kind, bytes) = match kind {
+            ObjectKind::Image => {
+                (MemoryKind::Image as u64, self.behind::<ze_image_desc_t>(2).packed_bytes().unwrap_or(0))
+            }
+            ObjectKind::PhysicalMemory => {
+                let description = self.behind::<ze_physical_mem_desc_t>(2);
+                if description.flags & ZE_PHYSICAL_MEM_FLAG_ALLOCATE_ON_HOST != 0 {
+                    device = 0;
+                }
+                (MemoryKind::Physical as u64, description.size as u64)
+            }
+            _ => return 0,
+        };
+        self.recorder.record(SlabCreate { address: handle, bytes, kind, device, ..SlabCreate::default() });
+        if kind == MemoryKind::Image as u64 && self.by_program {
+            self.recorder.record(StorageCreate {
+                origin: self.origin(),
+                handle,
+                bytes,
+                kind,
+                context,
+                device,
+                ..StorageCreate::default()
+            });
+        }
+        bytes
+    }
+}
+
+/// What identifies an IPC handle in both processes. It begins with a descriptor. An importer that
+/// replaces it with its own has the same file; one that does not has the same bytes.
+fn ipc_keys(handle: &[u64]) -> (u64, u64) {
+    (os::inode_of(handle[0] as i32).unwrap_or(0), BuildHasherDefault::<DefaultHasher>::default().hash_one(handle))
+}

@@ -1,0 +1,107 @@
+//! The loader's documented tracing API, for when our layer is not in place: the library was not
+//! preloaded, or the loader is one that we do not know. It misses the start and the teardown.
+
+use super::calls::Call;
+use super::roles::{self, CORE, Role};
+use super::{WORDS, Words, ask, loader_path};
+use crate::recorder::Recorder;
+use crate::{guard, os};
+use level_zero_sys::{CORE_TABLES, Function};
+use std::ffi::c_void;
+use std::sync::LazyLock;
+use std::sync::atomic::Ordering::Relaxed;
+use syclscope_proto::event::Hooked;
+use syclscope_proto::v1::Hook;
+
+/// Takes a pointer to each argument, the result, the tracer's data, and a word kept for this call.
+type Callback = unsafe extern "C" fn(*const *const u64, u32, *mut c_void, *mut u64);
+
+/// `zel_tracer_desc_t`
+#[repr(C)]
+struct Description {
+    kind: u32,
+    next: usize,
+    /// The loader refuses null.
+    data: usize,
+}
+
+pub fn start_unless_hooked(recorder: &Recorder) {
+    if let Some(loader) = loader_path().filter(|_| !super::is_chosen("off") && super::claim_hook())
+        && start(&loader).is_some()
+    {
+        recorder.record(Hooked { hook: Hook::Tracer as u64 });
+    }
+}
+
+fn start(loader: &std::path::Path) -> Option<()> {
+    let loader = os::open_library(loader).ok()?;
+    let succeeded = |result: u32| (result == 0).then_some(());
+    // SAFETY: the types are those of `zel_tracing_api.h`, `zel_tracing_register_cb.h` and `ze_loader.h`.
+    unsafe {
+        let create: unsafe extern "C" fn(&Description, &mut usize) -> u32 = os::function(loader, "zelTracerCreate")?;
+        let set_enabled: unsafe extern "C" fn(usize, u8) -> u32 = os::function(loader, "zelTracerSetEnabled")?;
+        let enable_layer: unsafe extern "C" fn() -> u32 = os::function(loader, "zelEnableTracingLayer")?;
+        let mut tracer = 0;
+        // Fails when Level Zero is loaded but was never started.
+        succeeded(create(&Description { kind: 1, next: 0, data: 1 }, &mut tracer))?;
+        for (number, function) in Function::ALL.iter().enumerate() {
+            // Within a callback the loader traces nothing, so these are as good as the driver's own.
+            ask::DRIVER[number].store(os::function(loader, function.name()).unwrap_or(std::ptr::null_mut()), Relaxed);
+            let name = format!("zelTracer{}RegisterCallback", &function.name()[2..]);
+            if let Some(register) = os::function::<unsafe extern "C" fn(usize, u32, Callback) -> u32>(loader, &name) {
+                for (when, callback) in (0..).zip(CALLBACKS[number]) {
+                    register(tracer, when, callback);
+                }
+            }
+        }
+        succeeded(set_enabled(tracer, 1))?;
+        succeeded(enable_layer())
+    }
+}
+
+unsafe extern "C" fn callback<const FUNCTION: usize, const AFTER: bool>(
+    arguments: *const *const u64,
+    result: u32,
+    _: *mut c_void,
+    began: *mut u64,
+) {
+    // SAFETY: it is registered for that function.
+    unsafe { observe(FUNCTION, arguments, AFTER.then_some(result), began) }
+}
+
+/// # Safety
+/// `arguments` and `began` are what the loader passed for a call to `function`.
+#[inline(never)]
+unsafe fn observe(function: usize, arguments: *const *const u64, result: Option<u32>, began: *mut u64) {
+    static COUNTS: LazyLock<Vec<usize>> =
+        LazyLock::new(|| CORE_TABLES.iter().flat_map(|table| table.slots).map(|slot| slot.args.into()).collect());
+    // SAFETY: each argument is on the loader's stack, so a whole word can be read even of a smaller
+    // one. The third argument of an import is the 64-byte handle.
+    guard::with_recorder(|recorder| unsafe {
+        let mut words: Words = [0; WORDS];
+        let role = roles::role(function);
+        for (position, word) in
+            words.iter_mut().enumerate().take(if role == Role::Other { 0 } else { COUNTS[function] })
+        {
+            *word = arguments.add(position).read().read_unaligned();
+        }
+        if role == Role::Import {
+            words[3] = words[4];
+            words[6..].copy_from_slice(&arguments.add(2).read().cast::<[u64; 8]>().read_unaligned());
+        }
+        let call = Call::new(recorder, function, &words);
+        match result {
+            None => began.write(call.begin()),
+            Some(result) => call.end(result, began.read()),
+        }
+    });
+}
+
+macro_rules! callbacks {
+    ($($export:ident { $($function:ident $numbers:tt)* })*) => {
+        static CALLBACKS: [[Callback; 2]; CORE] =
+            [$($([callback::<{ Function::$function as usize }, false>, callback::<{ Function::$function as usize }, true>],)*)*];
+    };
+}
+
+level_zero_sys::with_core_tables!(callbacks);

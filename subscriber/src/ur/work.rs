@@ -1,0 +1,141 @@
+//! Records UR's objects, and the work that is submitted or put into graphs.
+
+use super::plan::{Planned, Role, Slot};
+use crate::annotations;
+use crate::recorder::Recorder;
+use crate::sampling::LiveEvents;
+use crate::xpti::origin;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use syclscope_proto::event::*;
+use syclscope_proto::v1::{Layer, ObjectKind};
+
+/// How many graphs are being recorded. While there is none, kernels need no records.
+static RECORDING: AtomicU32 = AtomicU32::new(0);
+static EVENTS: LiveEvents = LiveEvents::new();
+
+fn is_recording() -> bool {
+    RECORDING.load(Relaxed) > 0
+}
+
+fn stop_recording() {
+    let _ = RECORDING.fetch_update(Relaxed, Relaxed, |graphs| graphs.checked_sub(1));
+}
+
+#[inline(never)]
+pub fn began(recorder: &Recorder, call: Planned) {
+    match call.role() {
+        Role::Release => recorder.record(ObjectRelease { handle: call.word(Slot::Target), level_zero: 0 }),
+        Role::ReleaseEvent => {
+            EVENTS.remove();
+            recorder.record(ObjectRelease { handle: call.word(Slot::Target), level_zero: 0 });
+        }
+        Role::Free => recorder.record(Free {
+            origin: origin(recorder),
+            address: call.word(Slot::Source),
+            role: role::USM,
+            queue: call.word(Slot::Target),
+        }),
+        Role::Unmap => recorder.record(Unmap {
+            origin: origin(recorder),
+            address: call.word(Slot::Destination),
+            bytes: call.word(Slot::Size),
+        }),
+        _ => {}
+    }
+}
+
+#[inline(never)]
+pub fn ended(recorder: &Recorder, call: Planned, result: u32) {
+    let (target, result) = (call.word(Slot::Target), u64::from(result));
+    match call.role() {
+        Role::Transfer => recorder.record(Transfer { origin: origin(recorder), target, result, ..transfer_of(call) }),
+        Role::Alloc(kind) => recorder.record(Alloc {
+            origin: origin(recorder),
+            address: if result == 0 { call.output(Slot::Made) } else { 0 },
+            bytes: call.word(Slot::Size),
+            kind: kind as u64,
+            result,
+            role: annotations::role_or(role::USM),
+            pool: call.word(Slot::Pool),
+            queue: target,
+            ..Alloc::default()
+        }),
+        Role::Free if result != 0 => {
+            recorder.record(FreeFailed { origin: origin(recorder), address: call.word(Slot::Source), result })
+        }
+        _ if result == 0 => succeeded(recorder, call, target),
+        _ => {}
+    }
+    if result == 0 && call.output(Slot::Event) != 0 {
+        create(recorder, ObjectKind::Event, call.output(Slot::Event), target, 0);
+    }
+}
+
+fn succeeded(recorder: &Recorder, call: Planned, target: u64) {
+    match call.role() {
+        Role::Create(kind) => {
+            RECORDING.fetch_add((kind == ObjectKind::CommandBuffer).into(), Relaxed);
+            create(recorder, kind, call.output(Slot::Made), target, call.word(Slot::Device));
+        }
+        Role::Retain => recorder.record(ObjectRetain { handle: target }),
+        Role::Map => recorder.record(Map {
+            origin: origin(recorder),
+            address: call.word(Slot::Destination),
+            bytes: call.word(Slot::Size),
+            physical: call.word(Slot::Source),
+            offset: call.word(Slot::Offset),
+        }),
+        Role::Work if is_recording() => {
+            call.kernel_pointers().for_each(|address| recorder.record(NodePointer { address }));
+            recorder.record(Node { target });
+        }
+        Role::PointerArgument if is_recording() => recorder.record(NodePointer { address: call.word(Slot::Source) }),
+        Role::Finalize => stop_recording(),
+        Role::Update => recorder.record(GraphUpdate { graph: target }),
+        Role::CaptureBegin => {
+            RECORDING.fetch_add(1, Relaxed);
+            recorder.record(CaptureBegin { queue: target, graph: call.word(Slot::Source), joins: 0 });
+        }
+        // A queue joins a recording by waiting for one of its events.
+        Role::CaptureQuery if is_recording() && call.answer() => {
+            recorder.record(CaptureBegin { queue: target, graph: 0, joins: 1 })
+        }
+        Role::CaptureEnd => {
+            stop_recording();
+            recorder.record(CaptureEnd { queue: target, graph: call.output(Slot::Made) });
+        }
+        Role::Replay => recorder.record(Replay { origin: origin(recorder), graph: call.word(Slot::Source) }),
+        _ => {}
+    }
+}
+
+fn create(recorder: &Recorder, kind: ObjectKind, handle: u64, parent: u64, device: u64) {
+    let origin = if kind != ObjectKind::Event || EVENTS.add() { origin(recorder) } else { 0 };
+    recorder.record(ObjectCreate { origin, handle, kind: kind as u64, layer: Layer::Runtime as u64, parent, device });
+}
+
+fn transfer_of(call: Planned) -> Transfer {
+    let [row, rows, slices] = call.region().unwrap_or([
+        call.word(Slot::Size),
+        if call.has(Slot::Rows) { call.word(Slot::Rows) } else { 1 },
+        1,
+    ]);
+    let span = |pitch| match call.word(pitch) {
+        // The host side of a region starts at an offset, so only its pointer can be checked.
+        _ if call.has(Slot::Region) => 1,
+        0 => 0,
+        pitch => pitch.saturating_mul(rows.saturating_sub(1)).saturating_add(row),
+    };
+    let flag = |set: bool, flag: u64| if set { flag } else { 0 };
+    Transfer {
+        flags: flag(!call.has(Slot::Source), transfer::FILL)
+            | flag(call.is_handle(Slot::Destination), transfer::TO_HANDLE)
+            | flag(call.is_handle(Slot::Source), transfer::FROM_HANDLE),
+        bytes: row.saturating_mul(rows).saturating_mul(slices),
+        destination: call.word(Slot::Destination),
+        source: call.word(Slot::Source),
+        destination_span: span(Slot::DestinationPitch),
+        source_span: span(Slot::SourcePitch),
+        ..Transfer::default()
+    }
+}

@@ -1,0 +1,39 @@
+//! The `SOFT_GPU_*` variables.
+
+use std::env;
+use std::path::PathBuf;
+use std::sync::LazyLock;
+
+const GIB: usize = 1 << 30;
+
+pub struct Config {
+    pub devices: usize,
+    pub tiles: usize,
+    pub integrated: bool,
+    pub memory: usize,
+    pub max_alloc: usize,
+    pub counter_events: bool,
+    pub stable_graphs: bool,
+    pub shared_state: Option<PathBuf>,
+    pub log: Option<PathBuf>,
+}
+
+pub static CONFIG: LazyLock<Config> = LazyLock::new(|| Config {
+    devices: number("SOFT_GPU_DEVICES", 1),
+    tiles: number("SOFT_GPU_TILES", 0),
+    integrated: number("SOFT_GPU_INTEGRATED", 0) != 0,
+    memory: number("SOFT_GPU_MEMORY", 16 * GIB),
+    max_alloc: number("SOFT_GPU_MAX_ALLOC", 4 * GIB),
+    counter_events: number("SOFT_GPU_COUNTER_EVENTS", 1) != 0,
+    stable_graphs: number("SOFT_GPU_STABLE_GRAPHS", 0) != 0,
+    shared_state: env::var_os("SOFT_GPU_SHARED_STATE").map(PathBuf::from),
+    log: env::var_os("SOFT_GPU_LOG").map(PathBuf::from),
+});
+
+/// A mistyped value stops the program: a test must not pass on a default that it did not ask for.
+fn number(variable: &str, default: usize) -> usize {
+    match env::var(variable) {
+        Ok(text) => text.parse().unwrap_or_else(|_| panic!("{variable} must be a whole number, not {text:?}")),
+        Err(_) => default,
+    }
+}
