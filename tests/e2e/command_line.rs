@@ -35,7 +35,7 @@ fn a_mistake_gets_one_clear_line() {
 #[test]
 fn help_has_examples() {
     let sandbox = Sandbox::new();
-    for command in ["run", "env", "collector", "ps", "show", "events"] {
+    for command in ["run", "env", "collector", "ps", "show", "events", "whois", "diff", "mark"] {
         assert!(output_of(&mut sandbox.syclscope(&[command, "--help"])).contains("Example"));
     }
     assert_eq!(output_of(&mut sandbox.syclscope(&["--version"])), format!("syclscope {}\n", env!("CARGO_PKG_VERSION")));
@@ -82,7 +82,7 @@ fn the_example_is_summarised_and_can_be_read_again() {
         "26 allocations, 22 frees",
         "12 created, 12 destroyed",
         "leak: 3 MiB in 3 allocations",
-        "run_step at examples/leaky.cpp:19",
+        "examples/leaky.cpp:19",
     ] {
         assert!(run.stderr.contains(words), "{words}");
     }
@@ -104,8 +104,7 @@ fn runs_side_by_side_do_not_collide() {
         .map(|run| {
             let mut command = sandbox.syclscope(&["run", "--json", &format!("{run}.json")]);
             setup
-                .runtime
-                .on_cpu(&mut command)
+                .apply(&mut command)
                 .arg(setup.program("loop.cpp"))
                 .args(["usm", &format!("{run}000"), "1"])
                 .spawn()

@@ -131,7 +131,7 @@ impl Setup {
         let output = finish(&mut command).output().unwrap();
         let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
         print!("{stdout}{stderr}");
-        let report = serde_json::from_slice(&fs::read(json).unwrap()).unwrap_or_default();
+        let report = serde_json::from_slice(&fs::read(json).unwrap_or_default()).unwrap_or_default();
         Run { status: output.status.code().unwrap(), stdout, stderr, report, sandbox }
     }
 }
@@ -235,18 +235,17 @@ impl Puppet {
 
     /// Starts it from a shell that has evaluated `syclscope env`.
     pub fn under_env(setup: &Setup, sandbox: &Sandbox, endpoint: &str, argument: &str) -> Self {
+        Self::program_under_env(setup, sandbox, endpoint, "endings.cpp", argument)
+    }
+
+    pub fn program_under_env(setup: &Setup, sandbox: &Sandbox, endpoint: &str, program: &str, argument: &str) -> Self {
         let mut shell = sandbox.command("sh");
         shell
             .args(["-c", r#"eval "$("$0" env $1)"; exec "$2" "$3""#])
             .arg(product("syclscope"))
             .arg(setup.flags().concat());
         Self::start(
-            setup
-                .runtime
-                .on_cpu(&mut shell)
-                .arg(setup.program("endings.cpp"))
-                .arg(argument)
-                .env("SYCLSCOPE_ENDPOINT", endpoint),
+            setup.apply(&mut shell).arg(setup.program(program)).arg(argument).env("SYCLSCOPE_ENDPOINT", endpoint),
         )
     }
 
@@ -285,14 +284,14 @@ pub struct Daemon<'a> {
 
 impl<'a> Daemon<'a> {
     pub fn start(sandbox: &'a Sandbox, flags: &[&str]) -> Self {
+        Self::start_with(sandbox, |collector| _ = collector.args(flags))
+    }
+
+    pub fn start_with(sandbox: &'a Sandbox, adjust: impl FnOnce(&mut Command)) -> Self {
         let log = tempfile::NamedTempFile::new().unwrap();
-        let child = sandbox
-            .syclscope(&["collector", "--metrics", "127.0.0.1:0"])
-            .args(flags)
-            .stderr(log.reopen().unwrap())
-            .spawn()
-            .unwrap();
-        let process = Spawned(child);
+        let mut collector = sandbox.syclscope(&["collector", "--metrics", "127.0.0.1:0"]);
+        adjust(collector.stderr(log.reopen().unwrap()));
+        let process = Spawned(collector.spawn().unwrap());
         let logged = |prefix: &str| {
             eventually(|| Some(fs::read_to_string(&log).ok()?.split_once(prefix)?.1.split_once('\n')?.0.to_owned()))
         };

@@ -3,7 +3,11 @@
 mod command_line;
 mod daemon;
 mod endings;
+mod findings;
 mod harness;
+mod level_zero;
+mod marks;
 mod modes;
 mod programs;
 mod query;
+mod stacks;

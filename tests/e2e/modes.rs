@@ -119,7 +119,10 @@ fn the_library_exports_what_the_runtimes_look_up_and_no_more() {
             .arg(product("libsyclscope.so")),
     );
     let exported: BTreeSet<_> = symbols.lines().map(str::to_owned).collect();
-    let mut wanted = BTreeSet::from(["xptiTraceInit", "xptiTraceFinish"].map(str::to_owned));
+    let mut wanted = BTreeSet::from(
+        ["xptiTraceInit", "xptiTraceFinish", "syclscope_note_v1", "getenv", "__asan_default_options"]
+            .map(str::to_owned),
+    );
     for runtime in Runtime::installed() {
         let strings = output_of(Command::new("strings").args(["--data"]).arg(runtime.library("libsycl.so")));
         let names = strings

@@ -23,7 +23,8 @@ fn every_call_answers_and_answers_the_same_after_a_restart() {
     let mut daemon = Daemon::start(&run.sandbox, &["--data-dir", "data"]);
     let mut puppet = Puppet::under_env(&setup, &run.sandbox, "", "obey");
     puppet.allocate(2, 50);
-    daemon.wait_for(puppet.pid(), json!({"buffers": {"destroyed": 1}}));
+    puppet.process.signal(Signal::SIGKILL);
+    daemon.wait_for(puppet.pid(), json!({"end": "abrupt"}));
 
     let services = output_of(&mut daemon.grpcurl(&[], "list"));
     assert!(
@@ -33,6 +34,7 @@ fn every_call_answers_and_answers_the_same_after_a_restart() {
     );
     assert!(output_of(&mut daemon.grpcurl(&[], "grpc.health.v1.Health/Check")).contains("\"SERVING\""));
 
+    let leaked = daemon.query("ListAllocations", json!({"process": usm}))[0]["allocations"][0]["address"].take();
     let ask_all = |daemon: &Daemon| {
         [
             ("ListProcesses", json!({})),
@@ -42,13 +44,15 @@ fn every_call_answers_and_answers_the_same_after_a_restart() {
             ("GetTimeline", json!({"process": usm})),
             ("ListFindings", json!({"process": buffers})),
             ("StreamEvents", json!({})),
+            ("GetProfile", json!({"process": usm})),
+            ("LocateAddress", json!({"address": leaked})),
         ]
         .map(|(method, request)| daemon.query(method, request))
     };
     let before = ask_all(&daemon);
-    let [processes, process, allocations, story, timeline, findings, events] =
+    let [processes, process, allocations, story, timeline, findings, events, profile, located] =
         before.each_ref().map(|responses| &responses[0]);
-    assert_has!(processes["processes"], [{"executable": "usm"}, {"executable": "buffers"}, {"end": "END_RUNNING"}]);
+    assert_has!(processes["processes"], [{"executable": "usm"}, {"executable": "buffers"}, {"end": "END_ABRUPT"}]);
     assert_has!(process["process"], {"end": "END_EXITED", "totals": {"allocations": "7"}});
     assert_has!(allocations["allocations"], [{"bytes": "77", "device": 0}]);
     assert_has!(story, {"buffer": {"id": "1", "elementType": "int"}, "views": [{"id": "2"}, {"id": "3"}]});
@@ -61,6 +65,9 @@ fn every_call_answers_and_answers_the_same_after_a_restart() {
     assert_eq!(highs.max(), run.report["processes"][0]["peak_bytes"].as_u64());
     assert_has!(findings["findings"][0], {"kind": "FINDING_KIND_LEAK", "bytes": "1200"});
     assert!(events["events"].as_array().unwrap().iter().any(|event| event["kind"] == "alloc"));
+
+    assert_has!(profile["holders"][0], {"bytes": "12288", "callSite": {"function": "load"}});
+    assert_has!(located["owners"][0], {"executable": "usm", "allocation": {"address": leaked}});
 
     let metrics = daemon.scrape();
     daemon.process.signal(Signal::SIGKILL);

@@ -49,6 +49,11 @@ int main(int, char **argv) {
     for (int i = 0; i < 50000; ++i)
       sycl::free(sycl::malloc_device(50, queue), queue);
   }
+  if (how == "early-free") {
+    sycl::free(sycl::malloc_host(321, queue), queue); // @early
+    for (int i = 0; i < 20000; ++i)
+      sycl::free(sycl::malloc_device(50, queue), queue);
+  }
   if (how == "obey") {
     // Each line of input is a count and a size: that many are allocated, and all but the last freed.
     std::cout << "ready" << std::endl;

@@ -1,5 +1,5 @@
-// ipc [free-early]: exports 8 MiB of device memory to a child process, which opens it.
-// With `free-early` the exporter frees the memory while the importer still has it open.
+// ipc [hold]: exports 8 MiB of device memory to a child process, which opens it.
+// With `hold` the exporter frees it while the importer has it open, and waits for its input to end.
 #include "check.hpp"
 #include <sycl/sycl.hpp>
 
@@ -38,7 +38,7 @@ void run_importer(int exporter) {
   ipc::memory::close(memory, queue.get_context());
 }
 
-void run_exporter(int importer, pid_t child, bool free_early) {
+void run_exporter(int importer, pid_t child, bool hold) {
   // The importer duplicates one of our descriptors, which Yama allows only on request.
   prctl(PR_SET_PTRACER, child);
   sycl::queue queue;
@@ -54,11 +54,16 @@ void run_exporter(int importer, pid_t child, bool free_early) {
     ipc::memory::put(handle, queue.get_context());
     sycl::free(memory, queue);
   };
-  if (free_early) release();
+  if (hold) {
+    release();
+    std::puts("ready");
+    std::fflush(stdout);
+    std::getchar();
+  }
   notify(importer);
   int status;
   CHECK(waitpid(child, &status, 0) == child && status == 0);
-  if (!free_early) release();
+  if (!hold) release();
 }
 
 int main(int argc, char **argv) {
@@ -78,7 +83,7 @@ int main(int argc, char **argv) {
     _exit(1);
   }
   close(ends[1]);
-  run_exporter(ends[0], child, mode == "free-early");
+  run_exporter(ends[0], child, mode == "hold");
 }
 #else
 int main() { return UNSUPPORTED; }

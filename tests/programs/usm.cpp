@@ -1,14 +1,5 @@
-// Every kind of USM, with calls that fail among them. Tests find lines by the @names.
+// Every kind of USM, with a call that fails among them. Tests find lines by the @names.
 #include <sycl/sycl.hpp>
-
-static bool is_refused(void *pointer, const sycl::context &context) {
-  try {
-    sycl::free(pointer, context); // @refused
-    return false;
-  } catch (const sycl::exception &) {
-    return true;
-  }
-}
 
 [[gnu::noinline]] void load(sycl::queue &queue) {
   for (int i = 0; i < 3; ++i)
@@ -28,11 +19,10 @@ int main() {
   right &= !sycl::malloc_device(0, queue);
   sycl::free(nullptr, queue);
   sycl::free(device, queue);
-  right &= is_refused(device, queue.get_context());
 
   load(queue);
   sycl::free(shared, queue);
-  sycl::free(host, queue);
+  sycl::free(host, queue); // @host-freed
   sycl::malloc_shared(77, queue); // @shared
   return !right;
 }

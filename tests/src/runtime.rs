@@ -76,20 +76,23 @@ impl Runtime {
 
     /// Builds a file of the repository with g++, which can do all but kernels.
     pub fn build(&self, source: &str, flags: &[&str]) -> PathBuf {
+        self.cached(source, self.gxx_for_sycl(source, flags))
+    }
+
+    /// The shell command that builds a program outside the repository.
+    pub fn compile_line(&self, source: &str, output: &str) -> String {
+        format!("{:?}", self.gxx_for_sycl(source, &["-o", output]))
+    }
+
+    fn gxx_for_sycl(&self, source: &str, flags: &[&str]) -> Command {
         let mut command = self.gxx();
-        command.args(["-I", "include"]);
+        command.arg("-I").arg(repository().join("include"));
         // The precompiled header holds no `NDEBUG`.
         if !flags.contains(&"-DNDEBUG") {
             command.arg("-include").arg(self.precompiled_header());
         }
+        command.arg(source).args(flags).arg("-L").arg(self.library("")).args(["-lsycl", "-ldl"]).arg(self.run_path());
         command
-            .arg(source)
-            .args(flags)
-            .arg("-L")
-            .arg(self.library(""))
-            .args(["-lsycl", "-pthread"])
-            .arg(self.run_path());
-        self.cached(source, command)
     }
 
     /// Builds a file with kernels. Only 2025.3 has the compiler.

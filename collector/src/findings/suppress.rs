@@ -1,7 +1,7 @@
 //! Which findings are hidden: by the user's rules, or because a library keeps the thing on purpose.
 
 use crate::ledger::file_name;
-use syclscope_proto::v1::{Finding, FindingKind, Frame, Suppression};
+use syclscope_proto::v1::{Finding, FindingKind, Frame, Layer, Suppression};
 use wildmatch::WildMatch;
 
 pub fn hides(rules: &[Suppression], finding: &Finding) -> bool {
@@ -37,6 +37,8 @@ fn is_kept_on_purpose(finding: &Finding) -> bool {
         })
     };
     match finding.kind() {
+        // With no SYCL object left, only the runtime could have destroyed it.
+        FindingKind::HandleLeak if finding.layer() == Layer::Adapter => true,
         // Their default queues, contexts and kernels.
         FindingKind::HandleLeak => {
             made_by(&["/libmkl_", "/libDPCTL", "/dpctl/", "/dpnp/", "/libc10_xpu", "/libtorch_xpu"])

@@ -43,6 +43,8 @@ impl Objects {
                 *references = references.saturating_add(1);
                 return;
             }
+            // The end of a capture gives back the graph that it was begun with.
+            Some((known, _)) if known.kind == ObjectKind::Graph && object.kind == ObjectKind::Graph => return,
             Some(_) => self.destroy(object.since, name),
             None => {}
         }

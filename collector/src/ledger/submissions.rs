@@ -118,11 +118,15 @@ impl Ledger {
         } else if let Some(freed) = self.memory.freed.pointer_at(address).filter(|_| !self.is_otherwise_in_use(address))
         {
             // Where the host's heap may have taken the address since, a copy can be innocent. Only
-            // one that fits the freed allocation and would make no sense between host pointers counts.
+            // one that lies within the freed allocation and would make no sense between host pointers counts.
             let never_host = address >= HOST_ADDRESS_LIMIT
                 || self.slabs.containing(address).is_some()
                 || self.slabs.segment_containing(address).is_some();
-            if never_host || is_fill || !other_is_usm && address == freed.address && span <= freed.allocation.bytes {
+            if never_host
+                || is_fill
+                || !other_is_usm
+                    && ranges::contains(freed.address, freed.allocation.bytes, address.saturating_add(span - 1))
+            {
                 let misuse = Misuse {
                     kind: FindingKind::UseAfterFree,
                     site,

@@ -2,16 +2,18 @@
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::Once;
 
 pub fn program(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/programs").join(name)
 }
 
 pub fn probe() -> PathBuf {
-    let test = std::env::current_exe().unwrap();
-    let probe = test.ancestors().nth(2).unwrap().join("examples/libstack_probe.so");
-    assert!(probe.exists(), "build it first: cargo build --example stack_probe");
-    probe
+    static BUILT: Once = Once::new();
+    BUILT.call_once(|| {
+        drop(run(syclscope_tests::cargo().args(["build", "--package", "syclscope-stacks", "--example", "stack_probe"])))
+    });
+    syclscope_tests::target_directory().join("debug/examples/libstack_probe.so")
 }
 
 /// Optimises and leaves out frame pointers, but keeps each call a call.

@@ -66,7 +66,8 @@ pub fn ended(recorder: &Recorder, call: Planned, result: u32) {
         _ if result == 0 => succeeded(recorder, call, target),
         _ => {}
     }
-    if result == 0 && call.output(Slot::Event) != 0 {
+    // The program cannot hold an allocation's event, and 2025.3 never releases it.
+    if result == 0 && call.output(Slot::Event) != 0 && !matches!(call.role(), Role::Alloc(_)) {
         create(recorder, ObjectKind::Event, call.output(Slot::Event), target, 0);
     }
 }

@@ -1,0 +1,199 @@
+//! Each finding has a program that triggers it on an exact line, and a near miss that stays silent.
+
+use crate::assert_has;
+use crate::harness::{Run, Setup, line_of};
+use crate::level_zero::UNSUPPORTED;
+use serde_json::{Value, json};
+use syclscope_tests::{Component, Device, output_of, repository};
+
+const MIB: u64 = 1 << 20;
+
+fn mistake(setup: &Setup, arguments: &[&str]) -> Run {
+    setup.record_with(|run| {
+        run.env("SOFT_GPU_MEMORY", (64 * MIB).to_string()).arg(setup.program("mistakes.cpp")).args(arguments)
+    })
+}
+
+fn line(name: &str) -> usize {
+    line_of("mistakes.cpp", name)
+}
+
+fn first_line(stack: &Value) -> usize {
+    stack[0]["line"].as_u64().unwrap_or(0) as usize
+}
+
+/// Real hardware faults on these.
+fn where_misuse_is_harmless() -> impl Iterator<Item = Setup> {
+    Setup::on_cpu().chain(Setup::on_soft_gpu())
+}
+
+#[test]
+fn misuse_names_the_allocating_the_freeing_and_the_offending_line() {
+    for setup in where_misuse_is_harmless() {
+        for (arguments, kind, was_freed) in [
+            (&["double-free"][..], "double_free", true),
+            (&["invalid-free"], "invalid_free", false),
+            (&["fill-after-free"], "use_after_free", true),
+            (&["copy-after-free"], "use_after_free", true),
+            (&["replay-after-free"], "use_after_free", true),
+            (&["replay-after-free", "native"], "use_after_free", true),
+            (&["fill-out-of-bounds"], "out_of_bounds", false),
+            (&["copy-out-of-bounds"], "out_of_bounds", false),
+        ] {
+            let (run, name) = (mistake(&setup, arguments), arguments[0]);
+            if run.status == UNSUPPORTED
+                && arguments.len() > 1
+                && (setup.runtime.release, setup.device) != ("2026.2", Device::Gpu(2))
+            {
+                continue;
+            }
+            assert_has!(run.process()["findings"], [{"kind": kind, "count": 1}]);
+            let finding = &run.process()["findings"][0];
+            let lines = ["stack", "allocated_at", "freed_at"].map(|stack| first_line(&finding[stack]));
+            assert_eq!(
+                lines,
+                [line(name), line(&format!("{name}-alloc")), if was_freed { line(&format!("{name}-free")) } else { 0 }],
+                "{name}"
+            );
+        }
+    }
+}
+
+#[test]
+fn near_misses_stay_silent() {
+    for setup in where_misuse_is_harmless().filter(|setup| !setup.plain) {
+        let retry = (setup.device != Device::Cpu).then_some("retry");
+        for name in ["free-reused", "host-reuses-address", "exact-bounds", "few-repeats"].into_iter().chain(retry) {
+            assert_has!(mistake(&setup, &[name]).process(), {"findings": [], "failed_allocations": u64::from(name == "retry")});
+        }
+    }
+}
+
+#[test]
+fn a_failed_allocation_gets_a_post_mortem() {
+    for setup in where_misuse_is_harmless().filter(|setup| !setup.plain) {
+        assert_has!(mistake(&setup, &["too-large"]).process()["findings"], [
+            {"kind": "failed_allocation", "bytes": 1u64 << 50, "call_site": {"line": line("too-large")}, "failure": {"over_limit": true}},
+        ]);
+        if setup.device != Device::Cpu {
+            let holders = json!([
+                {"bytes": 48 * MIB, "count": 3, "call_site": {"line": line("out-of-memory-alloc")}},
+                {"bytes": 4 * MIB, "count": 1, "call_site": {"line": line("out-of-memory-small")}},
+            ]);
+            assert_has!(mistake(&setup, &["out-of-memory"]).process(), {"held_at_peak": holders, "findings": [{
+                "kind": "failed_allocation", "count": 1, "bytes": 32 * MIB, "call_site": {"line": line("out-of-memory")},
+                "failure": {"over_limit": false, "error": "UR_RESULT_ERROR_OUT_OF_DEVICE_MEMORY", "device": 0, "live_bytes": 52 * MIB, "holders": holders},
+            }]});
+        }
+    }
+}
+
+#[test]
+fn a_leaked_object_is_told_once_at_the_top() {
+    for setup in Setup::all() {
+        for kind in ["queue", "event", "context"] {
+            let name = format!("leaked-{kind}");
+            assert_has!(mistake(&setup, &[&name]).process()["findings"], [
+                {"kind": "handle_leak", "object_kind": kind, "layer": "runtime", "count": 1, "bytes": 0, "call_site": {"line": line(&name)}},
+            ]);
+        }
+    }
+}
+
+#[test]
+fn churn_has_its_cost() {
+    let Some(setup) = Setup::any() else { return };
+    let run = mistake(&setup, &["churn"]);
+    assert_has!(run.process()["findings"], [{"kind": "churn", "count": 2999, "call_site": {"line": line("churn")}}]);
+    assert!(run.process()["findings"][0]["cost_micros"].as_u64().unwrap() > 0);
+}
+
+fn without_churn(process: &Value) -> Value {
+    process["findings"].as_array().unwrap().iter().filter(|finding| finding["kind"] != "churn").cloned().collect()
+}
+
+#[test]
+fn growth_is_found_though_all_is_freed_at_the_end() {
+    let Some(setup) = Setup::any_soft_gpu() else { return };
+    for name in ["list", "pool", "sawtooth", "events"] {
+        let of = if name == "events" { "handles" } else { "live_bytes" };
+        let run = setup.record("growing.cpp", &[name]);
+        assert_has!(without_churn(run.process()), [{"kind": "growth", "growth": {"of": of, "ongoing": false}, "call_site": {"line": line_of("growing.cpp", name)}}]);
+    }
+    for name in ["weights", "cache", "buffers"] {
+        assert_has!(without_churn(setup.record("growing.cpp", &[name]).process()), []);
+    }
+}
+
+#[test]
+fn correct_programs_get_no_finding_but_churn() {
+    let names = |program: &std::path::Path| {
+        output_of(std::process::Command::new(program).arg("list")).lines().map(String::from).collect::<Vec<_>>()
+    };
+    for setup in Setup::all() {
+        let kernels = (setup.runtime.release == "2025.3")
+            .then(|| setup.runtime.build_with_kernels("tests/programs/correct_kernels.cpp"));
+        for program in [setup.program("correct.cpp")].into_iter().chain(kernels) {
+            for name in names(&program).iter().filter(|name| *name != "graph-after-free") {
+                let run = setup.record_path(&program, &[name]);
+                // The software GPU has no device globals.
+                if (run.status, name.as_str()) != (UNSUPPORTED, "device_global") {
+                    assert_has!(without_churn(run.process()), []);
+                }
+            }
+        }
+    }
+}
+
+#[test]
+fn a_graphs_kernel_arguments_are_checked_at_replay() {
+    for setup in Setup::on_soft_gpu().filter(|setup| setup.runtime.release == "2025.3") {
+        let run = setup.record_path(
+            &setup.runtime.build_with_kernels("tests/programs/correct_kernels.cpp"),
+            &["graph-after-free"],
+        );
+        assert_has!(run.process()["findings"], [{"kind": "use_after_free", "call_site": {"line": line_of("correct_kernels.cpp", "graph-after-free")}}]);
+    }
+}
+
+#[test]
+fn transfers_count_at_each_replay_and_never_at_recording() {
+    for setup in Setup::all() {
+        let native = ((setup.runtime.release, setup.device) == ("2026.2", Device::Gpu(2))).then_some("native");
+        for (how, replays) in ["command-buffer"].into_iter().chain(native).flat_map(|how| [(how, 0), (how, 5)]) {
+            assert_has!(setup.record("graphs.cpp", &[&replays.to_string(), how]).process(), {
+                "transfers": {
+                    "fill_bytes": 1024 + replays * 4096, "copy_bytes": 2048 + replays * 1024,
+                    "device_to_device_bytes": replays * 1024, "device_to_host_bytes": 2048, "host_to_device_bytes": 0,
+                },
+                "graphs": [{"native": how == "native", "nodes": 2, "replays": replays, "referred_bytes": 5120, "destroyed": true}],
+                "findings": [],
+            });
+        }
+    }
+}
+
+fn python(script: &str, arguments: &[&str]) -> Option<Run> {
+    let (setup, prefix) = (Setup::any()?, Component::DPNP.available()?);
+    Some(setup.record_with(|run| {
+        run.arg(prefix.join("bin/python")).arg(repository().join("tests/programs").join(script)).args(arguments)
+    }))
+}
+
+#[test]
+fn what_dpnp_and_onemkl_keep_is_suppressed_and_a_users_array_is_not() {
+    let Some(correct) = python("linear_algebra.py", &[]) else { return };
+    assert_has!(without_churn(correct.process()), []);
+    assert!(!correct.process()["suppressed"].as_array().unwrap().is_empty());
+
+    assert_has!(python("arrays.py", &["10", "3"]).unwrap().process()["findings"], [
+        {"kind": "leak", "count": 3, "bytes": 12_000, "call_site": {"function": "<module>", "line": line_of("arrays.py", "array")}},
+    ]);
+}
+
+#[test]
+fn a_script_that_keeps_an_array_per_step_is_blamed_on_its_own_line() {
+    let Some(run) = python("keeps_arrays.py", &[]) else { return };
+    let file = repository().join("tests/programs/keeps_arrays.py");
+    assert_has!(without_churn(run.process()), [{"kind": "growth", "call_site": {"file": file, "line": line_of("keeps_arrays.py", "kept")}}]);
+}
