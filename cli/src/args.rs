@@ -71,7 +71,7 @@ Examples:
   syclscope diff ./before ./after --max-peak-increase 5%
   syclscope diff 'step 1' 'step 100'")]
     Diff(DiffArgs),
-    /// Name this moment in the running collector's processes
+    /// Name this moment in the processes that are being recorded
     #[command(after_help = "Example:\n  syclscope mark 'before the load test' --pid 4242")]
     Mark(MarkArgs),
 }

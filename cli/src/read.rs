@@ -83,9 +83,13 @@ pub async fn whois(WhoisArgs { address, pid, source: args }: WhoisArgs) -> Resul
 }
 
 pub async fn mark(MarkArgs { name, pid }: MarkArgs) -> Result<()> {
-    let mut source = Source::find(None).await?;
-    ensure!(source.is_live, "a mark needs a running collector");
-    let marked = source.client.add_mark(AddMarkRequest { process: by_pid(pid), name }).await?.into_inner();
-    ensure!(!marked.pids.is_empty(), "no recorded process is running, so nothing was marked");
+    let mut marked = 0;
+    for mut source in Source::collector().await?.into_iter().chain(Source::live_runs().await) {
+        match source.client.add_mark(AddMarkRequest { process: by_pid(pid), name: name.clone() }).await {
+            Err(status) if status.code() == tonic::Code::NotFound => {}
+            answer => marked += answer?.into_inner().pids.len(),
+        }
+    }
+    ensure!(marked > 0, "nothing was marked: no such process is running under a collector or `syclscope run`");
     Ok(())
 }

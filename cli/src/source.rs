@@ -5,11 +5,14 @@ use anyhow::{Context, Result, bail};
 use std::path::Path;
 use std::sync::Arc;
 use syclscope_collector::Recording;
-use syclscope_proto::endpoint::{ENDPOINT_VARIABLE, Endpoint};
+use syclscope_proto::endpoint::{self, ENDPOINT_VARIABLE, Endpoint};
 use syclscope_proto::v1::process_selector::By;
 use syclscope_proto::v1::query_service_client::QueryServiceClient;
 use syclscope_proto::v1::{GetProcessRequest, ListProcessesRequest, Process, ProcessSelector, Rules};
 use tonic::transport::Channel;
+
+/// What the directory of a `run`'s socket is called.
+pub const RUN_PREFIX: &str = "run-";
 
 pub struct Source {
     pub client: QueryServiceClient<Channel>,
@@ -18,7 +21,7 @@ pub struct Source {
 }
 
 impl Source {
-    /// The recording named, else the running collector, else the latest run.
+    /// The recording named, else the running collector, else the latest run, live or stored.
     pub async fn find(data_dir: Option<&Path>) -> Result<Self> {
         if let Some(directory) = data_dir {
             return Self::of(Recording::read(directory)?).await;
@@ -28,15 +31,34 @@ impl Source {
             Ok(channel) => return Ok(Self::on(channel, true)),
             Err(error) => anyhow::Error::from(error),
         };
-        // Who names a collector must not be shown something else.
-        let was_named = std::env::var_os(ENDPOINT_VARIABLE).is_some_and(|value| !value.is_empty());
-        match state::latest_run().filter(|_| !was_named) {
+        if let Some(run) = Self::live_runs().await.pop() {
+            return Ok(run);
+        }
+        match state::latest_run().filter(|_| !is_named()) {
             Some(run) => Self::of(Recording::read(&run)?).await,
             None => bail!(
                 "no collector at {endpoint} ({}); start `syclscope collector`, or name a recording with --data-dir",
                 failure.root_cause()
             ),
         }
+    }
+
+    /// The collectors of the user's `run`s, oldest first.
+    pub async fn live_runs() -> Vec<Self> {
+        let directory = endpoint::user_directory().ok().filter(|_| !is_named());
+        let mut runs: Vec<_> = directory.into_iter().flat_map(std::fs::read_dir).flatten().flatten().collect();
+        runs.retain(|run| run.file_name().to_string_lossy().starts_with(RUN_PREFIX));
+        runs.sort_by_cached_key(|run| run.metadata().and_then(|status| status.modified()).ok());
+        let mut sources = Vec::new();
+        for run in runs {
+            sources.extend(Endpoint::socket_in(&run.path()).connect().await.map(|channel| Self::on(channel, true)));
+        }
+        sources
+    }
+
+    /// The collector, if it is running.
+    pub async fn collector() -> Result<Option<Self>> {
+        Ok(Endpoint::from_env()?.connect().await.ok().map(|channel| Self::on(channel, true)))
     }
 
     pub async fn of(recording: Arc<Recording>) -> Result<Self> {
@@ -78,6 +100,11 @@ impl Source {
         processes.sort_by_key(|process| process.start_unix_micros);
         Ok(processes)
     }
+}
+
+/// Who names a collector must not be shown something else.
+fn is_named() -> bool {
+    std::env::var_os(ENDPOINT_VARIABLE).is_some_and(|value| !value.is_empty())
 }
 
 pub fn by_id(id: String) -> Option<ProcessSelector> {

@@ -33,9 +33,11 @@ pub fn update(recording: &Recording, streams: &[Arc<Stream>]) -> Result<()> {
     let mut pins = vec![BTreeMap::new(); streams.len()];
     for (importer, import) in imports {
         let host = &importer.identity.host;
-        if let Some(&(owner, Some((address, bytes)))) =
-            by_file.get(&(host, import.file)).or(by_digest.get(&(host, import.digest)))
-        {
+        // An unchanged handle has the exporter's descriptor number, which may be one of the importer's own exports.
+        let by_file = by_file
+            .get(&(host, import.file))
+            .filter(|&&(owner, _)| streams[owner].identity.stream_id != importer.identity.stream_id);
+        if let Some(&(owner, Some((address, bytes)))) = by_file.or(by_digest.get(&(host, import.digest))) {
             pins[owner].insert((address, importer.identity.pid), bytes);
         }
     }

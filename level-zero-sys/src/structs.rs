@@ -128,6 +128,7 @@ c_structs! {
         id: u64,
         pageSize: u64,
     }
+    ze_external_memory_import_fd_t { stype: u32, pNext: *mut c_void, flags: u32, fd: i32 }
     ze_ipc_mem_handle_t { data: [c_char; ZE_MAX_IPC_HANDLE_SIZE] }
     ze_physical_mem_desc_t { stype: u32, pNext: *mut c_void, flags: u32, size: usize }
     ze_copy_region_t {

@@ -4,6 +4,7 @@
 //! and not at all when it is the same. A batch stands alone: it starts from all zeros.
 
 use crate::event::{Fact, KIND_LIMIT, MAX_BYTES, MAX_WORDS, Record};
+use integer_encoding::VarInt;
 
 const HAS_BYTES: u8 = KIND_LIMIT;
 /// The time and the thread follow the previous record of any kind.
@@ -49,17 +50,20 @@ impl Packer {
         let previous = self.previous.of(record.kind);
         let mut changed =
             (0..MAX_WORDS).fold(0, |mask, word| mask | u64::from(record.words[word] != previous[word]) << word);
-        self.packed.push(record.kind | if record.bytes.is_empty() { 0 } else { HAS_BYTES });
-        put(&mut self.packed, changed);
+        // Built apart, since growing the vector a byte at a time is most of the cost otherwise.
+        let mut head = Head { bytes: [0; 256], length: 1 };
+        head.bytes[0] = record.kind | if record.bytes.is_empty() { 0 } else { HAS_BYTES };
+        head.put(changed);
         while let Some(word) = take_lowest_bit(&mut changed) {
             let difference = record.words[word].wrapping_sub(previous[word]) as i64;
-            put(&mut self.packed, (difference << 1 ^ difference >> 63) as u64);
+            head.put((difference << 1 ^ difference >> 63) as u64);
             previous[word] = record.words[word];
         }
         if !record.bytes.is_empty() {
-            put(&mut self.packed, record.bytes.len() as u64);
-            self.packed.extend_from_slice(record.bytes);
+            head.put(record.bytes.len() as u64);
         }
+        self.packed.extend_from_slice(&head.bytes[..head.length.into()]);
+        self.packed.extend_from_slice(record.bytes);
     }
 
     pub fn push_fact<F: Fact>(&mut self, time: u64, thread: u32, fact: F, bytes: &[u8]) {
@@ -102,14 +106,24 @@ fn take_lowest_bit(mask: &mut u64) -> Option<usize> {
     Some(bit)
 }
 
-#[inline]
-fn put(packed: &mut Vec<u8>, number: u64) {
-    prost::encoding::encode_varint(number, packed);
+/// A record up to its bytes: at most 18 varints.
+struct Head {
+    bytes: [u8; 256],
+    length: u8,
+}
+
+impl Head {
+    #[inline]
+    fn put(&mut self, number: u64) {
+        self.length += number.encode_var(&mut self.bytes[self.length.into()..]) as u8;
+    }
 }
 
 #[inline]
 fn get(packed: &mut &[u8]) -> Result<u64, Malformed> {
-    prost::encoding::decode_varint(packed).map_err(|_| Malformed)
+    let (number, length) = u64::decode_var(packed).ok_or(Malformed)?;
+    *packed = &packed[length..];
+    Ok(number)
 }
 
 #[cfg(test)]

@@ -46,11 +46,21 @@ pub fn set_variable(name: &str, value: &OsStr) {
 }
 
 /// Starts a thread that takes none of the program's signals.
-pub fn spawn_deaf(name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<thread::Thread> {
+///
+/// A second one only waits for it. If `main` leaves by `pthread_exit`, the last thread to end runs
+/// the exit handlers, and that must be one that still has the program's descriptors.
+pub fn spawn_deaf(name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<()> {
     let mask = SigSet::all().thread_swap_mask(SigmaskHow::SIG_SETMASK)?;
-    let spawned = thread::Builder::new().name(name.into()).spawn(work);
+    let builder = || thread::Builder::new().name(name.into());
+    let spawned = builder().spawn(work).and_then(|worker| builder().spawn(|| drop(worker.join())));
     mask.thread_set_mask()?;
-    Ok(spawned?.thread().clone())
+    spawned.map(drop)
+}
+
+/// Whether `main` has left by `pthread_exit`, and only the two threads of [`spawn_deaf`] remain.
+pub fn are_we_alone() -> bool {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    status.contains("\nState:\tZ") && status.contains("\nThreads:\t3\n")
 }
 
 /// Proof that this thread has a descriptor table of its own, holding only standard error.

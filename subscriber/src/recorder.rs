@@ -14,6 +14,9 @@ use syclscope_proto::journal::{Journal, Urgency};
 /// The longest that a program waits for room at a time, when it waits at all.
 const PATIENCE: Duration = Duration::from_secs(10);
 
+/// Each batch costs a trip to the disk, so the sender is woken only for this much.
+const WORTH_SENDING_BYTES: u64 = 2 << 20;
+
 // The states. `STOPPED` is final: in a forked child, after a fault, or when no journal can be made.
 const IDLE: u8 = 0;
 const RECORDING: u8 = 1;
@@ -116,7 +119,9 @@ impl Recorder {
 
     #[cold]
     fn record_in_new_room(&self, record: Record) -> bool {
-        self.sender.wake();
+        if self.journal.backlog_bytes() > WORTH_SENDING_BYTES {
+            self.sender.wake();
+        }
         let began = Instant::now();
         loop {
             if self.journal.make_room().is_ok() {
@@ -124,7 +129,10 @@ impl Recorder {
                 if self.journal.append(record, Urgency::Ordinary).is_ok() {
                     return true;
                 }
-            } else if self.may_wait(began) {
+                continue;
+            }
+            self.sender.wake();
+            if self.may_wait(began) {
                 std::thread::sleep(Duration::from_micros(500));
             } else {
                 static FULL: Notice = Notice::new();

@@ -45,13 +45,14 @@ pub fn start(journal: &'static Journal, endpoint: Endpoint, identity: Identity) 
     let shared = &*Box::leak(Box::<Sender>::default());
     shared.must_flush.store(journal.path().is_none(), Relaxed);
     let mut pump = Pump { shared, journal, endpoint, identity, definitions: Vec::new(), defined_up_to: 0 };
-    let thread = os::spawn_deaf("syclscope", move || {
+    os::spawn_deaf("syclscope", move || {
+        shared.thread.get_or_init(thread::current);
         guard::contain(|| pump.run());
         shared.cut_off.store(true, Relaxed);
         *shared.closed.lock().unwrap_or_else(PoisonError::into_inner) = true;
         shared.closed_changed.notify_all();
     })?;
-    shared.thread.get_or_init(|| thread);
+
     Ok(shared)
 }
 
@@ -109,7 +110,7 @@ impl Pump {
                     descriptors.close_standard_error();
                 }
             }
-            if link.and_then(|link| self.stream(link)).is_ok() || closing {
+            if link.and_then(|link| self.stream(link)).is_ok() || closing || os::are_we_alone() {
                 return;
             }
             self.shared.cut_off.store(true, Relaxed);
@@ -129,7 +130,7 @@ impl Pump {
         }
     }
 
-    /// Returns `Ok` once the stream is closed.
+    /// Returns `Ok` once there is nothing more to do.
     fn stream(&mut self, (mut link, opened): (Link, RecordResponse)) -> Outcome<()> {
         self.shared.cut_off.store(false, Relaxed);
         self.shared.must_flush.store(!opened.journal_visible, Relaxed);
@@ -162,8 +163,9 @@ impl Pump {
                 last_record = last_record.max(record.time());
                 sequence += 1;
             });
+            let is_idle = batch.count == 0;
             let backlog = batch.packed.len() >= BATCH_BYTES;
-            if batch.count > 0 || last_sent.elapsed() > HEARTBEAT {
+            if !is_idle || last_sent.elapsed() > HEARTBEAT {
                 link.send(Step::Batch(batch))?;
                 self.journal.acknowledge(position);
                 last_sent = Instant::now();
@@ -171,6 +173,8 @@ impl Pump {
             if closing && !backlog {
                 link.send(Step::Close(Close {}))?;
                 return Ok(self.journal.path().map_or(Ok(()), std::fs::remove_file)?);
+            } else if is_idle && os::are_we_alone() {
+                return Ok(());
             } else if !backlog {
                 thread::park_timeout(POLL);
             }

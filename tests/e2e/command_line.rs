@@ -3,7 +3,7 @@
 use crate::assert_has;
 use crate::harness::{Daemon, Sandbox, Setup, json_lines};
 use std::fs;
-use syclscope_tests::output_of;
+use syclscope_tests::{output_of, repository};
 
 #[test]
 fn a_mistake_gets_one_clear_line() {
@@ -94,6 +94,30 @@ fn the_example_is_summarised_and_can_be_read_again() {
         assert_eq!(json_lines(&output_of(run.sandbox.syclscope(&["show", "--json"]).args(flags)))[0], run.report);
     }
     assert_eq!(listing(), untouched);
+}
+
+#[test]
+fn a_recording_of_the_first_format_opens_and_damage_becomes_a_gap() {
+    let sandbox = Sandbox::new();
+    output_of(sandbox.command("cp").arg("-r").arg(repository().join("tests/fixtures/format-1")).arg("data"));
+    let show = || sandbox.syclscope(&["show", "--json", "--data-dir", "data"]).output().unwrap();
+    let processes = || json_lines(std::str::from_utf8(&show().stdout).unwrap())[0]["processes"].take();
+    assert_has!(processes(), [{
+        "end": "exited", "allocations": 26, "frees": 22, "buffers": {"created": 12}, "level_zero_hook": "layer",
+        "findings": [{"kind": "leak", "bytes": 3 << 20, "call_site": {"function": "run_step", "line": 19}}, {"bytes": 4}],
+    }]);
+
+    let path = sandbox.path("data/segments/00000001.seg");
+    let mut segment = fs::read(&path).unwrap();
+    let events =
+        segment.windows(4).enumerate().filter(|(_, bytes)| *bytes == [0xf5, 0x5c, 0x0f, 0xe1]).nth(1).unwrap().0;
+    segment[events + 20] ^= 1;
+    fs::write(&path, &segment).unwrap();
+    assert_has!(processes(), [{"executable": "leaky", "incomplete": true, "findings": []}]);
+
+    segment[12] = 99;
+    fs::write(&path, &segment).unwrap();
+    assert!(String::from_utf8_lossy(&show().stderr).contains("it has format 99"));
 }
 
 #[test]

@@ -4,6 +4,7 @@ use crate::assert_has;
 use crate::harness::{Puppet, Sandbox, Setup};
 use nix::sys::signal::Signal;
 use serde_json::json;
+use std::os::unix::process::CommandExt;
 
 #[test]
 fn each_way_to_end() {
@@ -36,6 +37,29 @@ fn a_signal_to_run_reaches_the_program() {
     let report: serde_json::Value =
         serde_json::from_slice(&std::fs::read(sandbox.path("report.json")).unwrap()).unwrap();
     assert_has!(report["processes"], [{"end": "killed", "signal": 15, "live_bytes": 1000}]);
+}
+
+#[test]
+fn a_signal_to_the_whole_group_reaches_the_program_once() {
+    let Some(setup) = Setup::any() else { return };
+    let sandbox = Sandbox::new();
+    let mut run = sandbox.syclscope(&["run"]);
+    let puppet =
+        Puppet::start(setup.apply(&mut run).process_group(0).arg(setup.program("endings.cpp")).arg("count-signals"));
+    nix::sys::signal::killpg(nix::unistd::Pid::from_raw(puppet.pid() as i32), Signal::SIGUSR1).unwrap();
+    // Time for a second one to come, if it were going to.
+    std::thread::sleep(std::time::Duration::from_millis(300));
+    assert!(puppet.finish().starts_with("1 signals"));
+}
+
+#[test]
+fn our_threads_do_not_keep_a_program_whose_main_has_left() {
+    let Some(setup) = Setup::any_soft_gpu() else { return };
+    let run = setup.record_with(|run| {
+        run.args(["timeout", "-s", "KILL", "60"]).arg(setup.program("endings.cpp")).arg("pthread_exit")
+    });
+    assert_has!(run.process(), {"end": "exited", "frees": 1, "findings": []});
+    assert_eq!(run.stdout, "still buffered");
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! Each finding has a program that triggers it on an exact line, and a near miss that stays silent.
 
 use crate::assert_has;
-use crate::harness::{Run, Setup, line_of};
+use crate::harness::{Daemon, Puppet, Run, Sandbox, Setup, eventually, json_lines, line_of};
 use crate::level_zero::UNSUPPORTED;
 use serde_json::{Value, json};
 use syclscope_tests::{Component, Device, output_of, repository};
@@ -89,6 +89,20 @@ fn a_failed_allocation_gets_a_post_mortem() {
 }
 
 #[test]
+fn a_buffer_or_physical_memory_that_does_not_fit_is_a_failed_allocation_too() {
+    for setup in Setup::on_soft_gpu() {
+        for name in ["buffer", "physical"] {
+            let run = setup.record_with(|run| {
+                run.env("SOFT_GPU_MEMORY", (64 * MIB).to_string()).arg(setup.program("starved.cpp")).arg(name)
+            });
+            assert_has!(run.report["processes"][0]["findings"][0], {
+                "kind": "failed_allocation", "failure": {"bytes": 100 * MIB, "device": 0}, "call_site": {"line": line_of("starved.cpp", name)},
+            });
+        }
+    }
+}
+
+#[test]
 fn a_leaked_object_is_told_once_at_the_top() {
     for setup in Setup::all() {
         for kind in ["queue", "event", "context"] {
@@ -123,6 +137,21 @@ fn growth_is_found_though_all_is_freed_at_the_end() {
     for name in ["weights", "cache", "buffers"] {
         assert_has!(without_churn(setup.record("growing.cpp", &[name]).process()), []);
     }
+}
+
+#[test]
+fn growth_shows_while_the_program_runs_with_the_time_that_is_left() {
+    let Some(setup) = Setup::any_soft_gpu() else { return };
+    let sandbox = Sandbox::new();
+    let daemon = Daemon::start(&sandbox, &[]);
+    let mut puppet = Puppet::under_env(&setup, &sandbox, "", "obey");
+    let growth = eventually(|| {
+        puppet.allocate(1, 65_536);
+        let shown = json_lines(&output_of(&mut daemon.cli(&["show", "--json"])));
+        Some(shown[0]["processes"][0]["findings"][0]["growth"].clone()).filter(|growth| !growth.is_null())
+    });
+    let left = growth["per_second"].as_f64().unwrap() * growth["seconds_until_full"].as_f64().unwrap();
+    assert!(growth["ongoing"] == true && (left / (16u64 << 30) as f64 - 1.).abs() < 0.05, "{growth}");
 }
 
 #[test]

@@ -207,6 +207,8 @@ pub struct Spawned(pub Child);
 
 impl Spawned {
     pub fn signal(&mut self, signal: Signal) -> std::process::ExitStatus {
+        // Waiting would close its input, which is another reason to end.
+        let _input = self.0.stdin.take();
         kill(Pid::from_raw(self.0.id() as i32), signal).unwrap();
         self.0.wait().unwrap()
     }

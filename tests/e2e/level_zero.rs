@@ -201,6 +201,26 @@ fn direct_mode_allocates_what_the_program_would_untraced() {
 }
 
 #[test]
+fn an_integrated_device_gives_the_same_counts() {
+    for setup in Setup::on_soft_gpu() {
+        let (run, log) = with_driver_log(&setup, &setup.program("buffers.cpp"), &[], &[("SOFT_GPU_INTEGRATED", "1")]);
+        assert_has!(run.process(), {
+            "allocations": 2, "peak_bytes": 4096, "reserved_bytes": driver_bytes(&log).0,
+            "devices": [{"integrated": true}], "findings": [{"kind": "leak", "bytes": 1200}],
+        });
+    }
+}
+
+#[test]
+fn a_graph_owns_what_it_allocates() {
+    for setup in Setup::on_gpu() {
+        let run = setup.record("graph_memory.cpp", &[]);
+        assert_has!(run.process(), {"graphs": [{"replays": 3, "referred_bytes": 0}], "live_bytes": 0, "findings": [], "transfers": {"fill_bytes": 3 * 4096}});
+        assert_eq!(run.process()["graphs"][0]["owned_bytes"], run.process()["peak_bytes"]);
+    }
+}
+
+#[test]
 fn pools_and_virtual_memory() {
     for setup in Setup::on_gpu() {
         let run = setup.record("pools.cpp", &[]);

@@ -1,7 +1,7 @@
 //! The C API, marks and `diff`.
 
 use crate::assert_has;
-use crate::harness::{Daemon, Puppet, Sandbox, Setup, json_lines, line_of};
+use crate::harness::{Daemon, Puppet, Sandbox, Setup, eventually, json_lines, line_of};
 use serde_json::json;
 use std::fs;
 use syclscope_tests::{output_of, product, repository};
@@ -66,6 +66,18 @@ fn a_mark_from_outside_falls_between_what_came_before_and_after() {
         json!({"marks": [{"name": "before", "live_bytes": 1500}, {"name": "after", "live_bytes": 2000}]}),
     );
     assert!(output_of(&mut daemon.cli(&["diff", "before", "after"])).contains("+500 B"));
+}
+
+#[test]
+fn a_live_run_can_be_marked_and_shown() {
+    let Some(setup) = Setup::any() else { return };
+    let sandbox = Sandbox::new();
+    let mut run = sandbox.syclscope(&["run"]);
+    let puppet = Puppet::start(setup.apply(&mut run).arg(setup.program("endings.cpp")).arg("obey"));
+    eventually(|| sandbox.syclscope(&["mark", "now"]).output().unwrap().status.success().then_some(()));
+    let shown = json_lines(&output_of(&mut sandbox.syclscope(&["show", "--json"])));
+    assert_has!(shown[0]["processes"], [{"end": "running", "marks": [{"name": "now", "live_bytes": 1000}]}]);
+    puppet.finish();
 }
 
 #[test]

@@ -6,7 +6,7 @@ use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 use std::io::{BufRead, BufReader};
 use std::process::Stdio;
-use syclscope_tests::{Component, output_of};
+use syclscope_tests::{Component, output_of, repository};
 
 fn with_grpcurl() -> Option<Setup> {
     Component::CHECKERS.available().and(Setup::any())
@@ -77,6 +77,32 @@ fn every_call_answers_and_answers_the_same_after_a_restart() {
     assert!(daemon.process.signal(Signal::SIGTERM).success());
     std::fs::remove_dir_all(run.sandbox.path("data/catalogue")).unwrap();
     assert_eq!(ask_all(&Daemon::start(&run.sandbox, &["--data-dir", "data"])), before);
+}
+
+#[test]
+fn the_manuals_examples_run() {
+    let Some(setup) = with_grpcurl() else { return };
+    let sandbox = Sandbox::new();
+    let daemon = Daemon::start(&sandbox, &[]);
+    let mut puppet = Puppet::under_env(&setup, &sandbox, "", "obey");
+    puppet.allocate(1, 64);
+    daemon.wait_for(puppet.pid(), json!({"buffers": {"destroyed": 1}}));
+    let manual = std::fs::read_to_string(repository().join("docs/grpc.md")).unwrap();
+    let script = format!(
+        "PATH={}/bin:$PATH\n{}",
+        Component::CHECKERS.prefix().display(),
+        manual.split("```").nth(1).unwrap().trim_start_matches("sh")
+    );
+    output_of(
+        sandbox
+            .command("sh")
+            .args(["-ec", &script])
+            .env("SOCKET", &daemon.endpoint["unix:".len()..])
+            .env("PID", puppet.pid().to_string()),
+    );
+    for call in output_of(daemon.grpcurl(&[], "list").arg("syclscope.v1.QueryService")).lines() {
+        assert!(script.contains(&format!("ask {} ", call.rsplit('.').next().unwrap())), "the manual lacks {call}");
+    }
 }
 
 #[test]

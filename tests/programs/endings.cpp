@@ -49,6 +49,17 @@ int main(int, char **argv) {
     for (int i = 0; i < 50000; ++i)
       sycl::free(sycl::malloc_device(50, queue), queue);
   }
+  if (how == "pthread_exit") {
+    std::printf("still buffered");
+    pthread_exit(nullptr);
+  }
+  if (how == "count-signals") {
+    static volatile sig_atomic_t count;
+    std::signal(SIGUSR1, [](int) { ++count; });
+    std::cout << "ready" << std::endl;
+    std::cin.get();
+    std::cerr << count << " signals" << std::endl;
+  }
   if (how == "early-free") {
     sycl::free(sycl::malloc_host(321, queue), queue); // @early
     for (int i = 0; i < 20000; ++i)

@@ -3,7 +3,7 @@
 mod child;
 
 use crate::args::RunArgs;
-use crate::source::Source;
+use crate::source::{RUN_PREFIX, Source};
 use crate::{environment, rules, say, state, view};
 use anyhow::{Context, Result};
 use child::Signals;
@@ -29,7 +29,7 @@ async fn record(args: RunArgs, signals: Signals) -> Result<u8> {
     let rules = rules::read(args.suppress.as_deref())?;
     let create = |path: &Path| File::create(path).with_context(|| format!("cannot write {}", path.display()));
     let json = args.json.as_deref().map(create).transpose()?;
-    let sockets = tempfile::Builder::new().prefix("run-").tempdir_in(endpoint::user_directory()?)?;
+    let sockets = tempfile::Builder::new().prefix(RUN_PREFIX).tempdir_in(endpoint::user_directory()?)?;
     let endpoint = Endpoint::socket_in(sockets.path());
     let variables = environment::variables(&endpoint, &args.mode)?;
     let directory = args.data_dir.clone().map_or_else(state::new_run, Ok)?;

@@ -53,7 +53,11 @@ impl Case<'_> {
         }
         let mut findings = merge(
             findings,
-            |finding| (finding.kind, finding.object_kind, finding.layer, as_read(&finding.stack)),
+            |finding| {
+                // Growth with no stack is of one layer on one device, and is nothing to add up.
+                let alone = finding.growth.clone().filter(|_| finding.stack.is_empty());
+                (finding.kind, finding.object_kind, finding.layer, alone, as_read(&finding.stack))
+            },
             |kept, more| {
                 (kept.count, kept.bytes) = (kept.count + more.count, kept.bytes.saturating_add(more.bytes));
                 kept.since_micros = kept.since_micros.min(more.since_micros);

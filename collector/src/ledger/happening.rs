@@ -73,6 +73,9 @@ impl Ledger {
             Event::Dissociate(link) => ("release", object(link.object), None),
             Event::Destruct(destruct) => ("destroy", object(destruct.object), None),
             Event::SlabCreate(_) => ("reserve", None, None),
+            Event::SlabDestroy(destroy) if self.sharing.imports.contains_key(&destroy.address) => {
+                ("import_close", None, None)
+            }
             Event::SlabDestroy(destroy) => {
                 (if self.is_native_free(destroy) { "free" } else { "unreserve" }, None, None)
             }

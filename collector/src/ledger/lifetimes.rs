@@ -254,17 +254,21 @@ impl Ledger {
     /// Whether this also ends, or wrongly tries to end, an allocation of the program's own.
     /// The runtime's teardown looks like the program's doing, and must not free what lies in its slabs.
     pub(super) fn is_native_free(&self, destroy: SlabDestroy) -> bool {
-        match (self.memory.pointer(destroy.address), self.slabs.segment_containing(destroy.address)) {
-            (_, Some(_)) => destroy.by_program != 0 && !self.torn_down,
-            (Some(allocation), _) => self.memory.class(allocation).native,
-            _ => {
-                destroy.by_program != 0
-                    && self.slabs.containing(destroy.address).is_none_or(|slab| slab.base != destroy.address)
-            }
-        }
+        let SlabDestroy { origin, address, by_program } = destroy;
+        let allocation = self.memory.pointer(address);
+        let is_mere_slab = || {
+            allocation.is_none()
+                && self.slabs.segment_containing(address).is_none()
+                && self.slabs.containing(address).is_some_and(|slab| slab.base == address)
+        };
+        allocation.is_some_and(|allocation| self.memory.class(allocation).native)
+            || by_program != 0 && !is_mere_slab() && !self.places.is_runtimes_call(origin)
     }
 
     pub(super) fn destroy_slab(&mut self, moment: Moment, destroy: SlabDestroy) {
+        if self.sharing.imports.contains_key(&destroy.address) {
+            return self.close_import(moment, destroy.address);
+        }
         if self.is_native_free(destroy) {
             self.free(moment, Free { origin: destroy.origin, address: destroy.address, role: role::NATIVE, queue: 0 });
         }

@@ -6,7 +6,7 @@ use super::freed::{Freed, RecentlyFreed};
 use super::holders::Holders;
 use super::places::Site;
 use super::ranges::{self, Extent};
-use std::collections::BTreeMap;
+use std::collections::btree_map::{BTreeMap, Entry};
 use std::ops::Bound::{Excluded, Unbounded};
 use syclscope_proto::v1::{MemoryKind, Pool};
 
@@ -82,8 +82,8 @@ impl Memory {
 
     /// Takes back a free that the runtime refused.
     pub(super) fn restore_pointer(&mut self, moment: Moment, address: u64, allocation: Allocation) {
-        if !self.pointers.contains_key(&address) {
-            self.pointers.insert(address, allocation);
+        if let Entry::Vacant(place) = self.pointers.entry(address) {
+            place.insert(allocation);
             self.enter(moment, allocation);
             self.accounts.post(moment.time, allocation.class, |totals| {
                 (totals.allocations, totals.frees) = (totals.allocations - 1, totals.frees - 1)

@@ -169,10 +169,7 @@ impl Ledger {
 
             Event::Transfer(transfer) => self.transfer(moment, transfer),
             Event::NodePointer(pointer) => self.graphs.add_pending_pointer(moment.thread, pointer.address),
-            Event::Node(node) => {
-                let pointers = self.graphs.take_pending_pointers(moment.thread);
-                self.add_node(node.target, pointers.into_iter());
-            }
+            Event::Node(node) => self.add_other_node(moment, node.target),
             Event::CaptureBegin(begin) => self.graphs.begin_capture(begin),
             Event::CaptureEnd(end) => self.graphs.end_capture(end.queue, end.graph),
             Event::Replay(replay) => self.replay(moment, replay),

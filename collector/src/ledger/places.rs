@@ -98,6 +98,16 @@ impl Places {
         })
     }
 
+    /// Whether a Level Zero call came from the runtime, which also makes some outside any UR call.
+    pub(super) fn is_runtimes_call(&self, origin: u64) -> bool {
+        let words = self.stacks.get(&Origin::from(origin).stack.into()).into_iter().flatten();
+        let mut modules =
+            words.map(|&word| self.native(word).map(|(module, _)| module.path.to_string_lossy()).unwrap_or_default());
+        modules
+            .find(|module| !frames::file_name(module).starts_with("libze_"))
+            .is_some_and(|caller| frames::is_runtime_module(&caller))
+    }
+
     pub fn text(&self, id: u64) -> &str {
         self.texts.get(&id).map_or("", |text| text)
     }

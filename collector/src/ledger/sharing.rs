@@ -27,6 +27,7 @@ pub struct Sharing {
     pub imports: BTreeMap<u64, Import>,
     /// By address and by the PID that keeps it.
     pub pins: BTreeMap<(u64, u32), u64>,
+    pinned_bytes: u64,
     pub pinned_history: History,
 }
 
@@ -46,15 +47,19 @@ impl Sharing {
     }
 
     pub(super) fn pin(&mut self, time: u64, pinned: Pinned) {
-        let key = (pinned.address, pinned.pid as u32);
-        let _ = if pinned.bytes == 0 { self.pins.remove(&key) } else { self.pins.insert(key, pinned.bytes) };
-        self.pinned_history.record(time, self.pinned_bytes());
-    }
-
-    /// Each piece counts once, however many keep it.
-    pub fn pinned_bytes(&self) -> u64 {
-        let pieces: BTreeMap<_, _> = self.pins.iter().map(|(&(address, _), &bytes)| (address, bytes)).collect();
-        pieces.into_values().fold(0, u64::saturating_add)
+        let Pinned { address, pid, bytes } = pinned;
+        // Each piece counts once, however many keep it.
+        let size = |pins: &BTreeMap<_, u64>| {
+            pins.range((address, 0)..=(address, u32::MAX)).next().map_or(0, |(_, &bytes)| bytes)
+        };
+        let before = size(&self.pins);
+        let _ = if bytes == 0 {
+            self.pins.remove(&(address, pid as u32))
+        } else {
+            self.pins.insert((address, pid as u32), bytes)
+        };
+        self.pinned_bytes = self.pinned_bytes.wrapping_sub(before).wrapping_add(size(&self.pins));
+        self.pinned_history.record(time, self.pinned_bytes);
     }
 
     pub fn pinned(&self) -> Vec<Pin> {

@@ -152,7 +152,19 @@ impl Ledger {
             || self.slabs.containing(address).is_some() && in_storage()
     }
 
-    pub(super) fn add_node(&mut self, target: u64, pointers: impl Iterator<Item = u64>) {
+    pub(super) fn add_other_node(&mut self, moment: Moment, target: u64) {
+        let mut pointers = self.graphs.take_pending_pointers(moment.thread);
+        // The end of one argument's range may be where a neighbour begins, which the kernel does not use.
+        let ends: Vec<_> = pointers
+            .iter()
+            .filter_map(|&pointer| self.memory.containing(pointer))
+            .map(|(base, live)| base.saturating_add(live.bytes))
+            .collect();
+        pointers.retain(|pointer| !ends.contains(pointer));
+        self.add_node(target, pointers.into_iter());
+    }
+
+    fn add_node(&mut self, target: u64, pointers: impl Iterator<Item = u64>) {
         let Some(contents) = self.graphs.recording(target) else { return };
         contents.nodes += 1;
         for address in pointers {
@@ -183,7 +195,12 @@ impl Ledger {
         }
         for (address, reference) in std::mem::take(&mut graph.contents.references) {
             let (address, reference) = match (reference, self.memory.containing(address)) {
-                (Reference::Unknown, Some((base, live))) if self.memory.class(live).kind == MemoryKind::Physical => {
+                // The call that finalises a graph maps the memory of its allocation nodes.
+                (Reference::Unknown | Reference::Borrowed(_), Some((base, live)))
+                    if self.memory.class(live).kind == MemoryKind::Physical
+                        && graph.replays == 1
+                        && self.places.stack(live.site) == self.places.stack(graph.site) =>
+                {
                     (base, Reference::Owned(live.bytes))
                 }
                 (Reference::Unknown, _) => continue,

@@ -265,3 +265,46 @@ fn the_timeline_stays_small_and_keeps_the_peak() {
     assert_eq!(points.iter().map(|point| point.max_bytes).max(), Some(777));
     assert_eq!(points.last().unwrap().live_bytes, 0);
 }
+
+/// Applies one fact for each of 100 steps of 30 ms.
+fn over_three_seconds<F: Fact>(ledger: &mut Ledger, fact: impl Fn(u64) -> F) {
+    let mut packer = Packer::default();
+    (1..=100).for_each(|step| packer.push_fact(step * 30_000, 1, fact(step), &[]));
+    ledger.apply(&Entry { packed: packer.finish(), ..Entry::default() }, |_, _| {});
+}
+
+#[test]
+fn growth_below_the_allocations_is_found_too() {
+    let growing = |ledger: &Ledger| {
+        report(ledger).findings.iter().map(|finding| finding.growth.clone().unwrap().of).collect::<Vec<_>>()
+    };
+    let [mut reserved, mut pinned, mut unexplained] = [(); 3].map(|()| Ledger::default());
+    over_three_seconds(&mut reserved, |step| SlabCreate {
+        address: step << 20,
+        bytes: 1 << 20,
+        device: 1,
+        ..Default::default()
+    });
+    assert_eq!(growing(&reserved), ["reserved_bytes"]);
+    over_three_seconds(&mut pinned, |step| Pinned { address: step << 20, pid: 7, bytes: 1 << 20 });
+    assert_eq!(growing(&pinned), ["pinned_bytes"]);
+    unexplained.devices.define_gpu(GpuDevice { device: 1, ..Default::default() }, &[0; 16]);
+    unexplained.devices.index(1);
+    over_three_seconds(&mut unexplained, |step| DriverSample { device: 0, device_bytes: step << 20, system_bytes: 0 });
+    assert_eq!(growing(&unexplained), ["unexplained_bytes"]);
+}
+
+#[test]
+fn a_caching_allocators_growth_is_labelled_and_what_pytorchs_keeps_is_no_leak() {
+    let mut ledger = Ledger::default();
+    ledger.places.define_text(1, b"c10::xpu::XPUCachingAllocator::DeviceCachingAllocator::alloc_block");
+    ledger.places.define_location(Location { id: 1, function: 1, file: 0, line: 9 });
+    over_three_seconds(&mut ledger, |step| Alloc { origin: 1, ..alloc(step << 21, 1 << 21) });
+    (ledger.torn_down, ledger.ended) = (true, true);
+    let findings = report(&ledger).findings;
+    assert!(
+        findings.len() == 1
+            && findings[0].kind() == FindingKind::Growth
+            && findings[0].advice.contains("may be elsewhere")
+    );
+}

@@ -28,6 +28,11 @@ impl Journal {
         Position { offset: self.header(slot).load(Acquire), sequence: self.header(slot + 1).load(Relaxed) }
     }
 
+    /// How many bytes of records wait for that.
+    pub fn backlog_bytes(&self) -> u64 {
+        8 * self.header(HEAD).load(Relaxed).saturating_sub(self.acknowledged().offset)
+    }
+
     /// Frees what lies before `position`. Only the sender calls this.
     pub fn acknowledge(&self, position: Position) {
         let turn = self.header(ACKNOWLEDGED).load(Relaxed) + 1;

@@ -98,7 +98,10 @@ impl<'a> Call<'a> {
             Role::Alloc { kind, size, device, made } => {
                 (call.subject, call.bytes, call.alignment) = (output(made), words[size], words[size + 1]);
                 call.device = device.map_or(0, |word| words[word]);
-                self.allocated(kind, call, result);
+                match (result == 0).then(|| self.imported_descriptor()).flatten() {
+                    Some(descriptor) => self.imported(call, (os::inode_of(descriptor).unwrap_or(0), 0)),
+                    None => self.allocated(kind, call, result),
+                }
             }
             Role::Free { address } => {
                 call.subject = words[address];
@@ -116,6 +119,9 @@ impl<'a> Call<'a> {
                 if result == 0 {
                     self.created(kind, call);
                     call.bytes = self.created_memory(kind, call);
+                } else if kind == ObjectKind::PhysicalMemory {
+                    call.bytes = self.behind::<ze_physical_mem_desc_t>(2).size as u64;
+                    self.allocated(MemoryKind::Physical, call, result);
                 }
             }
             Role::CreateView if result == 0 => {
@@ -144,16 +150,7 @@ impl<'a> Call<'a> {
             Role::Import if result == 0 => {
                 (call.subject, call.device) = (output(3), words[1]);
                 call.bytes = ask::address_range(words[0], call.subject).1;
-                ask::define_device(recorder, call.device, None);
-                let ((file, digest), origin) = (ipc_keys(&words[6..]), definitions::origin(recorder, 0));
-                recorder.record(Import {
-                    origin,
-                    address: call.subject,
-                    bytes: call.bytes,
-                    file,
-                    digest,
-                    device: call.device,
-                });
+                self.imported(call, ipc_keys(&words[6..]));
             }
             Role::CloseImport => call.subject = words[1],
             Role::AskDevice if result == 0 => {
@@ -168,6 +165,31 @@ impl<'a> Call<'a> {
         call
     }
 
+    /// The descriptor of another process's memory, if an allocation's description has one.
+    fn imported_descriptor(&self) -> Option<i32> {
+        let mut next = self.words[1] as *const ze_base_properties_t;
+        // SAFETY: the description is a chain of structs that begin alike, and the type says which each is.
+        unsafe {
+            while next.as_ref()?.stype != ZE_STRUCTURE_TYPE_EXTERNAL_MEMORY_IMPORT_FD {
+                next = (*next).pNext.cast();
+            }
+            Some((*next.cast::<ze_external_memory_import_fd_t>()).fd)
+        }
+    }
+
+    fn imported(&self, call: NativeCall, (file, digest): (u64, u64)) {
+        let NativeCall { subject: address, bytes, device, .. } = call;
+        ask::define_device(self.recorder, device, None);
+        self.recorder.record(Import {
+            origin: definitions::origin(self.recorder, 0),
+            address,
+            bytes,
+            file,
+            digest,
+            device,
+        });
+    }
+
     fn allocated(&self, kind: MemoryKind, call: NativeCall, result: u32) {
         let NativeCall { subject: address, context, device, bytes, alignment, .. } = call;
         let (kind, nanos) = (kind as u64, if self.by_program { sampling::nanos() } else { 0 });
@@ -178,22 +200,21 @@ impl<'a> Call<'a> {
             let (id, page_bytes) = ask::allocation_properties(context, address);
             self.recorder.record(SlabCreate { address, bytes, kind, device, id, page_bytes });
         }
+        let alloc = Alloc {
+            address,
+            bytes,
+            kind,
+            context,
+            device,
+            alignment,
+            result: result.into(),
+            nanos,
+            ..Alloc::default()
+        };
         if self.by_program {
-            let (origin, role, result) = (self.origin(), annotations::role_or(role::NATIVE), result.into());
-            self.recorder.record(Alloc {
-                origin,
-                address,
-                bytes,
-                kind,
-                context,
-                device,
-                alignment,
-                result,
-                role,
-                nanos,
-                pool: 0,
-                queue: 0,
-            });
+            self.recorder.record(Alloc { origin: self.origin(), role: annotations::role_or(role::NATIVE), ..alloc });
+        } else if result != 0 {
+            ur::note_refusal(alloc);
         }
     }
 

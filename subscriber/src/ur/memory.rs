@@ -35,6 +35,21 @@ pub fn began(recorder: &Recorder, call: Call) {
     }
 }
 
+/// Whether the call's own record tells of its failure.
+pub fn is_allocation(call: Call) -> bool {
+    use Call::*;
+    matches!(
+        call,
+        DeviceAlloc(_)
+            | SharedAlloc(_)
+            | HostAlloc(_)
+            | PitchedAlloc(_)
+            | BufferCreate(_)
+            | ImageCreate(_)
+            | BindlessAlloc(_)
+    )
+}
+
 #[inline(never)]
 fn free(recorder: &Recorder, address: u64) {
     recorder.record(Free { origin: origin(recorder), address, ..Free::default() });

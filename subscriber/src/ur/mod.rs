@@ -16,6 +16,7 @@ use abi::Call;
 use std::cell::Cell;
 use std::ffi::c_void;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use syclscope_proto::event::Alloc;
 
 static HEARD: AtomicBool = AtomicBool::new(false);
 
@@ -24,9 +25,19 @@ struct Inside {
     depth: u32,
     /// The device that the call asks about, if it is such a call.
     device: u64,
+    /// Level Zero has refused the adapter memory in this call.
+    was_refused: bool,
 }
 
-thread_local!(static INSIDE: Cell<Inside> = const { Cell::new(Inside { depth: 0, device: 0 }) });
+thread_local!(static INSIDE: Cell<Inside> = const { Cell::new(Inside { depth: 0, device: 0, was_refused: false }) });
+
+thread_local!(static REFUSED: Cell<Alloc> = Cell::default());
+
+/// Level Zero has refused this to the adapter, which may yet find another way.
+pub fn note_refusal(failed: Alloc) {
+    REFUSED.set(failed);
+    INSIDE.set(Inside { was_refused: true, ..INSIDE.get() });
+}
 
 /// Whether UR's calls reach us.
 pub fn is_heard() -> bool {
@@ -57,7 +68,7 @@ pub unsafe fn began(recorder: &Recorder, id: u32, arguments: *const c_void) {
     // SAFETY: promised by the caller.
     let (call, planned) = unsafe { (Call::new(id, arguments), plan::Planned::new(id, arguments)) };
     let device = if let Call::DeviceGetInfo(call) = call { call.device.get() } else { 0 };
-    INSIDE.with(|inside| inside.set(Inside { depth: inside.get().depth + 1, device }));
+    INSIDE.with(|inside| inside.set(Inside { depth: inside.get().depth + 1, device, was_refused: false }));
     memory::began(recorder, call);
     if let Some(planned) = planned {
         work::began(recorder, planned);
@@ -68,9 +79,19 @@ pub unsafe fn began(recorder: &Recorder, id: u32, arguments: *const c_void) {
 /// `arguments` is the parameter struct of the function `id`, which has just returned `result`.
 #[inline(always)]
 pub unsafe fn ended(recorder: &Recorder, id: u32, arguments: *const c_void, result: u32) -> NativeHandle {
-    INSIDE.with(|inside| inside.set(Inside { depth: inside.get().depth.saturating_sub(1), device: 0 }));
+    let left = INSIDE.with(|inside| {
+        inside.replace(Inside { depth: inside.get().depth.saturating_sub(1), device: 0, was_refused: false })
+    });
     // SAFETY: promised by the caller.
     let (call, planned) = unsafe { (Call::new(id, arguments), plan::Planned::new(id, arguments)) };
+    // Buffers get their memory late, in some call that is no allocation.
+    if left.was_refused
+        && result != 0
+        && !memory::is_allocation(call)
+        && !planned.is_some_and(|planned| matches!(planned.role(), plan::Role::Alloc(_)))
+    {
+        recorder.record(Alloc { origin: crate::xpti::origin(recorder), ..REFUSED.take() });
+    }
     if let Some(planned) = planned {
         work::ended(recorder, planned, result);
     }
