@@ -31,10 +31,18 @@ fn is_runtime(frame: &Frame) -> bool {
 
 /// The C and C++ libraries, through which the runtime also calls itself.
 pub fn is_standard_library(frame: &Frame) -> bool {
-    let module = file_name(&frame.module);
     ["std::", "__gnu_cxx::"].iter().any(|prefix| frame.function.starts_with(prefix))
         || frame.file.contains("/include/c++/")
-        || ["libc.so", "libpthread.so", "libstdc++.so", "ld-linux"].iter().any(|name| module.starts_with(name))
+        || is_standard_module(&frame.module)
+}
+
+fn is_standard_module(path: &str) -> bool {
+    ["libc.so", "libpthread.so", "libstdc++.so", "ld-linux"].iter().any(|name| file_name(path).starts_with(name))
+}
+
+/// The frames of the runtime and of the C library are nearly all cut off, and their debug files are large.
+pub fn is_worth_symbols(module: &str) -> bool {
+    !is_runtime_module(module) && !is_standard_module(module)
 }
 
 /// `location` is what XPTI said of the call. It stands in where debug information does not reach.

@@ -60,9 +60,8 @@ impl Places {
     pub(super) fn define_stack(&mut self, id: u64, bytes: &[u8]) {
         let words: Box<[u64]> = bytes.as_chunks().0.iter().copied().map(u64::from_le_bytes).collect();
         for &word in &words {
-            // The runtime's own frames are mostly cut off, and its files are large.
             let wanted =
-                self.native(word).is_some_and(|(module, _)| !frames::is_runtime_module(&module.path.to_string_lossy()));
+                self.native(word).is_some_and(|(module, _)| frames::is_worth_symbols(&module.path.to_string_lossy()));
             if wanted && !self.symbols.contains_key(&word) {
                 self.unresolved.insert(word);
             }
