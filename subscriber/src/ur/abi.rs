@@ -91,6 +91,11 @@ macro_rules! calls {
         #[derive(Clone, Copy)]
         pub enum Call<'a> { $($name(&'a $name),)* Other }
 
+        #[inline(always)]
+        pub fn is_declared(id: u32) -> bool {
+            matches!(id, $($id)|*)
+        }
+
         impl Call<'_> {
             /// # Safety
             /// `arguments` is the parameter struct of the function `id`, and the call is in progress.

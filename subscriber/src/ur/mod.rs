@@ -61,14 +61,32 @@ pub fn take_device_in_question() -> Option<u64> {
     (inside.device != 0).then_some(inside.device)
 }
 
+/// Most calls are questions, such as whether an event is done, and must cost next to nothing.
+#[inline(always)]
+fn is_recorded(id: u32) -> bool {
+    abi::is_declared(id) || table::is_listed(id)
+}
+
 /// # Safety
 /// `arguments` is the parameter struct of the function `id`, which is about to be called.
 #[inline(always)]
 pub unsafe fn began(recorder: &Recorder, id: u32, arguments: *const c_void) {
     // SAFETY: promised by the caller.
-    let (call, planned) = unsafe { (Call::new(id, arguments), plan::Planned::new(id, arguments)) };
-    let device = if let Call::DeviceGetInfo(call) = call { call.device.get() } else { 0 };
+    let device =
+        if let Call::DeviceGetInfo(call) = unsafe { Call::new(id, arguments) } { call.device.get() } else { 0 };
     INSIDE.with(|inside| inside.set(Inside { depth: inside.get().depth + 1, device, was_refused: false }));
+    if is_recorded(id) {
+        // SAFETY: the same.
+        unsafe { record_beginning(recorder, id, arguments) };
+    }
+}
+
+/// # Safety
+/// As for [`began`].
+#[inline(never)]
+unsafe fn record_beginning(recorder: &Recorder, id: u32, arguments: *const c_void) {
+    // SAFETY: promised by the caller.
+    let (call, planned) = unsafe { (Call::new(id, arguments), plan::Planned::new(id, arguments)) };
     memory::began(recorder, call);
     if let Some(planned) = planned {
         work::began(recorder, planned);
@@ -82,14 +100,29 @@ pub unsafe fn ended(recorder: &Recorder, id: u32, arguments: *const c_void, resu
     let left = INSIDE.with(|inside| {
         inside.replace(Inside { depth: inside.get().depth.saturating_sub(1), device: 0, was_refused: false })
     });
+    if !is_recorded(id) && !left.was_refused {
+        return NativeHandle::Harmless;
+    }
+    // SAFETY: promised by the caller.
+    unsafe { record_end(recorder, id, arguments, result, left.was_refused) }
+}
+
+/// # Safety
+/// As for [`ended`].
+#[inline(never)]
+unsafe fn record_end(
+    recorder: &Recorder,
+    id: u32,
+    arguments: *const c_void,
+    result: u32,
+    was_refused: bool,
+) -> NativeHandle {
     // SAFETY: promised by the caller.
     let (call, planned) = unsafe { (Call::new(id, arguments), plan::Planned::new(id, arguments)) };
     // Buffers get their memory late, in some call that is no allocation.
-    if left.was_refused
-        && result != 0
-        && !memory::is_allocation(call)
-        && !planned.is_some_and(|planned| matches!(planned.role(), plan::Role::Alloc(_)))
-    {
+    let is_allocation =
+        || memory::is_allocation(call) || planned.is_some_and(|planned| matches!(planned.role(), plan::Role::Alloc(_)));
+    if was_refused && result != 0 && !is_allocation() {
         recorder.record(Alloc { origin: crate::xpti::origin(recorder), ..REFUSED.take() });
     }
     if let Some(planned) = planned {

@@ -115,7 +115,7 @@ pub unsafe fn ur_call(recorder: &Recorder, trace_type: u16, data: *const c_void)
 ///
 /// # Safety
 /// `data` is what the runtime passed with `trace_type` on `stream`.
-#[inline]
+#[inline(never)]
 pub unsafe fn memory_object(
     recorder: &Recorder,
     stream: Stream,
