@@ -21,6 +21,9 @@ use std::process::ExitCode;
 const OWN_FAILURE: u8 = 125;
 
 fn main() -> ExitCode {
+    // In a shell that has evaluated `syclscope env`, a collector would record its own use of sysman.
+    // SAFETY: no other thread has started yet.
+    unsafe { std::env::remove_var("XPTI_TRACE_ENABLE") };
     let command = match args::parse() {
         Ok(command) => command,
         Err(status) => return status,

@@ -113,7 +113,7 @@ unsafe extern "C" fn drop_thread(thread: *mut c_void) {
     drop(unsafe { Box::from_raw(thread.cast::<Thread>()) });
 }
 
-/// A forked child writes to a stream of its own, which has none of the parent's definitions.
+/// A forked child cannot write to its parent's sink, and may have inherited the registry locked.
 extern "C" fn start_afresh() {
     loader::reset_in_child();
     REGISTRY.store(ptr::null_mut(), Ordering::Release);
