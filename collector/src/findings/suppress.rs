@@ -41,7 +41,7 @@ fn is_kept_on_purpose(finding: &Finding) -> bool {
         FindingKind::HandleLeak if finding.layer() == Layer::Adapter => true,
         // Their default queues, contexts and kernels.
         FindingKind::HandleLeak => {
-            made_by(&["/libmkl_", "/libDPCTL", "/dpctl/", "/dpnp/", "/libc10_xpu", "/libtorch_xpu"])
+            made_by(&["/libmkl_", "/libDPCTL", "-packages/dpctl/", "-packages/dpnp/", "/libc10_xpu", "/libtorch_xpu"])
         }
         FindingKind::Leak => made_by(&["/libmkl_"]) || in_pytorchs_cache() || is_dpctls_placeholder(finding),
         _ => false,
