@@ -9,6 +9,7 @@ use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::path::Path;
 use std::str::FromStr;
+use syclscope_proto::names::file_name;
 use syclscope_proto::v1::{End, Frame, GetProfileRequest, GetProfileResponse};
 
 const REGRESSION: u8 = 1;
@@ -139,7 +140,7 @@ fn compare(sides: Vec<Vec<GetProfileResponse>>, allowance: Option<Allowance>) ->
 /// What stays the same of a stack when a rebuild moves its lines, or is done in another directory.
 fn without_lines(stack: &[Frame]) -> Vec<String> {
     let name = |frame: &Frame| {
-        if frame.function.is_empty() { view::file_name(&frame.module).into() } else { frame.function.clone() }
+        if frame.function.is_empty() { file_name(&frame.module).into() } else { frame.function.clone() }
     };
     stack.iter().map(name).collect()
 }

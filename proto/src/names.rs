@@ -25,6 +25,11 @@ macro_rules! named {
 
 named!(End => "END_", FindingKind => "FINDING_KIND_", MemoryKind => "MEMORY_KIND_", ObjectKind => "OBJECT_KIND_", Layer => "LAYER_", Hook => "HOOK_");
 
+/// `libsycl.so.8`, without its directory.
+pub fn file_name(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or(path)
+}
+
 /// `4 KiB`
 pub fn size(bytes: u64) -> String {
     humansize::format_size(bytes, humansize::BINARY.decimal_places(1))

@@ -13,7 +13,7 @@ use std::borrow::Cow;
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
-use syclscope_proto::names::Named;
+use syclscope_proto::names::{Named, file_name};
 use syclscope_proto::v1::{End, Frame, Process};
 
 pub fn json(processes: &[Process]) -> serde_json::Result<Vec<u8>> {
@@ -33,10 +33,6 @@ pub fn printable(text: &str) -> Cow<'_, str> {
         return text.into();
     }
     text.chars().map(|c| if is_active(c) { c.escape_default().to_string() } else { c.to_string() }).collect()
-}
-
-pub fn file_name(path: &str) -> &str {
-    path.rsplit('/').next().unwrap_or(path)
 }
 
 /// A labelled line of a summary.

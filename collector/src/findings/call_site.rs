@@ -1,6 +1,7 @@
 //! The one frame of a stack that a user should look at first.
 
-use crate::ledger::{file_name, is_standard_library};
+use crate::ledger::is_standard_library;
+use syclscope_proto::names::file_name;
 use syclscope_proto::v1::Frame;
 use wildmatch::WildMatch;
 

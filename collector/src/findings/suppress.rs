@@ -1,6 +1,6 @@
 //! Which findings are hidden: by the user's rules, or because a library keeps the thing on purpose.
 
-use crate::ledger::file_name;
+use syclscope_proto::names::file_name;
 use syclscope_proto::v1::{Finding, FindingKind, Frame, Layer, Suppression};
 use wildmatch::WildMatch;
 

@@ -1,5 +1,6 @@
 //! Cuts a captured stack down to the program's part of it.
 
+use syclscope_proto::names::file_name;
 use syclscope_proto::v1::Frame;
 
 const RUNTIME_MODULES: [&str; 8] = [
@@ -12,10 +13,6 @@ const RUNTIME_MODULES: [&str; 8] = [
     "libze_validation_layer.so",
     "libxptifw.so",
 ];
-
-pub fn file_name(path: &str) -> &str {
-    path.rsplit('/').next().unwrap_or(path)
-}
 
 pub fn is_runtime_module(path: &str) -> bool {
     RUNTIME_MODULES.iter().any(|name| file_name(path).starts_with(name))

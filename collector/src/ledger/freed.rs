@@ -4,6 +4,7 @@ use super::Moment;
 use super::memory::Allocation;
 use super::places::Site;
 use super::ranges::{self, Extent};
+use super::window;
 use std::collections::{BTreeMap, VecDeque};
 
 /// How many frees are remembered.
@@ -38,11 +39,7 @@ pub struct RecentlyFreed {
 impl RecentlyFreed {
     #[inline]
     pub(super) fn push(&mut self, freed: Freed) {
-        if self.in_order.len() == WINDOW {
-            self.in_order.pop_front();
-            self.has_forgotten = true;
-        }
-        self.in_order.push_back(freed);
+        self.has_forgotten |= window::push(&mut self.in_order, WINDOW, freed).is_some();
         self.unindexed += 1;
     }
 

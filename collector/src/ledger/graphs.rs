@@ -1,6 +1,7 @@
 //! Graphs: what was recorded into each, so that it can count at every replay.
 
 use super::places::Site;
+use super::window;
 use foldhash::HashMap;
 use std::collections::{BTreeMap, VecDeque};
 use syclscope_proto::event::CaptureBegin;
@@ -75,10 +76,9 @@ impl Graphs {
 
     pub(super) fn destroy(&mut self, handle: u64) {
         self.recorded.remove(&handle);
-        if self.destroyed.len() == DESTROYED_WINDOW && self.executables.contains_key(&handle) {
-            self.destroyed.pop_front();
+        if let Some(executable) = self.executables.remove(&handle) {
+            window::push(&mut self.destroyed, DESTROYED_WINDOW, executable);
         }
-        self.destroyed.extend(self.executables.remove(&handle));
     }
 
     pub(super) fn begin_capture(&mut self, begin: CaptureBegin) {

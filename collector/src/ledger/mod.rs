@@ -30,8 +30,9 @@ mod summary;
 mod tests;
 mod timeline;
 mod trend;
+mod window;
 
-pub use frames::{file_name, is_runtime_module, is_standard_library};
+pub use frames::{is_runtime_module, is_standard_library};
 pub use happening::{EVENT_KINDS, Happening};
 pub use holders::Amount;
 pub use memory::{Allocation, Key};
@@ -199,14 +200,15 @@ impl Ledger {
     }
 
     fn mark(&mut self, name: &[u8]) {
-        if self.marks.len() == MARKS_WINDOW {
-            self.marks.pop_front();
-        }
-        self.marks.push_back(Mark {
-            name: String::from_utf8_lossy(name).into(),
-            time_micros: self.now,
-            live_bytes: self.memory.accounts.total.live_bytes,
-        });
+        window::push(
+            &mut self.marks,
+            MARKS_WINDOW,
+            Mark {
+                name: String::from_utf8_lossy(name).into(),
+                time_micros: self.now,
+                live_bytes: self.memory.accounts.total.live_bytes,
+            },
+        );
     }
 
     fn note_driver_sample(&mut self, sample: DriverSample) {

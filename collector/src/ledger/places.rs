@@ -7,6 +7,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 use syclscope_proto::event::{self, Location, Origin, PythonFrame, Symbol};
+use syclscope_proto::names::file_name;
 use syclscope_proto::v1::Frame;
 use syclscope_stacks::Frame as Captured;
 
@@ -103,7 +104,7 @@ impl Places {
         let mut modules =
             words.map(|&word| self.native(word).map(|(module, _)| module.path.to_string_lossy()).unwrap_or_default());
         modules
-            .find(|module| !frames::file_name(module).starts_with("libze_"))
+            .find(|module| !file_name(module).starts_with("libze_"))
             .is_some_and(|caller| frames::is_runtime_module(&caller))
     }
 

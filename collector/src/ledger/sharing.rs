@@ -2,6 +2,7 @@
 
 use super::ranges::{self, Extent};
 use super::trend::History;
+use super::window;
 use std::collections::{BTreeMap, VecDeque};
 use syclscope_proto::event::{Export, Import, Pinned};
 use syclscope_proto::v1::Pin;
@@ -39,10 +40,7 @@ impl Sharing {
             && !is_in_use(base, export.bytes)
         {
             self.exports.remove(&base);
-            if self.freed_exports.len() == FREED_EXPORTS_WINDOW {
-                self.freed_exports.pop_front();
-            }
-            self.freed_exports.push_back(export);
+            window::push(&mut self.freed_exports, FREED_EXPORTS_WINDOW, export);
         }
     }
 

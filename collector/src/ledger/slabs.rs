@@ -3,6 +3,7 @@
 use super::accounts::Class;
 use super::ranges::{self, Extent};
 use super::trend::History;
+use super::window;
 use foldhash::HashMap;
 use std::collections::{BTreeMap, VecDeque};
 use syclscope_proto::v1::{MemoryKind, Slab};
@@ -62,10 +63,7 @@ impl Slabs {
     pub(super) fn destroy(&mut self, time: u64, base: u64) -> Option<Slab> {
         let Held(slab, since) = self.by_address.remove(&base).or_else(|| self.by_handle.remove(&base))?;
         self.count(time, slab.device, slab.bytes.wrapping_neg());
-        if self.released.len() == RELEASED_WINDOW {
-            self.released.pop_front();
-        }
-        self.released.push_back(Held(Slab { released: true, ..slab }, since));
+        window::push(&mut self.released, RELEASED_WINDOW, Held(Slab { released: true, ..slab }, since));
         Some(slab)
     }
 
