@@ -1,7 +1,7 @@
 //! Who may see and write what: other users on the socket, and tokens over TCP.
 
 use crate::assert_has;
-use crate::harness::{Daemon, Puppet, Sandbox, Setup, eventually, json_lines};
+use crate::harness::{Daemon, Puppet, Sandbox, Setup, Spawned, eventually, has, json_lines};
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 use std::ffi::OsStr;
@@ -14,8 +14,6 @@ use syclscope_tests::{in_ci, output_of, product};
 const OWNER: u32 = 40_001;
 const STRANGER: u32 = 40_002;
 const READER: u32 = 40_003;
-const INGEST_TOKEN: &str = "for-programs-0123456789";
-const QUERY_TOKEN: &str = "for-readers-0123456789";
 
 /// A sandbox that other users can enter. Only root can act as them.
 fn shared_sandbox() -> Option<Sandbox> {
@@ -190,22 +188,6 @@ fn no_argument_and_no_other_variable_is_recorded() {
     assert_eq!(journal.metadata().unwrap().permissions().mode() & 0o077, 0);
 }
 
-/// Writes the tokens, a certificate for loopback, and a `c.toml` that names them.
-pub fn configure_tcp(sandbox: &Sandbox, with_tls: bool) {
-    let certified = rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap();
-    let tls = if with_tls { "certificate_file = 'certificate.pem'\nkey_file = 'key.pem'" } else { "" };
-    let tokens = "ingest_token_file = 'ingest'\nquery_token_file = 'query'";
-    for (name, text) in [
-        ("ingest", format!("{INGEST_TOKEN}\n")),
-        ("query", format!("\u{feff}{QUERY_TOKEN}\r\n")),
-        ("certificate.pem", certified.cert.pem()),
-        ("key.pem", certified.signing_key.serialize_pem()),
-        ("c.toml", format!("listen = '127.0.0.1:0'\n[tcp]\n{tokens}\n{tls}")),
-    ] {
-        fs::write(sandbox.path(name), text).unwrap();
-    }
-}
-
 fn with_secrets<'a>(command: &'a mut Command, [ingest, query, authority]: [&str; 3]) -> &'a mut Command {
     let names = ["SYCLSCOPE_INGEST_TOKEN_FILE", "SYCLSCOPE_QUERY_TOKEN_FILE", "SYCLSCOPE_CA_FILE"];
     command.envs(names.into_iter().zip([ingest, query, authority].map(Path::new)))
@@ -214,7 +196,7 @@ fn with_secrets<'a>(command: &'a mut Command, [ingest, query, authority]: [&str;
 #[test]
 fn tcp_needs_a_token_and_off_loopback_tls_or_the_collector_does_not_start() {
     let sandbox = Sandbox::new();
-    configure_tcp(&sandbox, false);
+    sandbox.configure_tcp(false);
     fs::write(sandbox.path("short"), "1234").unwrap();
     let collector = |flags: &[&str]| {
         let mut command = sandbox.syclscope(&["collector", "--metrics", "off"]);
@@ -240,7 +222,7 @@ fn each_token_opens_its_own_service_only() {
     let Some(setup) = Setup::any() else { return };
     for with_tls in [false, true] {
         let sandbox = Sandbox::new();
-        configure_tcp(&sandbox, with_tls);
+        sandbox.configure_tcp(with_tls);
         let daemon = Daemon::start(&sandbox, &["--config", "c.toml"]);
         assert_eq!(daemon.endpoint.starts_with("https://"), with_tls);
         let start = |token| {
@@ -269,7 +251,7 @@ fn each_token_opens_its_own_service_only() {
             assert_fails(with_secrets(&mut daemon.cli(&["ps"]), ["", "query", ""]), "certificate");
         }
         let exact = json!([{"processes": [{"pid": pid, "end": "exited", "allocations": 1001, "incomplete": false}]}]);
-        eventually(|| crate::harness::has(&json_lines(&listed()), &exact).then_some(()));
+        eventually(|| has(&json_lines(&listed()), &exact).then_some(()));
     }
 }
 
@@ -279,7 +261,7 @@ fn metrics_are_on_loopback_unless_told_otherwise() {
     let mut collector = sandbox.command("unshare");
     collector.args(["--map-root-user", "--net"]).arg(product("syclscope")).arg("collector");
     let log = fs::File::create(sandbox.path("log")).unwrap();
-    let _collector = crate::harness::Spawned(collector.stderr(log).spawn().unwrap());
+    let _collector = Spawned(collector.stderr(log).spawn().unwrap());
     let log = eventually(|| fs::read_to_string(sandbox.path("log")).ok().filter(|log| log.contains("listening on")));
     assert!(log.contains("127.0.0.1:9469"), "{log}");
 }

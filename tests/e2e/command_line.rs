@@ -1,7 +1,7 @@
 //! Flags, messages and exit statuses.
 
 use crate::assert_has;
-use crate::harness::{Daemon, Sandbox, Setup, json_lines};
+use crate::harness::{Daemon, Puppet, Sandbox, Setup, json_lines};
 use std::fs;
 use syclscope_tests::output_of;
 
@@ -95,7 +95,7 @@ fn neither_a_child_that_lives_on_nor_a_closed_pipe_passes_the_gate() {
 
     let mut run = run.sandbox.syclscope(&["run", "--fail-on", "leak", "--json", "/dev/stdout"]);
     setup.apply(&mut run).arg(setup.program("endings.cpp")).arg("obey");
-    let mut puppet = crate::harness::Puppet::start(&mut run);
+    let mut puppet = Puppet::start(&mut run);
     puppet.allocate(1, 64);
     let mut process = puppet.without_output();
     assert_eq!(process.0.wait().unwrap().code(), Some(125));

@@ -158,7 +158,7 @@ fn a_full_journal_drops_and_counts_and_claims_no_leak() {
 fn over_tcp_a_killed_programs_tail_is_a_gap() {
     let Some(setup) = Setup::any() else { return };
     let sandbox = Sandbox::new();
-    crate::access::configure_tcp(&sandbox, false);
+    sandbox.configure_tcp(false);
     let mut daemon =
         Daemon::start(&sandbox, &["--config", "c.toml", "--listen", "127.0.0.1:0", "--listen", "unix:c.sock"]);
     let (tcp, unix) = daemon.endpoint.split_once(" and ").unwrap();

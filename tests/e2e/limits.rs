@@ -1,6 +1,6 @@
 //! Past a limit a client gets a clear refusal, and the others go on.
 
-use crate::harness::{Daemon, Sandbox, eventually};
+use crate::harness::{Daemon, Sandbox, Spawned, eventually};
 use crate::wire::{Wire, identity};
 use serde_json::json;
 use std::fs;
@@ -128,7 +128,7 @@ fn queries_are_limited_and_ingest_goes_on() {
     let mut wire = Wire::open(&daemon.endpoint, identity(1)).unwrap();
     wire.allocate(1).unwrap();
     let mut follow = daemon.grpcurl(&["-d", r#"{"follow": true}"#], "syclscope.v1.QueryService/StreamEvents");
-    let mut follower = crate::harness::Spawned(follow.stdout(std::process::Stdio::piped()).spawn().unwrap());
+    let mut follower = Spawned(follow.stdout(std::process::Stdio::piped()).spawn().unwrap());
     std::io::Read::read_exact(follower.0.stdout.as_mut().unwrap(), &mut [0]).unwrap();
     let said = String::from_utf8(daemon.cli(&["ps"]).output().unwrap().stderr).unwrap();
     assert!(said.contains("takes 1 queries at once"), "{said}");

@@ -1,5 +1,6 @@
 //! The HTML report, as a file and in a browser.
 
+use crate::assert_has;
 use crate::harness::{Daemon, Puppet, Sandbox, Setup};
 use crate::terminal::escapes::copy_with_name;
 use serde_json::{Value, json};
@@ -55,7 +56,7 @@ fn ranks_stand_side_by_side_and_can_be_picked() {
     browse("ranks", &run.sandbox.path("job.html"));
 
     let pid = run.report["processes"][0]["pid"].to_string();
-    crate::assert_has!(data_of(&report(&run.sandbox, &[&pid])), {"processes": [{"label": format!("rank 2 (pid {pid})")}]});
+    assert_has!(data_of(&report(&run.sandbox, &[&pid])), {"processes": [{"label": format!("rank 2 (pid {pid})")}]});
     for (flags, said) in
         [(["--job", "9"], "no process in job \"9\""), (["--output", "no/such.html"], "cannot write no/")]
     {

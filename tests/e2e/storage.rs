@@ -1,7 +1,7 @@
 //! The data directory: a full disk, damage, retention, and what earlier releases stored.
 
 use crate::assert_has;
-use crate::harness::{Daemon, Puppet, Sandbox, Setup, json_lines};
+use crate::harness::{Daemon, Puppet, Sandbox, Setup, json_lines, line_of};
 use crate::wire::{Wire, identity};
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
@@ -158,7 +158,7 @@ fn retention_keeps_the_size_and_the_oldest_allocation_of_a_running_program() {
     let process = daemon.wait_for(puppet.pid(), json!({"allocations": allocations, "incomplete": false}));
     assert!(process["history_from_micros"].as_u64().unwrap() > 0);
     let oldest = daemon.query("ListAllocations", json!({"process": {"pid": puppet.pid()}, "minBytes": 1000}));
-    let line = crate::harness::line_of("endings.cpp", "held");
+    let line = line_of("endings.cpp", "held");
     assert!(oldest[0]["allocations"][0]["stack"].as_array().unwrap().iter().any(|frame| frame["line"] == line));
 
     daemon.process.signal(Signal::SIGTERM);

@@ -2,7 +2,8 @@
 
 use super::commands;
 use super::tmux::Tmux;
-use crate::harness::{Sandbox, Setup};
+use crate::assert_has;
+use crate::harness::{Sandbox, Setup, json_lines};
 use std::fs;
 use std::path::Path;
 use std::process::Command;
@@ -72,8 +73,8 @@ fn no_command_prints_a_programs_escapes() {
         assert_harmless(&mut sandbox.syclscope(arguments));
     }
     // The escapes are in the JSON, once it is read.
-    let shown = crate::harness::json_lines(&output_of(&mut sandbox.syclscope(&["show", "--json"])));
-    crate::assert_has!(shown[0]["processes"][0], {"executable": program[2..], "job": {"id": ESCAPES}});
+    let shown = json_lines(&output_of(&mut sandbox.syclscope(&["show", "--json"])));
+    assert_has!(shown[0]["processes"][0], {"executable": program[2..], "job": {"id": ESCAPES}});
     let site = &shown[0]["processes"][0]["findings"][0]["call_site"];
     assert!(["function", "file"].iter().all(|key| site[key].as_str().unwrap().contains('\x1b')), "{site}");
 

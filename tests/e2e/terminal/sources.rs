@@ -1,5 +1,6 @@
 //! Where the reading commands look, when no recording is named.
 
+use crate::assert_has;
 use crate::harness::{Daemon, Puppet, Sandbox, Setup, eventually, json_lines};
 use crate::top::under_run;
 use nix::sys::signal::{Signal, kill};
@@ -56,7 +57,7 @@ fn a_run_that_has_just_ended_is_found_too() {
     eventually(|| (live_bytes(&mut sandbox.syclscope(&["ps"])) == [1000]).then_some(()));
     short();
     let listed = processes(&mut sandbox.syclscope(&["ps"]));
-    crate::assert_has!(Value::from(listed.clone()), [{"end": "running"}, {"end": "exited"}]);
+    assert_has!(Value::from(listed.clone()), [{"end": "running"}, {"end": "exited"}]);
 
     let _daemon = Daemon::start(&sandbox, &[]);
     assert_eq!(live_bytes(&mut sandbox.syclscope(&["show", &listed[1]["pid"].to_string()])), [0]);

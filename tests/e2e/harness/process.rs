@@ -1,0 +1,88 @@
+//! Processes that run beside a test.
+
+use super::{Sandbox, Setup};
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use std::io::{BufRead, BufReader, Read, Write};
+use std::process::{Child, ChildStdout, Command, Stdio};
+use syclscope_tests::product;
+
+/// A process that a test started, and that ends with the test.
+pub struct Spawned(pub Child);
+
+impl Spawned {
+    pub fn signal(&mut self, signal: Signal) -> std::process::ExitStatus {
+        // Waiting would close its input, which is another reason to end.
+        let _input = self.0.stdin.take();
+        kill(Pid::from_raw(self.0.id() as i32), signal).unwrap();
+        self.0.wait().unwrap()
+    }
+}
+
+impl Drop for Spawned {
+    fn drop(&mut self) {
+        let _ = self.0.kill();
+        let _ = self.0.wait();
+    }
+}
+
+/// `endings obey`, or another program that says `ready`.
+pub struct Puppet {
+    pub process: Spawned,
+    output: BufReader<ChildStdout>,
+}
+
+impl Puppet {
+    pub fn start(command: &mut Command) -> Self {
+        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        let mut puppet = Self { output: BufReader::new(child.stdout.take().unwrap()), process: Spawned(child) };
+        puppet.expect("ready");
+        puppet
+    }
+
+    /// Starts it from a shell that has evaluated `syclscope env`.
+    pub fn under_env(setup: &Setup, sandbox: &Sandbox, endpoint: &str, argument: &str) -> Self {
+        Self::program_under_env(setup, sandbox, endpoint, "endings.cpp", argument)
+    }
+
+    pub fn program_under_env(setup: &Setup, sandbox: &Sandbox, endpoint: &str, program: &str, argument: &str) -> Self {
+        let mut shell = sandbox.command("sh");
+        shell
+            .args(["-c", r#"eval "$("$0" env $1)"; exec "$2" "$3""#])
+            .arg(product("syclscope"))
+            .arg(setup.flags().concat());
+        Self::start(
+            setup.apply(&mut shell).arg(setup.program(program)).arg(argument).env("SYCLSCOPE_ENDPOINT", endpoint),
+        )
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.process.0.id()
+    }
+
+    /// Makes `count` allocations and frees all but the last.
+    pub fn allocate(&mut self, count: u64, bytes: u64) {
+        writeln!(self.process.0.stdin.as_ref().unwrap(), "{count} {bytes}").unwrap();
+        self.expect("done");
+    }
+
+    fn expect(&mut self, word: &str) {
+        let mut line = String::new();
+        self.output.read_line(&mut line).unwrap();
+        assert_eq!(line.trim(), word);
+    }
+
+    /// Closes the pipe that it prints to.
+    pub fn without_output(self) -> Spawned {
+        self.process
+    }
+
+    /// Lets it end well, and returns its standard error.
+    pub fn finish(mut self) -> String {
+        let mut errors = String::new();
+        drop(self.process.0.stdin.take());
+        self.process.0.stderr.take().unwrap().read_to_string(&mut errors).unwrap();
+        assert!(self.process.0.wait().unwrap().success(), "{errors}");
+        errors
+    }
+}

@@ -1,0 +1,65 @@
+//! The files and variables of one test.
+
+use std::ffi::OsStr;
+use std::fs;
+use std::path::PathBuf;
+use std::process::Command;
+use syclscope_tests::product;
+
+const INGEST_TOKEN: &str = "for-programs-0123456789";
+const QUERY_TOKEN: &str = "for-readers-0123456789";
+
+/// A user's state and runtime directories.
+pub struct Sandbox(tempfile::TempDir);
+
+impl Sandbox {
+    pub fn new() -> Self {
+        Self(tempfile::tempdir().unwrap())
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
+        let mut command = Command::new(program);
+        command.env("XDG_STATE_HOME", self.0.path()).env("XDG_RUNTIME_DIR", self.0.path()).current_dir(self.0.path());
+        for inherited in [
+            "SYCLSCOPE_ENDPOINT",
+            "XPTI_SUBSCRIBERS",
+            "XPTI_FRAMEWORK_DISPATCHER",
+            "UR_ENABLE_LAYERS",
+            "LD_LIBRARY_PATH",
+            "LD_PRELOAD",
+        ] {
+            command.env_remove(inherited);
+        }
+        command
+    }
+
+    pub fn syclscope(&self, arguments: &[&str]) -> Command {
+        let mut command = self.command(product("syclscope"));
+        command.args(arguments);
+        command
+    }
+
+    pub fn journals(&self) -> usize {
+        fs::read_dir(self.path("syclscope/collector.sock.spool")).map_or(0, Iterator::count)
+    }
+
+    /// Writes the tokens, a certificate for loopback, and a `c.toml` that names them.
+    pub fn configure_tcp(&self, with_tls: bool) {
+        let certified = rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap();
+        let tls = if with_tls { "certificate_file = 'certificate.pem'\nkey_file = 'key.pem'" } else { "" };
+        let tokens = "ingest_token_file = 'ingest'\nquery_token_file = 'query'";
+        for (name, text) in [
+            ("ingest", format!("{INGEST_TOKEN}\n")),
+            ("query", format!("\u{feff}{QUERY_TOKEN}\r\n")),
+            ("certificate.pem", certified.cert.pem()),
+            ("key.pem", certified.signing_key.serialize_pem()),
+            ("c.toml", format!("listen = '127.0.0.1:0'\n[tcp]\n{tokens}\n{tls}")),
+        ] {
+            fs::write(self.path(name), text).unwrap();
+        }
+    }
+}

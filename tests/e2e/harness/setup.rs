@@ -1,0 +1,121 @@
+//! Where a program runs, and what `syclscope run` makes of it.
+
+use super::{Sandbox, json_lines};
+use crate::assert_has;
+use serde_json::Value;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use syclscope_tests::{Device, Runtime, output_of};
+
+/// A runtime, a mode and a device.
+#[derive(Clone, Debug)]
+pub struct Setup {
+    pub runtime: Runtime,
+    pub plain: bool,
+    pub device: Device,
+}
+
+impl Setup {
+    /// Both modes on both runtimes. Each is printed as it is taken, so that a failure names it.
+    fn on_each(devices: Vec<Device>) -> impl Iterator<Item = Self> {
+        let mut setups = Vec::new();
+        for runtime in Runtime::installed() {
+            for &device in devices.iter().filter(|device| device.is_under_test()) {
+                setups.extend([false, true].map(|plain| Self { runtime: runtime.clone(), plain, device }));
+            }
+        }
+        setups
+            .into_iter()
+            .inspect(|setup| println!("{} {:?} plain={}", setup.runtime.release, setup.device, setup.plain))
+    }
+
+    pub fn all() -> impl Iterator<Item = Self> {
+        Self::on_each([vec![Device::Cpu], Device::gpus()].concat())
+    }
+
+    pub fn on_cpu() -> impl Iterator<Item = Self> {
+        Self::on_each(vec![Device::Cpu])
+    }
+
+    pub fn on_gpu() -> impl Iterator<Item = Self> {
+        Self::on_each(Device::gpus())
+    }
+
+    /// For what needs the software GPU's settings, or its log.
+    pub fn on_soft_gpu() -> impl Iterator<Item = Self> {
+        Self::on_gpu().filter(|_| !Device::is_real_gpu())
+    }
+
+    /// The default mode on one runtime, for what does not depend on either.
+    pub fn any() -> Option<Self> {
+        Runtime::v2026().map(|runtime| Self { runtime, plain: false, device: Device::Cpu })
+    }
+
+    pub fn any_soft_gpu() -> Option<Self> {
+        Self::on_soft_gpu().filter(|setup| !setup.plain).last()
+    }
+
+    pub fn apply<'a>(&self, command: &'a mut Command) -> &'a mut Command {
+        self.runtime.on(self.device, command)
+    }
+
+    pub fn program(&self, name: &str) -> PathBuf {
+        self.runtime.build(&format!("tests/programs/{name}"), &[])
+    }
+
+    pub fn flags(&self) -> &[&str] {
+        if self.plain { &["--plain"] } else { &[] }
+    }
+
+    /// Records a program of `tests/programs`.
+    pub fn record(&self, name: &str, arguments: &[&str]) -> Run {
+        self.record_path(&self.program(name), arguments)
+    }
+
+    pub fn record_path(&self, program: &Path, arguments: &[&str]) -> Run {
+        self.record_with(|run| run.arg(program).args(arguments))
+    }
+
+    /// `finish` adds flags, variables and the program to `syclscope run`.
+    pub fn record_with(&self, finish: impl FnOnce(&mut Command) -> &mut Command) -> Run {
+        let sandbox = Sandbox::new();
+        let json = sandbox.path("report.json");
+        let mut command = sandbox.syclscope(&["run"]);
+        self.apply(&mut command).args(self.flags()).arg("--json").arg(&json);
+        let output = finish(&mut command).output().unwrap();
+        let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+        print!("{stdout}{stderr}");
+        let report = serde_json::from_slice(&fs::read(json).unwrap_or_default()).unwrap_or_default();
+        Run { status: output.status.code().unwrap(), stdout, stderr, report, sandbox }
+    }
+}
+
+pub struct Run {
+    pub status: i32,
+    pub stdout: String,
+    pub stderr: String,
+    pub report: Value,
+    pub sandbox: Sandbox,
+}
+
+impl Run {
+    /// The only process, of a run that succeeded.
+    #[track_caller]
+    pub fn process(&self) -> &Value {
+        assert_eq!(self.status, 0);
+        assert_has!(self.report, {"processes": [{"dropped_events": 0, "incomplete": false}]});
+        &self.report["processes"][0]
+    }
+
+    /// How many of its processes' notes say this.
+    pub fn notes_with(&self, words: &str) -> usize {
+        let processes = self.report["processes"].as_array().unwrap();
+        let notes = processes.iter().flat_map(|process| process["notes"].as_array().unwrap());
+        notes.filter(|note| note.as_str().unwrap().contains(words)).count()
+    }
+
+    pub fn events(&self, flags: &[&str]) -> Value {
+        json_lines(&output_of(self.sandbox.syclscope(&["events", "--json"]).args(flags)))
+    }
+}
