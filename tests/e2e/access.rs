@@ -36,11 +36,6 @@ fn with_our_files<'a>(user: &'a mut Command, daemon: &Daemon, program: impl AsRe
     user.env("SYCLSCOPE_ENDPOINT", &daemon.endpoint)
 }
 
-/// Makes `command` a shell that has switched recording on, and that runs `script`.
-pub fn recording<'a>(setup: &Setup, command: &'a mut Command, script: &str) -> &'a mut Command {
-    setup.apply(command).args(["-ec", &format!(r#"eval "$("$0" env)"; {script}"#)]).arg(product("syclscope"))
-}
-
 fn node_collector(sandbox: &Sandbox) -> Daemon<'_> {
     fs::write(sandbox.path("c.toml"), format!("listen = 'unix:c.sock'\nreaders_group = '{}'", READER + 1000)).unwrap();
     Daemon::start(sandbox, &["--config", "c.toml"])
@@ -58,7 +53,7 @@ fn users_have_only_their_own_processes_and_root_and_the_group_read_all() {
     let (Some(setup), Some(sandbox)) = (Setup::any(), shared_sandbox()) else { return };
     let daemon = node_collector(&sandbox);
     let mut shell = as_user(&sandbox, OWNER);
-    recording(&setup, with_our_files(&mut shell, &daemon, "sh"), r#"exec "$1" obey"#).arg(setup.program("endings.cpp"));
+    setup.recording(with_our_files(&mut shell, &daemon, "sh"), r#"exec "$1" obey"#).arg(setup.program("endings.cpp"));
     let mut puppet = Puppet::start(&mut shell);
     let pid = puppet.pid().to_string();
     let process = daemon.wait_for(puppet.pid(), json!({"uid": OWNER, "allocations": 1}));
@@ -119,7 +114,7 @@ fn a_binary_is_read_only_if_its_user_could_and_is_found_in_a_container() {
         let mount = if directory == "container" { "mount -t tmpfs none container;" } else { "" };
         let script = format!(r#"{mount} cp "$0" {directory}/app; exec "$@""#);
         let mut user = as_user(&sandbox, OWNER);
-        recording(&setup, with_our_files(&mut user, &daemon, "sh"), &format!("exec {directory}/app obey"));
+        setup.recording(with_our_files(&mut user, &daemon, "sh"), &format!("exec {directory}/app obey"));
         let mut command = sandbox.command("unshare");
         command.args(["--mount", "sh", "-ec", &script]).arg(setup.program("endings.cpp"));
         command.arg(user.get_program()).args(user.get_args());
@@ -143,7 +138,7 @@ fn a_journal_is_its_files_owners_and_a_link_is_not_followed() {
     let (Some(setup), Some(sandbox)) = (Setup::any(), shared_sandbox()) else { return };
     let endpoint = format!("unix:{}", sandbox.path("c.sock").display());
     let [given, hidden] = [(); 2].map(|()| {
-        let puppet = Puppet::under_env(&setup, &sandbox, &endpoint, "obey");
+        let puppet = Puppet::sending_to(&setup, &sandbox, &endpoint);
         let pid = puppet.pid();
         puppet.finish();
         let journal = fs::read_dir(sandbox.path("c.sock.spool")).unwrap().next().unwrap().unwrap();
@@ -178,8 +173,7 @@ fn a_default_directory_that_somebody_else_made_is_refused() {
 fn no_argument_and_no_other_variable_is_recorded() {
     let Some(setup) = Setup::any() else { return };
     let sandbox = Sandbox::new();
-    let mut shell = sandbox.command("sh");
-    recording(&setup, &mut shell, r#"exec "$1" leak secret-argument"#).arg(setup.program("endings.cpp"));
+    let mut shell = setup.program_under_env(&sandbox, "endings.cpp", &["leak", "secret-argument"]);
     output_of(shell.env("API_KEY", "secret-variable").env("SLURM_JOB_ID", "job-77"));
     // All that a collector ever gets is in the journal, and uncompressed.
     let journal = fs::read_dir(sandbox.path("syclscope/collector.sock.spool")).unwrap().next().unwrap().unwrap();
@@ -226,8 +220,7 @@ fn each_token_opens_its_own_service_only() {
         let daemon = Daemon::start(&sandbox, &["--config", "c.toml"]);
         assert_eq!(daemon.endpoint.starts_with("https://"), with_tls);
         let start = |token| {
-            let mut shell = sandbox.command("sh");
-            recording(&setup, &mut shell, r#"exec "$1" obey"#).arg(setup.program("endings.cpp"));
+            let mut shell = setup.program_under_env(&sandbox, "endings.cpp", &["obey"]);
             Puppet::start(with_secrets(
                 shell.env("SYCLSCOPE_ENDPOINT", &daemon.endpoint),
                 [token, "", "certificate.pem"],

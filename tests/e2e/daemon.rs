@@ -12,7 +12,7 @@ fn a_live_program_shows_in_queries_and_metrics() {
     for setup in Setup::on_cpu() {
         let sandbox = Sandbox::new();
         let daemon = Daemon::start(&sandbox, &[]);
-        let mut puppet = Puppet::under_env(&setup, &sandbox, "", "obey");
+        let mut puppet = Puppet::under_env(&setup, &sandbox);
         let pid = puppet.pid();
         puppet.allocate(5, 300);
         daemon.wait_for(pid, json!({"end": "running", "allocations": 6, "live_bytes": 1300, "buffers": {"destroyed": 1}, "findings": []}));
@@ -42,7 +42,7 @@ fn a_live_program_shows_in_queries_and_metrics() {
 fn a_program_that_ends_before_any_collector_starts_is_picked_up() {
     let Some(setup) = Setup::any() else { return };
     let sandbox = Sandbox::new();
-    let [mut exits, mut dies] = [(); 2].map(|()| Puppet::under_env(&setup, &sandbox, "", "obey"));
+    let [mut exits, mut dies] = [(); 2].map(|()| Puppet::under_env(&setup, &sandbox));
     let pids = [exits.pid(), dies.pid()];
     exits.allocate(20_000, 64);
     dies.allocate(3, 500);
@@ -60,7 +60,7 @@ fn each_event_counts_once_across_a_killed_collector() {
     let Some(setup) = Setup::any() else { return };
     let sandbox = Sandbox::new();
     let mut daemon = Daemon::start(&sandbox, &[]);
-    let mut puppet = Puppet::under_env(&setup, &sandbox, "", "obey");
+    let mut puppet = Puppet::under_env(&setup, &sandbox);
     for round in 1..=3 {
         puppet.allocate(30_000, 64);
         daemon.process.signal(Signal::SIGKILL);
@@ -79,11 +79,11 @@ fn a_stopped_collector_holds_no_program_up_and_misses_nothing() {
     let sandbox = Sandbox::new();
     let daemon = Daemon::start(&sandbox, &[]);
     let signal = |signal| kill(Pid::from_raw(daemon.process.0.id() as i32), signal).unwrap();
-    let mut early = Puppet::under_env(&setup, &sandbox, "", "obey");
+    let mut early = Puppet::under_env(&setup, &sandbox);
     daemon.wait_for(early.pid(), json!({"allocations": 1}));
     signal(Signal::SIGSTOP);
     early.allocate(1, 64);
-    let pids = [early, Puppet::under_env(&setup, &sandbox, "", "obey")].map(|mut puppet| {
+    let pids = [early, Puppet::under_env(&setup, &sandbox)].map(|mut puppet| {
         puppet.allocate(100_000, 64);
         let pid = puppet.pid();
         puppet.finish();
@@ -99,7 +99,7 @@ fn a_stopped_collector_holds_no_program_up_and_misses_nothing() {
 fn after_a_gap_the_totals_recover_and_nothing_is_found() {
     let Some(setup) = Setup::any() else { return };
     let sandbox = Sandbox::new();
-    let mut puppet = Puppet::under_env(&setup, &sandbox, "", "obey");
+    let mut puppet = Puppet::under_env(&setup, &sandbox);
     puppet.allocate(1_000_000, 64);
     let (daemon, pid) = (Daemon::start(&sandbox, &[]), puppet.pid());
     daemon.wait_for(pid, json!({"incomplete": true, "findings": []}));
@@ -120,7 +120,7 @@ fn a_collector_that_lacks_the_start_gets_the_definitions_and_shows_the_gap() {
     let Some(setup) = Setup::any() else { return };
     let sandbox = Sandbox::new();
     let first = Daemon::start(&sandbox, &["--data-dir", "first"]);
-    let mut puppet = Puppet::under_env(&setup, &sandbox, "", "obey");
+    let mut puppet = Puppet::under_env(&setup, &sandbox);
     // The second batch is sent only after the first is acknowledged.
     for allocations in [2, 3] {
         puppet.allocate(1, 64);
@@ -141,7 +141,7 @@ fn a_collector_that_lacks_the_start_gets_the_definitions_and_shows_the_gap() {
 fn a_full_journal_drops_and_counts_and_claims_no_leak() {
     let Some(setup) = Setup::any() else { return };
     let sandbox = Sandbox::new();
-    let mut puppet = Puppet::under_env(&setup, &sandbox, "", "obey");
+    let mut puppet = Puppet::under_env(&setup, &sandbox);
     let pid = puppet.pid();
     puppet.allocate(1_000_000, 64);
     let journal = std::fs::read_dir(sandbox.path("syclscope/collector.sock.spool")).unwrap().next().unwrap().unwrap();
@@ -162,8 +162,7 @@ fn over_tcp_a_killed_programs_tail_is_a_gap() {
     let mut daemon =
         Daemon::start(&sandbox, &["--config", "c.toml", "--listen", "127.0.0.1:0", "--listen", "unix:c.sock"]);
     let (tcp, unix) = daemon.endpoint.split_once(" and ").unwrap();
-    let mut shell = sandbox.command("sh");
-    crate::access::recording(&setup, &mut shell, r#"exec "$1" obey"#).arg(setup.program("endings.cpp"));
+    let mut shell = setup.program_under_env(&sandbox, "endings.cpp", &["obey"]);
     let mut dies = Puppet::start(shell.env("SYCLSCOPE_ENDPOINT", tcp).env("SYCLSCOPE_INGEST_TOKEN_FILE", "ingest"));
     daemon.endpoint = unix.into();
     daemon.wait_for(dies.pid(), json!({"allocations": 1}));

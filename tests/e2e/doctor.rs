@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
-use syclscope_tests::{Component, output_of, product};
+use syclscope_tests::{Component, output_of, product, recording};
 
 fn doctor(sandbox: &Sandbox) -> Command {
     let mut command = sandbox.syclscope(&["doctor", "--json"]);
@@ -18,12 +18,20 @@ fn doctor(sandbox: &Sandbox) -> Command {
     command
 }
 
-/// Runs it in a shell, after `script`.
+const THEN_DOCTOR: &str = r#"exec "$0" doctor --json"#;
+
+/// `sh`, in a mount namespace of its own.
+fn isolated_shell(sandbox: &Sandbox) -> Command {
+    let mut shell = sandbox.command("unshare");
+    shell.args(["--map-root-user", "--mount", "sh"]).env("ONEAPI_DEVICE_SELECTOR", "opencl:cpu");
+    shell
+}
+
+/// Runs it in such a shell, after `script`.
 fn doctor_after(sandbox: &Sandbox, script: &str) -> Command {
-    let mut command = sandbox.command("unshare");
-    command.args(["--map-root-user", "--mount", "sh", "-ec", &format!(r#"{script}; exec "$0" doctor --json"#)]);
-    command.arg(product("syclscope")).env("ONEAPI_DEVICE_SELECTOR", "opencl:cpu");
-    command
+    let mut shell = isolated_shell(sandbox);
+    shell.args(["-ec", &format!("{script}; {THEN_DOCTOR}")]).arg(product("syclscope"));
+    shell
 }
 
 /// Asserts that some check has this subject and status, and says `words` in its detail or remedy.
@@ -53,7 +61,7 @@ fn a_healthy_set_up_passes_and_the_program_is_not_run() {
     let sandbox = Sandbox::new();
     let _daemon = Daemon::start(&sandbox, &[]);
     let mut shell = sandbox.command("sh");
-    shell.args(["-c", r#"eval "$("$0" env)"; "$0" doctor"#]).arg(product("syclscope"));
+    recording(&mut shell, &[], r#""$0" doctor"#);
     let text = output_of(shell.env("ONEAPI_DEVICE_SELECTOR", "opencl:cpu"));
     assert!(
         text.contains("ok       variables   set, for direct mode") && text.contains("collector.sock answers"),
@@ -109,7 +117,8 @@ fn faults_of_the_variables() {
         ("export SYCLSCOPE_ON_FULL=block", "fault", "wait or drop"),
         ("unset LD_PRELOAD", "warning", "Level Zero is seen only in part"),
     ] {
-        expect(&mut doctor_after(&sandbox, &format!(r#"eval "$("$0" env)"; {change}"#)), "variables", status, words);
+        let script = format!("{change}; {THEN_DOCTOR}");
+        expect(recording(&mut isolated_shell(&sandbox), &[], &script), "variables", status, words);
     }
 }
 

@@ -147,7 +147,7 @@ fn a_running_process_is_exported_alone_by_its_pid() {
     let Some(setup) = Setup::any() else { return };
     let sandbox = Sandbox::new();
     let daemon = Daemon::start(&sandbox, &[]);
-    let [mut chosen, other] = [(); 2].map(|()| Puppet::under_env(&setup, &sandbox, &daemon.endpoint, "obey"));
+    let [mut chosen, other] = [(); 2].map(|()| Puppet::sending_to(&setup, &sandbox, &daemon.endpoint));
     chosen.allocate(3, 777);
     daemon.wait_for(chosen.pid(), json!({"allocations": 4}));
     daemon.wait_for(other.pid(), json!({"allocations": 1}));

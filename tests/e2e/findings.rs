@@ -144,7 +144,7 @@ fn growth_shows_while_the_program_runs_with_the_time_that_is_left() {
     let Some(setup) = Setup::any_soft_gpu() else { return };
     let sandbox = Sandbox::new();
     let daemon = Daemon::start(&sandbox, &[]);
-    let mut puppet = Puppet::under_env(&setup, &sandbox, "", "obey");
+    let mut puppet = Puppet::under_env(&setup, &sandbox);
     let growth = eventually(|| {
         puppet.allocate(1, 65_536);
         let shown = json_lines(&output_of(&mut daemon.cli(&["show", "--json"])));

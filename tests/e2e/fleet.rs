@@ -31,7 +31,8 @@ impl Node {
 
     fn rank(&self, endpoint: &str, job: &str, rank: usize, ranks: usize) -> Puppet {
         let argument = format!("{} {rank} {ranks} {job}", self.name);
-        Puppet::program_under_env(&self.setup, &self.sandbox, endpoint, "rank.cpp", &argument)
+        let mut rank = self.setup.program_under_env(&self.sandbox, "rank.cpp", &[&argument]);
+        Puppet::start(rank.env("SYCLSCOPE_ENDPOINT", endpoint))
     }
 
     /// Writes a variant of its collector's configuration.

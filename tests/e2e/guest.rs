@@ -6,7 +6,6 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use serde_json::{Value, json};
 use std::fs;
-use std::process::Command;
 use syclscope_tests::components::guest::OPEN_MPI;
 use syclscope_tests::{Component, output_of, product, repository};
 
@@ -26,14 +25,6 @@ fn python(script: &str, arguments: &[&str]) -> Option<Run> {
     let run = setup.record_with(|run| run.args(TIME_LIMIT).arg(python).arg(script).args(arguments));
     assert_eq!(run.status, 0);
     Some(run)
-}
-
-/// A shell that has evaluated `syclscope env`, and that runs `prelude` and then the arguments that are added.
-fn under_env(setup: &Setup, sandbox: &Sandbox, prelude: &str) -> Command {
-    let mut shell = sandbox.command("sh");
-    shell.args(["-ec", &format!(r#"eval "$("$0" env)"; {prelude} exec "$@""#)]).arg(product("syclscope"));
-    setup.apply(&mut shell);
-    shell
 }
 
 fn processes(run: &Run) -> &[Value] {
@@ -65,8 +56,7 @@ fn every_call_that_returned_before_a_sudden_death_is_recorded() {
         check(&processes(&run)[0]);
         assert_eq!(fs::read_dir(run.sandbox.path("syclscope")).unwrap().count(), 1, "more than the runs is left");
 
-        let mut child =
-            under_env(&setup, &sandbox, "").arg(setup.program("guest.cpp")).args(arguments).spawn().unwrap();
+        let mut child = setup.program_under_env(&sandbox, "guest.cpp", &arguments).spawn().unwrap();
         assert!(!child.wait().unwrap().success());
         // It is deleted only when all of it is stored.
         eventually(|| (sandbox.journals() == 0).then_some(()));
@@ -184,7 +174,7 @@ fn mpirun_gives_a_process_for_each_rank() {
 fn our_threads_take_no_signal() {
     let Some(setup) = Setup::any() else { return };
     let sandbox = Sandbox::new();
-    let puppet = Puppet::under_env(&setup, &sandbox, "", "obey");
+    let puppet = Puppet::under_env(&setup, &sandbox);
     let masks = eventually(|| {
         let threads = fs::read_dir(format!("/proc/{}/task", puppet.pid())).unwrap().flatten();
         let ours = threads.flat_map(|thread| fs::read_to_string(thread.path().join("status")));
@@ -206,19 +196,19 @@ fn our_own_writes_raise_no_signal() {
     let Some(setup) = Setup::any() else { return };
     let sandbox = Sandbox::new();
     // We complain of the endpoint, into a pipe that nobody reads.
-    let mut program = under_env(&setup, &sandbox, "export SYCLSCOPE_ENDPOINT=nonsense;");
+    let mut program = setup.under_env(&sandbox, "export SYCLSCOPE_ENDPOINT=nonsense;");
     output_of(program.arg(setup.program("endings.cpp")).arg("clean").stderr(std::io::pipe().unwrap().1));
 
     // Neither the journal nor the Level Zero layer fits.
     let Some(setup) = Setup::any_soft_gpu() else { return };
-    output_of(under_env(&setup, &sandbox, "ulimit -f 1;").arg(setup.program("endings.cpp")).arg("clean"));
+    output_of(setup.under_env(&sandbox, "ulimit -f 1;").arg(setup.program("endings.cpp")).arg("clean"));
 }
 
 #[test]
 fn a_program_with_no_standard_streams_finds_a_collector_that_starts_later() {
     let Some(setup) = Setup::any() else { return };
     let sandbox = Sandbox::new();
-    let mut program = under_env(&setup, &sandbox, "exec <&- >&- 2>&-;");
+    let mut program = setup.under_env(&sandbox, "exec <&- >&- 2>&-;");
     let program = Spawned(program.arg(setup.program("guest.cpp")).arg("pause").spawn().unwrap());
     eventually(|| (sandbox.journals() == 1).then_some(()));
     Daemon::start(&sandbox, &[]).wait_for(program.0.id(), json!({"end": "running", "allocations": 1}));
@@ -238,7 +228,7 @@ fn a_full_tmpfs_drops_events_and_raises_no_sigbus() {
                {} exec "$@""#,
             if fills_first { format!("{fill} || true;") } else { String::new() }
         );
-        let mut program = under_env(&setup, &sandbox, "");
+        let mut program = setup.under_env(&sandbox, "");
         program.env("SYCLSCOPE_ENDPOINT", "unix:tiny/socket");
         program.args(["unshare", "--map-root-user", "--mount", "sh", "-ec", &script, "-"]);
         let mut puppet = Puppet::start(program.arg(setup.program("endings.cpp")).arg("obey"));
@@ -256,7 +246,7 @@ fn a_stopped_collector_and_a_full_journal_keep_no_program_waiting() {
     let sandbox = Sandbox::new();
     let daemon = Daemon::start(&sandbox, &[]);
     let signal = |signal| kill(Pid::from_raw(daemon.process.0.id() as i32), signal).unwrap();
-    let mut connected = Puppet::under_env(&setup, &sandbox, "", "obey");
+    let mut connected = Puppet::under_env(&setup, &sandbox);
     daemon.wait_for(connected.pid(), json!({"allocations": 1}));
     signal(Signal::SIGSTOP);
     let pid = connected.pid();
@@ -273,7 +263,7 @@ fn an_exit_does_not_wait_for_a_stopped_collector_over_tcp() {
     let Some(setup) = Setup::any() else { return };
     let sandbox = Sandbox::new();
     let daemon = Daemon::over_tcp(&sandbox);
-    let mut program = under_env(&setup, &sandbox, "");
+    let mut program = setup.under_env(&sandbox, "");
     program.env("SYCLSCOPE_ENDPOINT", &daemon.endpoint).env("SYCLSCOPE_INGEST_TOKEN_FILE", "ingest");
     // Far more than the second that is promised, and less than the sender waits for an answer.
     program.args(["timeout", "-s", "KILL", "45"]).arg(setup.program("endings.cpp")).arg("obey");

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
-use syclscope_tests::{Device, output_of, product};
+use syclscope_tests::{Device, output_of, recording};
 
 /// The exit status of a program whose feature the runtime lacks.
 pub const UNSUPPORTED: i32 = 77;
@@ -288,7 +288,7 @@ fn imported_memory_counts_once_and_shows_as_pinned_once_freed() {
     for setup in Setup::on_soft_gpu().filter(|setup| setup.runtime.release == "2026.2" && !setup.plain) {
         let sandbox = Sandbox::new();
         let daemon = Daemon::start(&sandbox, &[]);
-        let exporter = Puppet::program_under_env(&setup, &sandbox, "", "ipc.cpp", "hold");
+        let exporter = Puppet::start(&mut setup.program_under_env(&sandbox, "ipc.cpp", &["hold"]));
         let pid = exporter.pid();
         let shown = daemon.wait_for(pid, json!({"live_bytes": 0, "pinned": [{"bytes": 8 << 20}]}));
         let importer = shown["pinned"][0]["by_pid"].as_u64().unwrap() as u32;
@@ -317,11 +317,9 @@ fn every_layer_is_shown_and_what_is_left_is_charged_to_nobody() {
     let daemon =
         Daemon::start_with(&sandbox, |collector| on_the_gpu(collector.env("SYCLSCOPE_PROC", sandbox.path("proc"))));
     let [mut unrecorded, mut recorded] = [false, true].map(|is_recorded| {
-        let mut shell = sandbox.command("sh");
-        on_the_gpu(
-            shell.args(["-c", if is_recorded { r#"eval "$("$0" env)"; exec "$1" obey"# } else { r#"exec "$1" obey"# }]),
-        );
-        Puppet::start(shell.arg(product("syclscope")).arg(setup.program("endings.cpp")))
+        let (mut shell, script) = (sandbox.command("sh"), r#"exec "$1" obey"#);
+        on_the_gpu(if is_recorded { recording(&mut shell, &[], script) } else { shell.args(["-c", script, "sh"]) });
+        Puppet::start(shell.arg(setup.program("endings.cpp")))
     });
     // Each also holds 1000 bytes in a slab of 64 KiB.
     unrecorded.allocate(1, 64 * MIB);

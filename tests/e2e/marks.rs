@@ -55,7 +55,7 @@ fn a_mark_from_outside_falls_between_what_came_before_and_after() {
     let Some(setup) = Setup::any() else { return };
     let sandbox = Sandbox::new();
     let daemon = Daemon::start(&sandbox, &[]);
-    let mut puppet = Puppet::under_env(&setup, &sandbox, "", "obey");
+    let mut puppet = Puppet::under_env(&setup, &sandbox);
     daemon.wait_for(puppet.pid(), json!({"allocations": 1}));
     for name in ["before", "after"] {
         puppet.allocate(1, 500);
@@ -72,8 +72,7 @@ fn a_mark_from_outside_falls_between_what_came_before_and_after() {
 fn a_live_run_can_be_marked_and_shown() {
     let Some(setup) = Setup::any() else { return };
     let sandbox = Sandbox::new();
-    let mut run = sandbox.syclscope(&["run"]);
-    let puppet = Puppet::start(setup.apply(&mut run).arg(setup.program("endings.cpp")).arg("obey"));
+    let puppet = Puppet::under_run(&setup, &sandbox);
     eventually(|| sandbox.syclscope(&["mark", "now"]).output().unwrap().status.success().then_some(()));
     let shown = json_lines(&output_of(&mut sandbox.syclscope(&["show", "--json"])));
     assert_has!(shown[0]["processes"], [{"end": "running", "marks": [{"name": "now", "live_bytes": 1000}]}]);

@@ -133,7 +133,7 @@ fn beside_intel_pti_both_get_their_events_or_the_summary_says_what_is_lost() {
 fn a_program_that_never_starts_sycl_gets_no_thread_and_no_file() {
     for setup in Setup::on_cpu() {
         let sandbox = Sandbox::new();
-        let puppet = Puppet::under_env(&setup, &sandbox, "", "no-sycl");
+        let puppet = Puppet::start(&mut setup.program_under_env(&sandbox, "endings.cpp", &["no-sycl"]));
         assert_eq!(fs::read_dir(format!("/proc/{}/task", puppet.pid())).unwrap().count(), 1);
         assert_eq!((puppet.finish().as_str(), sandbox.journals()), ("", 0));
     }

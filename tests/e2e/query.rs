@@ -21,7 +21,7 @@ fn every_call_answers_and_answers_the_same_after_a_restart() {
     });
     let [usm, buffers] = [0, 1].map(|index| json!({"pid": run.report["processes"][index]["pid"]}));
     let mut daemon = Daemon::start(&run.sandbox, &["--data-dir", "data"]);
-    let mut puppet = Puppet::under_env(&setup, &run.sandbox, "", "obey");
+    let mut puppet = Puppet::under_env(&setup, &run.sandbox);
     puppet.allocate(2, 50);
     puppet.process.signal(Signal::SIGKILL);
     daemon.wait_for(puppet.pid(), json!({"findings": [{"kind": "held_at_death"}, {}]}));
@@ -84,7 +84,7 @@ fn the_manuals_examples_run() {
     let Some(setup) = with_grpcurl() else { return };
     let sandbox = Sandbox::new();
     let daemon = Daemon::start(&sandbox, &[]);
-    let mut puppet = Puppet::under_env(&setup, &sandbox, "", "obey");
+    let mut puppet = Puppet::under_env(&setup, &sandbox);
     puppet.allocate(1, 64);
     daemon.wait_for(puppet.pid(), json!({"buffers": {"destroyed": 1}}));
     let manual = std::fs::read_to_string(repository().join("docs/grpc.md")).unwrap();
@@ -139,7 +139,7 @@ fn a_follower_gets_new_events_until_the_process_ends() {
     let Some(setup) = Setup::any() else { return };
     let sandbox = Sandbox::new();
     let daemon = Daemon::start(&sandbox, &[]);
-    let mut puppet = Puppet::under_env(&setup, &sandbox, "", "obey");
+    let mut puppet = Puppet::under_env(&setup, &sandbox);
     daemon.wait_for(puppet.pid(), json!({"allocations": 1}));
     let mut follow = daemon.cli(&["events", &puppet.pid().to_string(), "--follow", "--json", "--kind", "alloc,end"]);
     let mut follower = Spawned(follow.stdout(Stdio::piped()).spawn().unwrap());

@@ -122,7 +122,7 @@ fn a_running_process_with_a_gap_says_so() {
     let Some(setup) = Setup::any() else { return };
     let sandbox = Sandbox::new();
     let first = Daemon::start(&sandbox, &["--data-dir", "first"]);
-    let mut program = Puppet::under_env(&setup, &sandbox, &first.endpoint, "obey");
+    let mut program = Puppet::sending_to(&setup, &sandbox, &first.endpoint);
     // The second batch is sent only after the first is acknowledged.
     for allocations in [2, 3] {
         program.allocate(1, 64);

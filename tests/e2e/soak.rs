@@ -6,7 +6,7 @@ use serde_json::Value;
 use std::process::Stdio;
 use std::time::Duration;
 use std::{fs, thread};
-use syclscope_tests::{output_of, product};
+use syclscope_tests::{memory_kibibytes, output_of};
 
 const FLAGS: [&str; 2] = ["--config", "c.toml"];
 
@@ -36,10 +36,9 @@ impl Node {
     fn start(&self, number: usize, setup: &Setup, pause_micros: u32) -> Program {
         let counts = self.sandbox.path(&number.to_string());
         fs::write(&counts, [0; 32]).unwrap();
-        let mut shell = self.sandbox.command("sh");
-        shell.args(["-c", r#"eval "$("$0" env $1)"; shift; exec "$@""#]).arg(product("syclscope"));
-        shell.arg(setup.flags().concat()).arg(setup.program("counted.cpp")).arg(counts).arg(pause_micros.to_string());
-        setup.apply(&mut shell).env("SLURM_JOB_ID", number.to_string()).stdin(Stdio::piped()).stderr(Stdio::null());
+        let mut shell = setup.program_under_env(&self.sandbox, "counted.cpp", &[]);
+        shell.arg(counts).arg(pause_micros.to_string());
+        shell.env("SLURM_JOB_ID", number.to_string()).stdin(Stdio::piped()).stderr(Stdio::null());
         Program { number, process: Spawned(shell.spawn().unwrap()) }
     }
 
@@ -138,21 +137,18 @@ fn many_programs_leave_the_collectors_memory_level() {
         setups.take(count).enumerate().map(|(number, setup)| node.start(number, setup, 100_000)).collect();
     (0..count).for_each(|number| eventually(|| (node.counts(number)[1] > 0).then_some(())));
 
-    let mebibytes = |field: &str| {
-        let status = fs::read_to_string(format!("/proc/{}/status", daemon.process.0.id())).unwrap();
-        status.split_once(field).unwrap().1.split_whitespace().next().unwrap().parse::<f64>().unwrap() / 1024.
-    };
+    let mebibytes = |field: &str| memory_kibibytes(daemon.process.0.id(), field) as f64 / 1024.;
     let sample = |second| {
         thread::sleep(Duration::from_secs(1));
         if second % 15 == 0 {
             daemon.scrape();
         }
-        mebibytes("VmRSS:")
+        mebibytes("VmRSS")
     };
     let resident: Vec<_> = (0..seconds).map(sample).collect();
     let quarters: Vec<_> =
         resident.chunks_exact(resident.len() / 4).map(|part| part.iter().sum::<f64>() / part.len() as f64).collect();
-    let peak = mebibytes("VmHWM:");
+    let peak = mebibytes("VmHWM");
     programs.into_iter().for_each(Program::finish);
     let events = node.check(&daemon, count);
     println!(

@@ -43,7 +43,7 @@ fn a_full_disk_acknowledges_nothing_and_all_arrives_once_there_is_room() {
     let script = r#"mkdir data; mount -t tmpfs -o size=16m none data; exec "$@""#;
     collector.args(["--map-root-user", "--mount", "sh", "-ec", script, "-"]).arg(product("syclscope"));
     let daemon = Daemon::spawn(&sandbox, collector.args(["collector", "--metrics", "127.0.0.1:0"]).args(DATA));
-    let mut puppet = Puppet::under_env(&setup, &sandbox, "", "obey");
+    let mut puppet = Puppet::under_env(&setup, &sandbox);
     let mut wire = Wire::open(&daemon.endpoint, identity(1)).unwrap();
     wire.allocate(10).unwrap();
     daemon.wait_for(puppet.pid(), json!({"allocations": 1}));
@@ -144,7 +144,7 @@ fn retention_keeps_the_size_and_the_oldest_allocation_of_a_running_program() {
     let sandbox = Sandbox::new();
     fs::write(sandbox.path("c.toml"), "data_dir = 'data'\n[retention]\nmax_size = '2 MiB'").unwrap();
     let mut daemon = Daemon::start(&sandbox, &["--config", "c.toml"]);
-    let mut puppet = Puppet::under_env(&setup, &sandbox, "", "obey");
+    let mut puppet = Puppet::under_env(&setup, &sandbox);
     let mut allocations = 1;
     daemon.wait_for(puppet.pid(), json!({"allocations": allocations}));
     while sandbox.path("data/segments/00000001.seg").exists() {

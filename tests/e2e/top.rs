@@ -13,10 +13,6 @@ fn has_row(screen: &str, parts: &[&str]) -> bool {
     screen.lines().any(|row| parts.iter().all(|part| row.contains(part)))
 }
 
-pub fn under_run(setup: &Setup, sandbox: &Sandbox) -> Puppet {
-    Puppet::start(setup.apply(&mut sandbox.syclscope(&["run"])).arg(setup.program("endings.cpp")).arg("obey"))
-}
-
 #[test]
 fn it_follows_the_collector_and_a_run_down_to_a_stack() {
     let Some(setup) = Setup::any_soft_gpu() else { return };
@@ -26,7 +22,7 @@ fn it_follows_the_collector_and_a_run_down_to_a_stack() {
     tmux.wait_for("No collector answers");
     let daemon = Daemon::start(&sandbox, &[]);
     let (mut served, mut run) =
-        (Puppet::under_env(&setup, &sandbox, &daemon.endpoint, "obey"), under_run(&setup, &sandbox));
+        (Puppet::sending_to(&setup, &sandbox, &daemon.endpoint), Puppet::under_run(&setup, &sandbox));
     served.allocate(1, 3 << 20);
     run.allocate(1, 2 << 20);
     let pid = served.pid().to_string();
@@ -64,7 +60,7 @@ fn a_suspended_run_does_not_hide_the_others() {
     let Some(setup) = Setup::any() else { return };
     let sandbox = Sandbox::new();
     let Some(tmux) = Tmux::start(&sandbox, |shell| shell) else { return };
-    let (suspended, mut other) = (under_run(&setup, &sandbox), under_run(&setup, &sandbox));
+    let (suspended, mut other) = (Puppet::under_run(&setup, &sandbox), Puppet::under_run(&setup, &sandbox));
     kill(Pid::from_raw(suspended.pid() as i32), Signal::SIGSTOP).unwrap();
     other.allocate(1, 2 << 20);
     tmux.enter("syclscope top");

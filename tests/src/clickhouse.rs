@@ -1,9 +1,9 @@
 //! ClickHouse servers on loopback.
 
 use crate::components::fleet::{CHDB, CLICKHOUSE};
+use crate::process::http;
 use crate::{output_of, product, repository};
 use std::fs::{self, File};
-use std::io::Write;
 use std::net::{TcpListener, TcpStream};
 use std::process::{Child, Command};
 use std::time::{Duration, Instant};
@@ -116,11 +116,8 @@ impl Server {
     /// The answer to a statement that must succeed, separated by tabs.
     #[track_caller]
     pub fn sql(&self, statement: &str) -> String {
-        let mut connection = TcpStream::connect((HOST, self.http_port)).unwrap();
         let head = format!("POST /?database=syclscope HTTP/1.0\r\nContent-Length: {}\r\n\r\n", statement.len());
-        connection.write_all((head + statement).as_bytes()).unwrap();
-        let response = std::io::read_to_string(connection).unwrap();
-        let (head, body) = response.split_once("\r\n\r\n").unwrap();
+        let (head, body) = http((HOST, self.http_port), &(head + statement));
         assert_eq!(head.split(' ').nth(1), Some("200"), "{statement}\n{body}");
         body.trim_end().into()
     }

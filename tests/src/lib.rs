@@ -3,9 +3,11 @@
 pub mod clickhouse;
 mod component;
 pub mod components;
+mod process;
 mod runtime;
 
 pub use component::{Component, Source, in_ci, level_zero_headers};
+pub use process::{http_get, memory_kibibytes, recording};
 pub use runtime::{Device, Runtime};
 
 use std::path::{Path, PathBuf};

@@ -51,7 +51,7 @@ fn the_collector_answers_once_it_is_ready_and_a_restart_loses_nothing() {
     let mut collector = start_unit(&sandbox);
     assert_has!(json_lines(&output_of(&mut show())), [{"processes": []}]);
 
-    let mut program = Puppet::under_env(&setup, &sandbox, &endpoint, "obey");
+    let mut program = Puppet::sending_to(&setup, &sandbox, &endpoint);
     program.allocate(1, 1000);
     assert!(collector.signal(Signal::SIGTERM).success());
     program.allocate(1, 200);

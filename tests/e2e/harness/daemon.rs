@@ -3,9 +3,8 @@
 use super::{Sandbox, Spawned, eventually, has, json_lines};
 use serde_json::Value;
 use std::fs;
-use std::io::Write;
 use std::process::Command;
-use syclscope_tests::{Component, output_of};
+use syclscope_tests::{Component, http_get, output_of};
 
 pub struct Daemon<'a> {
     pub process: Spawned,
@@ -74,9 +73,7 @@ impl<'a> Daemon<'a> {
     }
 
     pub fn scrape(&self) -> String {
-        let mut connection = std::net::TcpStream::connect(&self.metrics).unwrap();
-        connection.write_all(b"GET /metrics HTTP/1.0\r\n\r\n").unwrap();
-        std::io::read_to_string(connection).unwrap().split_once("\r\n\r\n").unwrap().1.to_owned()
+        http_get(&self.metrics, "/metrics")
     }
 
     pub fn grpcurl(&self, flags: &[&str], verb: &str) -> Command {

@@ -5,7 +5,6 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::process::{Child, ChildStdout, Command, Stdio};
-use syclscope_tests::product;
 
 /// A process that a test started, and that ends with the test.
 pub struct Spawned(pub Child);
@@ -40,20 +39,19 @@ impl Puppet {
         puppet
     }
 
-    /// Starts it from a shell that has evaluated `syclscope env`.
-    pub fn under_env(setup: &Setup, sandbox: &Sandbox, endpoint: &str, argument: &str) -> Self {
-        Self::program_under_env(setup, sandbox, endpoint, "endings.cpp", argument)
+    /// `endings obey` for the sandbox's collector. It holds 1,000 bytes.
+    pub fn under_env(setup: &Setup, sandbox: &Sandbox) -> Self {
+        Self::sending_to(setup, sandbox, "")
     }
 
-    pub fn program_under_env(setup: &Setup, sandbox: &Sandbox, endpoint: &str, program: &str, argument: &str) -> Self {
-        let mut shell = sandbox.command("sh");
-        shell
-            .args(["-c", r#"eval "$("$0" env $1)"; exec "$2" "$3""#])
-            .arg(product("syclscope"))
-            .arg(setup.flags().concat());
-        Self::start(
-            setup.apply(&mut shell).arg(setup.program(program)).arg(argument).env("SYCLSCOPE_ENDPOINT", endpoint),
-        )
+    /// The same, for the collector at `endpoint`.
+    pub fn sending_to(setup: &Setup, sandbox: &Sandbox, endpoint: &str) -> Self {
+        Self::start(setup.program_under_env(sandbox, "endings.cpp", &["obey"]).env("SYCLSCOPE_ENDPOINT", endpoint))
+    }
+
+    /// The same, under a `syclscope run` of its own.
+    pub fn under_run(setup: &Setup, sandbox: &Sandbox) -> Self {
+        Self::start(setup.apply(&mut sandbox.syclscope(&["run"])).arg(setup.program("endings.cpp")).arg("obey"))
     }
 
     pub fn pid(&self) -> u32 {

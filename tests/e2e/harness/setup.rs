@@ -6,7 +6,7 @@ use serde_json::Value;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use syclscope_tests::{Device, Runtime, output_of};
+use syclscope_tests::{Device, Runtime, output_of, recording};
 
 /// A runtime, a mode and a device.
 #[derive(Clone, Debug)]
@@ -64,8 +64,27 @@ impl Setup {
         self.runtime.build(&format!("tests/programs/{name}"), &[])
     }
 
-    pub fn flags(&self) -> &[&str] {
+    fn flags(&self) -> &[&str] {
         if self.plain { &["--plain"] } else { &[] }
+    }
+
+    /// Makes `shell` switch recording on, in this mode and on this device, and run `script`.
+    pub fn recording<'a>(&self, shell: &'a mut Command, script: &str) -> &'a mut Command {
+        recording(self.apply(shell), self.flags(), script)
+    }
+
+    /// A shell that has evaluated `syclscope env`, and that runs `prelude` and then the arguments that are added.
+    pub fn under_env(&self, sandbox: &Sandbox, prelude: &str) -> Command {
+        let mut shell = sandbox.command("sh");
+        self.recording(&mut shell, &format!(r#"{prelude} exec "$@""#));
+        shell
+    }
+
+    /// A program of `tests/programs`, in such a shell.
+    pub fn program_under_env(&self, sandbox: &Sandbox, name: &str, arguments: &[&str]) -> Command {
+        let mut shell = self.under_env(sandbox, "");
+        shell.arg(self.program(name)).args(arguments);
+        shell
     }
 
     /// Records a program of `tests/programs`.

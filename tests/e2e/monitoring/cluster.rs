@@ -1,7 +1,7 @@
 //! One node with a collector, a Prometheus, and a workload that has each kind of trouble.
 
 use super::prometheus::Prometheus;
-use super::{Simulated, puppet, recorded, simulate};
+use super::{Simulated, simulate};
 use crate::harness::{Daemon, Puppet, Sandbox, Setup};
 use nix::sys::signal::Signal;
 use std::fs;
@@ -25,14 +25,14 @@ impl<'a> Cluster<'a> {
             setup.apply(command).env("SOFT_GPU_SHARED_STATE", sandbox.path("gpu"));
             command.env("SOFT_GPU_MEMORY", DEVICE_BYTES.to_string());
         };
-        let mut command = recorded(&setup, sandbox, "trainer.cpp", &[]);
+        let mut command = setup.program_under_env(sandbox, "trainer.cpp", &[]);
         let daemon =
             Daemon::start_with(sandbox, |collector| on_the_gpu(collector.env("SYCLSCOPE_PROC", sandbox.path("proc"))));
         let prometheus = Prometheus::start(sandbox, &daemon.metrics)?;
 
         // In this order, so that an alert about the first would not come after the victim's.
         let [_, killed_pid] = [Signal::SIGTERM, Signal::SIGKILL].map(|signal| {
-            let mut puppet = puppet(&setup, sandbox);
+            let mut puppet = Puppet::under_env(&setup, sandbox);
             // The collector can learn the signal only of a process that has connected.
             daemon.wait_for(puppet.pid(), serde_json::json!({"allocations": 1}));
             puppet.process.signal(signal);

@@ -1,5 +1,5 @@
 use super::cluster::{Cluster, DEVICE_BYTES, DRIVER_BYTES};
-use crate::harness::{Sandbox, Setup, eventually, has, line_of};
+use crate::harness::{Puppet, Sandbox, Setup, eventually, has, line_of};
 use serde_json::{Value, json};
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
@@ -148,7 +148,7 @@ fn every_panel_and_variable_answers_under_a_leaky_workload() {
     let Some(cluster) = Cluster::start(&sandbox) else { return };
     // A rate needs a scrape before the change.
     eventually(|| answer(&cluster, "syclscope_collector_info", true).pop());
-    super::puppet(&Setup::any().unwrap(), &sandbox).finish();
+    Puppet::under_env(&Setup::any().unwrap(), &sandbox).finish();
 
     let mut expectations = expectations(&cluster).into_iter();
     for name in NAMES {

@@ -1,5 +1,5 @@
 use super::prometheus::tool;
-use super::{Simulated, puppet, recorded, simulate};
+use super::{Simulated, simulate};
 use crate::harness::{Daemon, Puppet, Sandbox, Setup, eventually, line_of};
 use nix::sys::signal::Signal;
 use serde_json::json;
@@ -38,7 +38,9 @@ fn a_job_that_no_scrape_saw_run_is_in_the_counters() {
     let Some(setup) = Setup::any() else { return };
     let sandbox = Sandbox::new();
     // It even ends before the collector starts.
-    output_of(recorded(&setup, &sandbox, "graphs.cpp", &["3"]).env("PBS_JOBID", "7.head").env("PALS_RANKID", "2"));
+    output_of(
+        setup.program_under_env(&sandbox, "graphs.cpp", &["3"]).env("PBS_JOBID", "7.head").env("PALS_RANKID", "2"),
+    );
     scrape_with(
         &Daemon::start(&sandbox, &[]),
         &[
@@ -66,8 +68,9 @@ fn a_scrape_is_clean_whatever_the_labels_hold() {
     let (Some(setup), Some(mut promtool)) = (Setup::any_soft_gpu(), tool("promtool")) else { return };
     let sandbox = Sandbox::new();
     let daemon = Daemon::start(&sandbox, &[]);
-    let _trainer = Puppet::start(recorded(&setup, &sandbox, "trainer.cpp", &[]).env("SLURM_JOB_ID", "a\"} 1\nb\\é"));
-    puppet(&setup, &sandbox).process.signal(Signal::SIGKILL);
+    let _trainer =
+        Puppet::start(setup.program_under_env(&sandbox, "trainer.cpp", &[]).env("SLURM_JOB_ID", "a\"} 1\nb\\é"));
+    Puppet::under_env(&setup, &sandbox).process.signal(Signal::SIGKILL);
     let line = format!(r#"line="{}""#, line_of("trainer.cpp", "weights"));
     let scrape = scrape_with(
         &daemon,
@@ -87,8 +90,8 @@ fn a_restart_counts_nothing_twice() {
     let Some(setup) = Setup::any() else { return };
     let sandbox = Sandbox::new();
     let mut daemon = Daemon::start(&sandbox, &[]);
-    let mut running = puppet(&setup, &sandbox);
-    puppet(&setup, &sandbox).finish();
+    let mut running = Puppet::under_env(&setup, &sandbox);
+    Puppet::under_env(&setup, &sandbox).finish();
     running.allocate(10, 64);
     daemon.wait_for(running.pid(), json!({"allocations": 11}));
     scrape_with(&daemon, &[("allocations_total", &[], 12), ("collector_ended_processes_total", &[], 1)]);

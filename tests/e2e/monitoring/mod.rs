@@ -7,8 +7,6 @@ mod metrics;
 mod otlp;
 mod prometheus;
 
-use crate::harness::{Puppet, Sandbox, Setup};
-use std::process::Command;
 use syclscope_proto::FORMAT_VERSION;
 use syclscope_proto::endpoint::Endpoint;
 use syclscope_proto::event::Alloc;
@@ -16,20 +14,6 @@ use syclscope_proto::packed::Packer;
 use syclscope_proto::v1::ingest_service_client::IngestServiceClient;
 use syclscope_proto::v1::record_request::{Close, Open, Step};
 use syclscope_proto::v1::{Batch, Identity, MemoryKind, RecordRequest};
-use syclscope_tests::product;
-
-/// A program of `tests/programs`, for the sandbox's collector.
-fn recorded(setup: &Setup, sandbox: &Sandbox, program: &str, arguments: &[&str]) -> Command {
-    let mut shell = sandbox.command("sh");
-    shell.args(["-c", r#"eval "$("$0" env)"; exec "$@""#]).arg(product("syclscope"));
-    setup.apply(&mut shell).arg(setup.program(program)).args(arguments);
-    shell
-}
-
-/// `endings obey`, which holds 1,000 bytes.
-fn puppet(setup: &Setup, sandbox: &Sandbox) -> Puppet {
-    Puppet::under_env(setup, sandbox, "", "obey")
-}
 
 /// A process of a job of its own that allocates 100 bytes, as the library would send it.
 struct Simulated {

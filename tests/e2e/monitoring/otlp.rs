@@ -1,4 +1,3 @@
-use super::{puppet, recorded};
 use crate::harness::{Daemon, Puppet, Sandbox, Setup, Spawned, eventually, line_of};
 use nix::sys::signal::Signal;
 use serde_json::json;
@@ -100,8 +99,8 @@ fn metrics_and_findings_reach_a_receiver() {
         let receiver = Receiver::start(&prefix, &sandbox, protocol);
         let more = [("OTEL_RESOURCE_ATTRIBUTES", "cluster=test"), ("OTEL_EXPORTER_OTLP_COMPRESSION", "gzip")];
         let daemon = exporting(&sandbox, &format!("http://{}", receiver.address), protocol, &more);
-        let trainer = Puppet::start(recorded(&setup, &sandbox, "trainer.cpp", &[]).env("SLURM_JOB_ID", "4711"));
-        let mut steady = puppet(&setup, &sandbox);
+        let trainer = Puppet::start(setup.program_under_env(&sandbox, "trainer.cpp", &[]).env("SLURM_JOB_ID", "4711"));
+        let mut steady = Puppet::under_env(&setup, &sandbox);
         steady.allocate(5, 300);
 
         let (endings, job) = ("executable: Str(endings)", "job_id: Str(4711)");
@@ -181,7 +180,7 @@ fn a_receiver_that_never_answers_holds_up_nothing() {
         let mut daemon = exporting(&sandbox, &format!("http://{}", mute.local_addr().unwrap()), protocol, &more);
         mute.set_nonblocking(true).unwrap();
         let _connection = eventually(|| mute.accept().ok());
-        let mut program = puppet(&setup, &sandbox);
+        let mut program = Puppet::under_env(&setup, &sandbox);
         let pid = program.pid();
         program.allocate(10_000, 64);
         program.finish();

@@ -3,11 +3,9 @@
 use crate::harness::{Sandbox, Spawned, eventually};
 use serde_json::Value;
 use std::fs::{self, File};
-use std::io::Write;
-use std::net::TcpStream;
 use std::process::Command;
 use syclscope_tests::components::monitoring::PROMETHEUS;
-use syclscope_tests::repository;
+use syclscope_tests::{http_get, repository};
 
 pub fn tool(name: &str) -> Option<Command> {
     Some(Command::new(PROMETHEUS.available()?.join("usr/bin").join(name)))
@@ -45,10 +43,8 @@ impl Prometheus {
     pub fn get(&self, path: &str, parameters: &[(&str, &str)]) -> Value {
         let encoded = |text: &str| text.bytes().map(|byte| format!("%{byte:02x}")).collect::<String>();
         let query: Vec<_> = parameters.iter().map(|(name, value)| format!("{name}={}", encoded(value))).collect();
-        let mut connection = TcpStream::connect(&self.address).unwrap();
-        connection.write_all(format!("GET /api/v1/{path}?{} HTTP/1.0\r\n\r\n", query.join("&")).as_bytes()).unwrap();
-        let response = std::io::read_to_string(connection).unwrap();
-        let mut answer: Value = serde_json::from_str(response.split_once("\r\n\r\n").unwrap().1).unwrap();
+        let body = http_get(&self.address, &format!("/api/v1/{path}?{}", query.join("&")));
+        let mut answer: Value = serde_json::from_str(&body).unwrap();
         assert_eq!(answer["status"], "success", "{parameters:?}: {answer}");
         answer["data"].take()
     }

@@ -2,7 +2,6 @@
 
 use crate::assert_has;
 use crate::harness::{Daemon, Puppet, Sandbox, Setup, eventually, json_lines};
-use crate::top::under_run;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use serde_json::Value;
@@ -22,8 +21,8 @@ fn every_live_run_is_found_beside_the_collector() {
     let Some(setup) = Setup::any() else { return };
     let sandbox = Sandbox::new();
     let daemon = Daemon::start(&sandbox, &[]);
-    let served = Puppet::under_env(&setup, &sandbox, &daemon.endpoint, "obey");
-    let mut puppets = [served, under_run(&setup, &sandbox), under_run(&setup, &sandbox)];
+    let served = Puppet::sending_to(&setup, &sandbox, &daemon.endpoint);
+    let mut puppets = [served, Puppet::under_run(&setup, &sandbox), Puppet::under_run(&setup, &sandbox)];
     puppets.iter_mut().zip(1..).for_each(|(puppet, bytes)| puppet.allocate(1, bytes));
     eventually(|| (live_bytes(&mut sandbox.syclscope(&["ps"])) == [1001, 1002, 1003]).then_some(()));
     // Also in a shell that has evaluated `syclscope env`.
@@ -53,7 +52,7 @@ fn a_run_that_has_just_ended_is_found_too() {
     let short =
         || output_of(setup.apply(&mut sandbox.syclscope(&["run"])).arg(setup.program("endings.cpp")).arg("clean"));
     short();
-    let _long = under_run(&setup, &sandbox);
+    let _long = Puppet::under_run(&setup, &sandbox);
     eventually(|| (live_bytes(&mut sandbox.syclscope(&["ps"])) == [1000]).then_some(()));
     short();
     let listed = processes(&mut sandbox.syclscope(&["ps"]));
