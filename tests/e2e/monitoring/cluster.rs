@@ -1,8 +1,8 @@
 //! One node with a collector, a Prometheus, and a workload that has each kind of trouble.
 
 use super::prometheus::Prometheus;
-use super::{Simulated, simulate};
 use crate::harness::{Daemon, Puppet, Sandbox, Setup};
+use crate::wire::{Simulated, simulate};
 use nix::sys::signal::Signal;
 use std::fs;
 use std::process::Command;

@@ -1,6 +1,6 @@
 use super::prometheus::tool;
-use super::{Simulated, simulate};
 use crate::harness::{Daemon, Puppet, Sandbox, Setup, eventually, line_of};
+use crate::wire::{Simulated, simulate};
 use nix::sys::signal::Signal;
 use serde_json::json;
 use std::fs::{self, File};
