@@ -1,7 +1,7 @@
 //! Who may see and write what: other users on the socket, and tokens over TCP.
 
 use crate::assert_has;
-use crate::harness::{Daemon, Puppet, Sandbox, Setup, Spawned, eventually, has, json_lines};
+use crate::harness::{Daemon, Puppet, Sandbox, Setup, Spawned, assert_fails, eventually, has, json_lines};
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 use std::ffi::OsStr;
@@ -39,13 +39,6 @@ fn with_our_files<'a>(user: &'a mut Command, daemon: &Daemon, program: impl AsRe
 fn node_collector(sandbox: &Sandbox) -> Daemon<'_> {
     fs::write(sandbox.path("c.toml"), format!("listen = 'unix:c.sock'\nreaders_group = '{}'", READER + 1000)).unwrap();
     Daemon::start(sandbox, &["--config", "c.toml"])
-}
-
-#[track_caller]
-fn assert_fails(command: &mut Command, words: &str) {
-    let output = command.output().unwrap();
-    let said = String::from_utf8_lossy(&output.stderr);
-    assert!(!output.status.success() && said.contains(words), "{command:?} ended with {}: {said}", output.status);
 }
 
 #[test]

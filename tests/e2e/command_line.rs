@@ -1,7 +1,7 @@
 //! Flags, messages and exit statuses.
 
 use crate::assert_has;
-use crate::harness::{Daemon, Puppet, Sandbox, Setup, json_lines};
+use crate::harness::{Daemon, Puppet, Sandbox, Setup, assert_fails_in_one_line, json_of, send_signal};
 use std::fs;
 use syclscope_tests::output_of;
 
@@ -22,13 +22,7 @@ fn a_mistake_gets_one_clear_line() {
         (&["collector", "--config", "typo.toml"], 1, "typo.toml:2: unknown field `lisen`"),
         (&["collector", "--metrics", "off", "--listen", "0.0.0.0:0"], 1, "loopback"),
     ] {
-        let output = sandbox.syclscope(arguments).output().unwrap();
-        let said = String::from_utf8(output.stderr).unwrap();
-        assert!(
-            output.status.code() == Some(status) && said.lines().count() == 1 && said.contains(words),
-            "{arguments:?}: {} {said}",
-            output.status
-        );
+        assert_fails_in_one_line(&mut sandbox.syclscope(arguments), status, words);
     }
 }
 
@@ -89,8 +83,8 @@ fn neither_a_child_that_lives_on_nor_a_closed_pipe_passes_the_gate() {
     let script = r#"mkfifo in; "$0" obey 0<>in >out 2>&1 & until grep -qs ready out; do sleep 0.1; done"#;
     let run =
         setup.record_with(|run| run.args(["--fail-on", "leak", "sh", "-c", script]).arg(setup.program("endings.cpp")));
-    let pid = run.report["processes"][0]["pid"].as_i64().unwrap();
-    nix::sys::signal::kill(nix::unistd::Pid::from_raw(pid as i32), nix::sys::signal::SIGKILL).unwrap();
+    let pid = run.report["processes"][0]["pid"].as_u64().unwrap();
+    send_signal(pid as u32, nix::sys::signal::SIGKILL);
     assert!(run.status == 3 && run.stderr.contains("is still running"));
 
     let mut run = run.sandbox.syclscope(&["run", "--fail-on", "leak", "--json", "/dev/stdout"]);
@@ -119,7 +113,7 @@ fn the_example_is_summarised_and_can_be_read_again() {
     let listing = || output_of(run.sandbox.command("ls").args(["-lR", "--full-time", "copy"]));
     let untouched = listing();
     for flags in [&[][..], &["--data-dir", "copy"]] {
-        assert_eq!(json_lines(&output_of(run.sandbox.syclscope(&["show", "--json"]).args(flags)))[0], run.report);
+        assert_eq!(json_of(run.sandbox.syclscope(&["show", "--json"]).args(flags)), run.report);
     }
     assert_eq!(listing(), untouched);
 }
@@ -141,8 +135,8 @@ fn runs_side_by_side_do_not_collide() {
         .collect();
     for (run, mut child) in (1..).zip(runs) {
         assert!(child.wait().unwrap().success());
-        let report = json_lines(&fs::read_to_string(sandbox.path(&format!("{run}.json"))).unwrap());
-        assert_has!(report[0]["processes"], [{"allocations": 1000 + run * 1000}]);
+        let report = sandbox.read_json(&format!("{run}.json"));
+        assert_has!(report["processes"], [{"allocations": 1000 + run * 1000}]);
     }
 }
 

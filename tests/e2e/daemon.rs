@@ -2,8 +2,7 @@
 
 use crate::assert_has;
 use crate::harness::{Daemon, Puppet, Sandbox, Setup, eventually};
-use nix::sys::signal::{Signal, kill};
-use nix::unistd::Pid;
+use nix::sys::signal::Signal;
 use serde_json::json;
 use syclscope_tests::output_of;
 
@@ -78,10 +77,8 @@ fn a_stopped_collector_holds_no_program_up_and_misses_nothing() {
     let Some(setup) = Setup::any() else { return };
     let sandbox = Sandbox::new();
     let daemon = Daemon::start(&sandbox, &[]);
-    let signal = |signal| kill(Pid::from_raw(daemon.process.0.id() as i32), signal).unwrap();
-    let mut early = Puppet::under_env(&setup, &sandbox);
-    daemon.wait_for(early.pid(), json!({"allocations": 1}));
-    signal(Signal::SIGSTOP);
+    let mut early = daemon.connected_puppet(&setup);
+    daemon.suspend();
     early.allocate(1, 64);
     let pids = [early, Puppet::under_env(&setup, &sandbox)].map(|mut puppet| {
         puppet.allocate(100_000, 64);
@@ -89,7 +86,7 @@ fn a_stopped_collector_holds_no_program_up_and_misses_nothing() {
         puppet.finish();
         pid
     });
-    signal(Signal::SIGCONT);
+    daemon.resume();
     for (pid, allocations) in pids.into_iter().zip([100_002, 100_001]) {
         daemon.wait_for(pid, json!({"end": "exited", "allocations": allocations, "dropped_events": 0}));
     }
@@ -115,19 +112,24 @@ fn after_a_gap_the_totals_recover_and_nothing_is_found() {
     assert!((0..=64).contains(&(after["live_bytes"].as_i64().unwrap() - (1 << 20))), "{after}");
 }
 
-#[test]
-fn a_collector_that_lacks_the_start_gets_the_definitions_and_shows_the_gap() {
-    let Some(setup) = Setup::any() else { return };
-    let sandbox = Sandbox::new();
-    let first = Daemon::start(&sandbox, &["--data-dir", "first"]);
-    let mut puppet = Puppet::under_env(&setup, &sandbox);
+/// A puppet, and a new collector in place of the one that has acknowledged its first events.
+pub fn collector_that_lacks_the_start<'a>(setup: &Setup, sandbox: &'a Sandbox) -> (Puppet, Daemon<'a>) {
+    let first = Daemon::start(sandbox, &["--data-dir", "first"]);
+    let mut puppet = Puppet::under_env(setup, sandbox);
     // The second batch is sent only after the first is acknowledged.
     for allocations in [2, 3] {
         puppet.allocate(1, 64);
         first.wait_for(puppet.pid(), json!({"allocations": allocations}));
     }
     drop(first);
-    let second = Daemon::start(&sandbox, &["--data-dir", "second"]);
+    (puppet, Daemon::start(sandbox, &["--data-dir", "second"]))
+}
+
+#[test]
+fn a_collector_that_lacks_the_start_gets_the_definitions_and_shows_the_gap() {
+    let Some(setup) = Setup::any() else { return };
+    let sandbox = Sandbox::new();
+    let (mut puppet, second) = collector_that_lacks_the_start(&setup, &sandbox);
     puppet.allocate(1, 99);
     let pid = puppet.pid();
     second.wait_for(pid, json!({"incomplete": true, "devices": [{"index": 0}]}));

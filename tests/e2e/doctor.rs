@@ -3,8 +3,6 @@
 use crate::assert_has;
 use crate::harness::{Daemon, Sandbox, Setup, has, json_lines};
 use crate::modes::relabel_runtime;
-use nix::sys::signal::{Signal, kill};
-use nix::unistd::Pid;
 use serde_json::{Value, json};
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
@@ -134,7 +132,7 @@ fn faults_of_the_collector() {
     );
     expect(doctor(&sandbox).env("SYCLSCOPE_ENDPOINT", "nonsense"), "collector", "fault", "is not an endpoint");
     let daemon = Daemon::start(&sandbox, &[]);
-    kill(Pid::from_raw(daemon.process.0.id() as i32), Signal::SIGSTOP).unwrap();
+    daemon.suspend();
     expect(&mut doctor(&sandbox), "collector", "fault", "does not answer");
 
     // As an ordinary user, also where the tests run as root.

@@ -1,7 +1,7 @@
 //! However a program ends, `run` tells the truth about it and leaves its status alone.
 
 use crate::assert_has;
-use crate::harness::{Puppet, Sandbox, Setup};
+use crate::harness::{Puppet, Sandbox, Setup, send_signal};
 use nix::sys::signal::Signal;
 use serde_json::json;
 use std::os::unix::process::CommandExt;
@@ -38,9 +38,7 @@ fn a_signal_to_run_reaches_the_program() {
     let mut run = sandbox.syclscope(&["run", "--json", "report.json"]);
     let mut puppet = Puppet::start(setup.apply(&mut run).arg(setup.program("endings.cpp")).arg("obey"));
     assert_eq!(puppet.process.signal(Signal::SIGTERM).code(), Some(143));
-    let report: serde_json::Value =
-        serde_json::from_slice(&std::fs::read(sandbox.path("report.json")).unwrap()).unwrap();
-    assert_has!(report["processes"], [{"end": "killed", "signal": 15, "live_bytes": 1000}]);
+    assert_has!(sandbox.read_json("report.json")["processes"], [{"end": "killed", "signal": 15, "live_bytes": 1000}]);
 }
 
 #[test]
@@ -91,8 +89,8 @@ fn children_are_followed_and_a_survivor_stays_running() {
         echo $!
         read word <ready"#;
     let run = setup.record_with(|run| run.args(["sh", "-c", script]).arg(setup.program("endings.cpp")));
-    nix::sys::signal::kill(nix::unistd::Pid::from_raw(run.stdout.trim().parse().unwrap()), Signal::SIGKILL).unwrap();
-    let processes = run.report["processes"].as_array().unwrap();
+    send_signal(run.stdout.trim().parse().unwrap(), Signal::SIGKILL);
+    let processes = run.processes();
     let mut seen: Vec<_> = processes
         .iter()
         .map(|process| (process["end"].as_str().unwrap(), process["live_bytes"].as_u64().unwrap()))

@@ -1,7 +1,9 @@
 //! `syclscope export`, read back with each ecosystem's own reader.
 
 use crate::assert_has;
-use crate::harness::{Daemon, Puppet, Run, Sandbox, Setup, Spawned, eventually, has, json_lines};
+use crate::harness::{
+    Daemon, Puppet, Run, Sandbox, Setup, Spawned, assert_fails_in_one_line, eventually, has, json_of,
+};
 use serde_json::{Value, json};
 use std::collections::HashSet;
 use std::fs;
@@ -20,7 +22,7 @@ fn read_back(sandbox: &Sandbox, format: &str, query: &[&str]) -> Option<Value> {
     output_of(&mut sandbox.syclscope(&["export", "--format", format, "--output", format]));
     let mut python = sandbox.command(READERS.available()?.join("bin/python"));
     python.arg(repository().join("tests/e2e/export/read.py")).args([format, format]).args(query);
-    Some(json_lines(&output_of(&mut python))[0].take())
+    Some(json_of(&mut python))
 }
 
 fn matching(items: &Value, pattern: Value) -> Vec<&Value> {
@@ -171,12 +173,7 @@ fn a_failed_export_leaves_what_was_there() {
         ("$0 export --format csv -o out/no/such", "cannot write out/no/such"),
         ("$0 export --format csv -o out", "Is a directory"),
     ] {
-        let output = run.sandbox.command("sh").args(["-c", script]).arg(product("syclscope")).output().unwrap();
-        let said = String::from_utf8(output.stderr).unwrap();
-        assert!(
-            output.status.code() == Some(1) && said.lines().count() == 1 && said.contains(words),
-            "{script}: {said}"
-        );
+        assert_fails_in_one_line(run.sandbox.command("sh").args(["-c", script]).arg(product("syclscope")), 1, words);
         assert_eq!(fs::read_dir(&directory).unwrap().count(), 1, "{script}");
         assert_eq!(fs::read_to_string(directory.join("old")).unwrap(), "precious");
     }

@@ -1,10 +1,10 @@
 //! Each finding has a program that triggers it on an exact line, and a near miss that stays silent.
 
 use crate::assert_has;
-use crate::harness::{Daemon, Puppet, Run, Sandbox, Setup, eventually, json_lines, line_of};
+use crate::harness::{Daemon, Puppet, Run, Sandbox, Setup, eventually, json_of, line_of, record_python, source_of};
 use crate::level_zero::UNSUPPORTED;
 use serde_json::{Value, json};
-use syclscope_tests::{Component, Device, output_of, repository};
+use syclscope_tests::{Device, output_of};
 
 const MIB: u64 = 1 << 20;
 
@@ -147,8 +147,8 @@ fn growth_shows_while_the_program_runs_with_the_time_that_is_left() {
     let mut puppet = Puppet::under_env(&setup, &sandbox);
     let growth = eventually(|| {
         puppet.allocate(1, 65_536);
-        let shown = json_lines(&output_of(&mut daemon.cli(&["show", "--json"])));
-        Some(shown[0]["processes"][0]["findings"][0]["growth"].clone()).filter(|growth| !growth.is_null())
+        let shown = json_of(&mut daemon.cli(&["show", "--json"]));
+        Some(shown["processes"][0]["findings"][0]["growth"].clone()).filter(|growth| !growth.is_null())
     });
     let left = growth["per_second"].as_f64().unwrap() * growth["seconds_until_full"].as_f64().unwrap();
     assert!(growth["ongoing"] == true && (left / (16u64 << 30) as f64 - 1.).abs() < 0.05, "{growth}");
@@ -202,27 +202,20 @@ fn transfers_count_at_each_replay_and_never_at_recording() {
     }
 }
 
-fn python(script: &str, arguments: &[&str]) -> Option<Run> {
-    let (setup, prefix) = (Setup::any()?, Component::DPNP.available()?);
-    Some(setup.record_with(|run| {
-        run.arg(prefix.join("bin/python")).arg(repository().join("tests/programs").join(script)).args(arguments)
-    }))
-}
-
 #[test]
 fn what_dpnp_and_onemkl_keep_is_suppressed_and_a_users_array_is_not() {
-    let Some(correct) = python("linear_algebra.py", &[]) else { return };
+    let Some(correct) = record_python(&[], "linear_algebra.py", &[]) else { return };
     assert_has!(without_churn(correct.process()), []);
     assert!(!correct.process()["suppressed"].as_array().unwrap().is_empty());
 
-    assert_has!(python("arrays.py", &["10", "3"]).unwrap().process()["findings"], [
+    assert_has!(record_python(&[], "arrays.py", &["10", "3"]).unwrap().process()["findings"], [
         {"kind": "leak", "count": 3, "bytes": 12_000, "call_site": {"function": "<module>", "line": line_of("arrays.py", "array")}},
     ]);
 }
 
 #[test]
 fn a_script_that_keeps_an_array_per_step_is_blamed_on_its_own_line() {
-    let Some(run) = python("keeps_arrays.py", &[]) else { return };
-    let file = repository().join("tests/programs/keeps_arrays.py");
+    let Some(run) = record_python(&[], "keeps_arrays.py", &[]) else { return };
+    let file = source_of("keeps_arrays.py");
     assert_has!(without_churn(run.process()), [{"kind": "growth", "call_site": {"file": file, "line": line_of("keeps_arrays.py", "kept")}}]);
 }

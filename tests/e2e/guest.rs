@@ -1,13 +1,12 @@
 //! Whatever a program does, and wherever it runs, the library neither harms it nor miscounts.
 
 use crate::assert_has;
-use crate::harness::{Daemon, Puppet, Run, Sandbox, Setup, Spawned, eventually, line_of};
-use nix::sys::signal::{Signal, kill};
-use nix::unistd::Pid;
+use crate::harness::{Daemon, Puppet, Run, Sandbox, Setup, Spawned, eventually, line_of, record_python, send_signal};
+use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 use std::fs;
 use syclscope_tests::components::guest::OPEN_MPI;
-use syclscope_tests::{Component, output_of, product, repository};
+use syclscope_tests::{output_of, product};
 
 /// Turns a hang into a failure.
 const TIME_LIMIT: [&str; 4] = ["timeout", "-s", "KILL", "120"];
@@ -20,15 +19,7 @@ fn guest(setup: &Setup, arguments: &[&str]) -> Run {
 }
 
 fn python(script: &str, arguments: &[&str]) -> Option<Run> {
-    let (setup, python) = (Setup::any()?, Component::DPNP.available()?.join("bin/python"));
-    let script = repository().join("tests/programs").join(script);
-    let run = setup.record_with(|run| run.args(TIME_LIMIT).arg(python).arg(script).args(arguments));
-    assert_eq!(run.status, 0);
-    Some(run)
-}
-
-fn processes(run: &Run) -> &[Value] {
-    run.report["processes"].as_array().unwrap()
+    record_python(&TIME_LIMIT, script, arguments).inspect(|run| assert_eq!(run.status, 0))
 }
 
 fn leaked(bytes: u64) -> Value {
@@ -53,7 +44,7 @@ fn every_call_that_returned_before_a_sudden_death_is_recorded() {
         let arguments = ["die-busy", how, counter.to_str().unwrap()];
         let run = setup.record("guest.cpp", &arguments);
         assert_has!(run.report["processes"], [{"end": if signal.is_some() { "killed" } else { "abrupt" }, "signal": signal}]);
-        check(&processes(&run)[0]);
+        check(&run.processes()[0]);
         assert_eq!(fs::read_dir(run.sandbox.path("syclscope")).unwrap().count(), 1, "more than the runs is left");
 
         let mut child = setup.program_under_env(&sandbox, "guest.cpp", &arguments).spawn().unwrap();
@@ -68,7 +59,7 @@ fn every_call_that_returned_before_a_sudden_death_is_recorded() {
 fn a_child_that_is_forked_before_sycl_starts_is_recorded() {
     for setup in Setup::on_cpu() {
         for what in ["fork-early", "fork-after-mark"] {
-            let mut seen = processes(&guest(&setup, &[what])).to_vec();
+            let mut seen = guest(&setup, &[what]).processes().to_vec();
             seen.sort_by_key(|process| process["live_bytes"].as_u64());
             assert_has!(json!(seen), [
                 {"end": "exited", "allocations": 1, "findings": leaked(100)},
@@ -82,7 +73,7 @@ fn a_child_that_is_forked_before_sycl_starts_is_recorded() {
 fn a_child_that_is_forked_later_answers_for_its_own_allocations_only() {
     for setup in Setup::all() {
         let run = guest(&setup, &["fork-late", "3"]);
-        let (parent, name) = (&processes(&run)[0], &processes(&run)[0]["devices"][0]["name"]);
+        let (parent, name) = (&run.processes()[0], &run.processes()[0]["devices"][0]["name"]);
         assert_has!(run.report["processes"], [
             {"allocations": 1, "frees": 0, "findings": leaked(100)},
             {"allocations": 4, "frees": 3, "findings": leaked(200), "parent_pid": parent["pid"], "devices": [{"name": name}]},
@@ -97,7 +88,7 @@ fn a_forked_child_has_a_sender_of_its_own() {
     let Some(setup) = Setup::any() else { return };
     // More than a journal holds.
     let run = guest(&setup, &["fork-late", "1000000"]);
-    assert_has!(processes(&run)[1], {"allocations": 1_000_001, "dropped_events": 0});
+    assert_has!(run.processes()[1], {"allocations": 1_000_001, "dropped_events": 0});
 }
 
 #[test]
@@ -105,8 +96,8 @@ fn forks_at_awkward_moments_do_no_harm() {
     for setup in Setup::on_cpu().filter(|setup| !setup.plain) {
         assert_has!(guest(&setup, &["fork-unannounced"]).process(), {"allocations": 1, "frees": 1});
         let run = guest(&setup, &["fork-storm"]);
-        assert_eq!(processes(&run).len(), 21);
-        for child in &processes(&run)[1..] {
+        assert_eq!(run.processes().len(), 21);
+        for child in &run.processes()[1..] {
             assert_has!(child, {"end": "abrupt", "allocations": 1, "live_bytes": 200, "buffers": {"created": 0}});
         }
     }
@@ -130,7 +121,7 @@ fn each_multiprocessing_worker_is_a_process() {
             assert_eq!((allocations, frees), (Some(5), Some(5)));
             peak
         };
-        let mut peaks: Vec<_> = processes(&run).iter().filter_map(on_device).collect();
+        let mut peaks: Vec<_> = run.processes().iter().filter_map(on_device).collect();
         peaks.sort_unstable();
         assert_eq!(peaks, [500, 5000, 10_000, 15_000][2 - arguments.len()..], "{arguments:?}");
     }
@@ -152,7 +143,7 @@ fn processes_with_one_pid_are_told_apart() {
         run.args(["sh", "-c", script, "-"]).args(NEW_PID_NAMESPACE).arg(setup.program("endings.cpp"))
     });
     let mut seen: Vec<_> =
-        processes(&run).iter().map(|process| format!("{} {}", process["end"], process["live_bytes"])).collect();
+        run.processes().iter().map(|process| format!("{} {}", process["end"], process["live_bytes"])).collect();
     seen.sort();
     assert_eq!(seen, [r#""abrupt" 1000"#, r#""exited" 0"#, r#""exited" 1000"#]);
 }
@@ -164,7 +155,7 @@ fn mpirun_gives_a_process_for_each_rank() {
         run.args(TIME_LIMIT).arg(mpi.join("bin/mpirun")).args(["--allow-run-as-root", "--oversubscribe", "-n", "4"]);
         run.arg(setup.program("usm.cpp"))
     });
-    let mut seen = processes(&run).to_vec();
+    let mut seen = run.processes().to_vec();
     seen.sort_by_key(|process| process["job"]["rank"].as_u64());
     let expected = (0..4).map(|rank| json!({"job": {"rank": rank, "ranks": 4}, "end": "exited", "allocations": 7}));
     assert_has!(json!(seen), Value::from_iter(expected));
@@ -245,16 +236,14 @@ fn a_stopped_collector_and_a_full_journal_keep_no_program_waiting() {
     let Some(setup) = Setup::any() else { return };
     let sandbox = Sandbox::new();
     let daemon = Daemon::start(&sandbox, &[]);
-    let signal = |signal| kill(Pid::from_raw(daemon.process.0.id() as i32), signal).unwrap();
-    let mut connected = Puppet::under_env(&setup, &sandbox);
-    daemon.wait_for(connected.pid(), json!({"allocations": 1}));
-    signal(Signal::SIGSTOP);
+    let mut connected = daemon.connected_puppet(&setup);
+    daemon.suspend();
     let pid = connected.pid();
     // More than a journal holds.
     connected.allocate(1_000_000, 64);
     assert!(connected.finish().contains("the journal is full"));
 
-    signal(Signal::SIGCONT);
+    daemon.resume();
     daemon.wait_for(pid, json!({"end": "exited", "incomplete": true}));
 }
 
@@ -268,7 +257,7 @@ fn an_exit_does_not_wait_for_a_stopped_collector_over_tcp() {
     // Far more than the second that is promised, and less than the sender waits for an answer.
     program.args(["timeout", "-s", "KILL", "45"]).arg(setup.program("endings.cpp")).arg("obey");
     let mut puppet = Puppet::start(&mut program);
-    kill(Pid::from_raw(daemon.process.0.id() as i32), Signal::SIGSTOP).unwrap();
+    daemon.suspend();
     puppet.allocate(1000, 64);
     puppet.finish();
 }
@@ -287,8 +276,7 @@ fn run_works_as_a_containers_first_process() {
 
     let first = fs::read_to_string(format!("/proc/{0}/task/{0}/children", puppet.pid())).unwrap();
     let _input = puppet.process.0.stdin.take();
-    kill(Pid::from_raw(first.trim().parse().unwrap()), Signal::SIGTERM).unwrap();
+    send_signal(first.trim().parse().unwrap(), Signal::SIGTERM);
     assert_eq!(puppet.process.0.wait().unwrap().code(), Some(143));
-    let report: Value = serde_json::from_slice(&fs::read(sandbox.path("report.json")).unwrap()).unwrap();
-    assert_has!(report["processes"], [{"end": "killed", "signal": 15, "live_bytes": 1000}]);
+    assert_has!(sandbox.read_json("report.json")["processes"], [{"end": "killed", "signal": 15, "live_bytes": 1000}]);
 }

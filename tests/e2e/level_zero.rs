@@ -1,7 +1,7 @@
 //! What lies beneath SYCL, on the software GPU: slabs, objects, pools, IPC and the call log.
 
 use crate::assert_has;
-use crate::harness::{Daemon, Puppet, Run, Sandbox, Setup, json_lines, line_of};
+use crate::harness::{Daemon, Puppet, Run, Sandbox, Setup, json_lines, json_of, line_of};
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
 use std::fs;
@@ -243,9 +243,7 @@ fn pools_and_virtual_memory() {
 fn whois_gives_the_chain_for_live_and_freed_addresses() {
     let hex = |value: &Value| u64::from_str_radix(&value.as_str().unwrap()[2..], 16).unwrap();
     let whois = |run: &Run, address: u64| {
-        json_lines(&output_of(&mut run.sandbox.syclscope(&["whois", &format!("{address:#x}"), "--json"])))[0]["owners"]
-            [0]
-        .take()
+        json_of(&mut run.sandbox.syclscope(&["whois", &format!("{address:#x}"), "--json"]))["owners"][0].take()
     };
     for setup in Setup::on_soft_gpu() {
         let tiles = [("SOFT_GPU_TILES", "2"), ("ONEAPI_DEVICE_SELECTOR", "level_zero:0.1")];
@@ -325,12 +323,7 @@ fn every_layer_is_shown_and_what_is_left_is_charged_to_nobody() {
     unrecorded.allocate(1, 64 * MIB);
     recorded.allocate(1, 32 * MIB);
     let (pid, slab) = (recorded.pid(), 64 << 10);
-    let draft = sandbox.path("draft").join(pid.to_string());
-    fs::create_dir_all(draft.join("fdinfo")).unwrap();
-    std::os::unix::fs::symlink(format!("/proc/{pid}/maps"), draft.join("maps")).unwrap();
-    let fdinfo = "drm-driver:\txe\ndrm-client-id:\t7\ndrm-pdev:\t0000:03:00.0\ndrm-total-gtt:\t2 MiB\ndrm-total-vram0:\t40 MiB\n";
-    fs::write(draft.join("fdinfo/5"), fdinfo).unwrap();
-    fs::rename(sandbox.path("draft"), sandbox.path("proc")).unwrap();
+    sandbox.charge(pid, "drm-total-gtt:\t2 MiB\ndrm-total-vram0:\t40 MiB\n");
 
     daemon.wait_for(pid, json!({"devices": [{
         "live_bytes": 32 * MIB + 1000, "reserved_bytes": 32 * MIB + slab,

@@ -1,7 +1,7 @@
 //! The C API, marks and `diff`.
 
 use crate::assert_has;
-use crate::harness::{Daemon, Puppet, Sandbox, Setup, eventually, json_lines, line_of};
+use crate::harness::{Daemon, Puppet, Sandbox, Setup, eventually, json_of, line_of, source_of};
 use serde_json::json;
 use std::fs;
 use syclscope_tests::{output_of, product, repository};
@@ -39,7 +39,7 @@ fn the_header_is_plain_c_and_does_nothing_alone() {
 fn two_marks_are_compared() {
     let Some(setup) = Setup::any() else { return };
     let run = setup.record("own_pool.cpp", &["4"]);
-    assert_has!(json_lines(&output_of(&mut run.sandbox.syclscope(&["diff", "loaded", "served", "--json"])))[0], {
+    assert_has!(json_of(&mut run.sandbox.syclscope(&["diff", "loaded", "served", "--json"])), {
         "devices": [{"peak_bytes": [1000, 2024]}], "stacks": [{"bytes": [1000, 2024], "count": [1, 5]}],
     });
     let status =
@@ -55,8 +55,7 @@ fn a_mark_from_outside_falls_between_what_came_before_and_after() {
     let Some(setup) = Setup::any() else { return };
     let sandbox = Sandbox::new();
     let daemon = Daemon::start(&sandbox, &[]);
-    let mut puppet = Puppet::under_env(&setup, &sandbox);
-    daemon.wait_for(puppet.pid(), json!({"allocations": 1}));
+    let mut puppet = daemon.connected_puppet(&setup);
     for name in ["before", "after"] {
         puppet.allocate(1, 500);
         output_of(&mut daemon.cli(&["mark", name]));
@@ -74,8 +73,8 @@ fn a_live_run_can_be_marked_and_shown() {
     let sandbox = Sandbox::new();
     let puppet = Puppet::under_run(&setup, &sandbox);
     eventually(|| sandbox.syclscope(&["mark", "now"]).output().unwrap().status.success().then_some(()));
-    let shown = json_lines(&output_of(&mut sandbox.syclscope(&["show", "--json"])));
-    assert_has!(shown[0]["processes"], [{"end": "running", "marks": [{"name": "now", "live_bytes": 1000}]}]);
+    let shown = json_of(&mut sandbox.syclscope(&["show", "--json"]));
+    assert_has!(shown["processes"], [{"end": "running", "marks": [{"name": "now", "live_bytes": 1000}]}]);
     puppet.finish();
 }
 
@@ -83,7 +82,7 @@ fn a_live_run_can_be_marked_and_shown() {
 fn git_bisect_finds_the_commit_that_raised_the_peak() {
     let Some(setup) = Setup::any() else { return };
     let sandbox = Sandbox::new();
-    let source = fs::read_to_string(repository().join("tests/programs/own_pool.cpp")).unwrap();
+    let source = fs::read_to_string(source_of("own_pool.cpp")).unwrap();
     let git = |arguments: &[&str]| {
         output_of(
             setup

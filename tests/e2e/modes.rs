@@ -1,7 +1,7 @@
 //! The ways that the library gets into a program, and its manners there.
 
 use crate::assert_has;
-use crate::harness::{Daemon, Puppet, Sandbox, Setup, json_lines};
+use crate::harness::{Daemon, Puppet, Sandbox, Setup};
 use serde_json::json;
 use std::collections::BTreeSet;
 use std::fs;
@@ -103,8 +103,7 @@ fn sycl_trace_and_we_both_get_our_events_whichever_is_outside() {
         setup.apply(&mut command).env("LD_LIBRARY_PATH", setup.runtime.library(""));
         let trace = output_of(command.args(&words[1..]).arg(setup.program("usm.cpp")));
         assert_eq!(trace.matches("urUSMDeviceAlloc(").count(), 5, "{trace}");
-        let report = json_lines(&fs::read_to_string(sandbox.path("report.json")).unwrap());
-        assert_has!(report[0]["processes"], [{"allocations": 7, "frees": 3, "incomplete": false}]);
+        assert_has!(sandbox.read_json("report.json")["processes"], [{"allocations": 7, "frees": 3, "incomplete": false}]);
     }
 }
 

@@ -3,7 +3,7 @@
 mod python;
 
 use crate::assert_has;
-use crate::harness::{Daemon, Puppet, Sandbox, Setup, json_lines, line_of};
+use crate::harness::{Daemon, Puppet, Sandbox, Setup, json_of, line_of, source_of};
 use crate::manual::Page;
 use serde_json::json;
 use std::fs;
@@ -79,8 +79,8 @@ fn assert_run_and_env_work(sandbox: &Sandbox, prefix: &Path) {
         fs::copy(setup.program(&format!("{program}.cpp")), sandbox.path(program)).unwrap();
     }
 
-    let report = json_lines(&output_of(&mut shell("syclscope run --json report -- ./usm; cat report")));
-    let process = &report[0]["processes"][0];
+    let report = json_of(&mut shell("syclscope run --json report -- ./usm; cat report"));
+    let process = &report["processes"][0];
     assert_has!(process, {"end": "exited", "incomplete": false, "live_bytes": 3 * 4096 + 77});
     let leak = process["findings"].as_array().unwrap().iter().find(|finding| finding["bytes"] == 3 * 4096).unwrap();
     assert_has!(leak["stack"][0], {"function": "load", "line": line_of("usm.cpp", "load")});
@@ -176,7 +176,7 @@ fn the_packages_need_nothing_newer_than_glibc_2_28() {
     assert!(dynamic.contains("(NEEDED)") && !dynamic.contains("PATH)"), "a run path is left: {dynamic}");
 
     let mut compiler = sandbox.command(OLD_GLIBC.prefix().join("bin/x86_64-conda-linux-gnu-gcc"));
-    compiler.arg(repository().join("tests/programs/keeps_a_block.c")).arg("-I").arg(prefix.join("include"));
+    compiler.arg(source_of("keeps_a_block.c")).arg("-I").arg(prefix.join("include"));
     output_of(compiler.args(["-ldl", "-o", "old"]));
     // The second directory has libgcc_s.
     let [glibc, gcc] = ["x86_64-conda-linux-gnu/sysroot/lib64", "lib"].map(|path| OLD_GLIBC.prefix().join(path));
@@ -186,6 +186,6 @@ fn the_packages_need_nothing_newer_than_glibc_2_28() {
     // Started by its loader, a program cannot tell where it is.
     run.env("SYCLSCOPE_LIBRARY", library).args(libraries).arg(syclscope).args(["run", "--json", "report", "--"]);
     assert_eq!(output_of(run.arg(&loader).args(libraries).arg("./old")), "2.28\n");
-    let report = json_lines(&fs::read_to_string(sandbox.path("report")).unwrap());
-    assert_has!(report[0], {"processes": [{"end": "exited", "live_bytes": 512, "marks": [{"name": "start"}]}]});
+    let report = sandbox.read_json("report");
+    assert_has!(report, {"processes": [{"end": "exited", "live_bytes": 512, "marks": [{"name": "start"}]}]});
 }

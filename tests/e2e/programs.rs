@@ -1,12 +1,12 @@
 //! Exact counts and bytes, on both runtimes and in both modes.
 
 use crate::assert_has;
-use crate::harness::{Setup, line_of};
+use crate::harness::{Setup, line_of, source_of};
 use serde_json::{Value, json};
-use syclscope_tests::{Component, Device, repository};
+use syclscope_tests::{Component, Device};
 
 fn at(program: &str, function: &str, name: &str) -> Value {
-    json!({"function": function, "file": repository().join("tests/programs").join(program), "line": line_of(program, name)})
+    json!({"function": function, "file": source_of(program), "line": line_of(program, name)})
 }
 
 #[test]
@@ -130,7 +130,7 @@ fn images() {
 #[test]
 fn dpnp() {
     let Some(prefix) = Component::DPNP.available() else { return };
-    let script = repository().join("tests/programs/arrays.py");
+    let script = source_of("arrays.py");
     for setup in Setup::all().filter(|setup| setup.runtime.release == "2026.2") {
         let run = setup.record_path(&prefix.join("bin/python"), &[script.to_str().unwrap(), "10", "3"]);
         assert!(run.stdout == "10000.0\n" || setup.device != Device::Cpu);

@@ -139,8 +139,7 @@ fn a_follower_gets_new_events_until_the_process_ends() {
     let Some(setup) = Setup::any() else { return };
     let sandbox = Sandbox::new();
     let daemon = Daemon::start(&sandbox, &[]);
-    let mut puppet = Puppet::under_env(&setup, &sandbox);
-    daemon.wait_for(puppet.pid(), json!({"allocations": 1}));
+    let mut puppet = daemon.connected_puppet(&setup);
     let mut follow = daemon.cli(&["events", &puppet.pid().to_string(), "--follow", "--json", "--kind", "alloc,end"]);
     let mut follower = Spawned(follow.stdout(Stdio::piped()).spawn().unwrap());
     let mut lines =

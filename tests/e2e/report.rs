@@ -1,7 +1,8 @@
 //! The HTML report, as a file and in a browser.
 
 use crate::assert_has;
-use crate::harness::{Daemon, Puppet, Sandbox, Setup};
+use crate::daemon::collector_that_lacks_the_start;
+use crate::harness::{Sandbox, Setup, assert_fails};
 use crate::terminal::escapes::copy_with_name;
 use serde_json::{Value, json};
 use std::fs;
@@ -60,8 +61,7 @@ fn ranks_stand_side_by_side_and_can_be_picked() {
     for (flags, said) in
         [(["--job", "9"], "no process in job \"9\""), (["--output", "no/such.html"], "cannot write no/")]
     {
-        let output = run.sandbox.syclscope(&["report"]).args(flags).output().unwrap();
-        assert!(!output.status.success() && String::from_utf8_lossy(&output.stderr).contains(said), "{output:?}");
+        assert_fails(run.sandbox.syclscope(&["report"]).args(flags), said);
     }
 }
 
@@ -121,15 +121,7 @@ fn a_long_recording_gives_a_small_file_that_has_the_peak() {
 fn a_running_process_with_a_gap_says_so() {
     let Some(setup) = Setup::any() else { return };
     let sandbox = Sandbox::new();
-    let first = Daemon::start(&sandbox, &["--data-dir", "first"]);
-    let mut program = Puppet::sending_to(&setup, &sandbox, &first.endpoint);
-    // The second batch is sent only after the first is acknowledged.
-    for allocations in [2, 3] {
-        program.allocate(1, 64);
-        first.wait_for(program.pid(), json!({"allocations": allocations}));
-    }
-    drop(first);
-    let second = Daemon::start(&sandbox, &["--data-dir", "second"]);
+    let (mut program, second) = collector_that_lacks_the_start(&setup, &sandbox);
     program.allocate(1, 64);
     second.wait_for(program.pid(), json!({"incomplete": true}));
     output_of(&mut second.cli(&["report", "--output", "live.html"]));

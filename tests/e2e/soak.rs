@@ -1,12 +1,12 @@
 //! Kills programs and the collector at random moments, and holds many programs for long. `cargo xtask soak` sets the
 //! variables for the long form.
 
-use crate::harness::{Daemon, Sandbox, Setup, Spawned, eventually, json_lines};
+use crate::harness::{Daemon, Sandbox, Setup, Spawned, eventually, json_of};
 use serde_json::Value;
 use std::process::Stdio;
 use std::time::Duration;
 use std::{fs, thread};
-use syclscope_tests::{memory_kibibytes, output_of};
+use syclscope_tests::memory_kibibytes;
 
 const FLAGS: [&str; 2] = ["--config", "c.toml"];
 
@@ -52,7 +52,7 @@ impl Node {
     fn check(&self, daemon: &Daemon, programs: usize) -> u64 {
         let processes = eventually(|| {
             let is_swept = self.sandbox.journals() == 0;
-            let processes = json_lines(&output_of(&mut daemon.cli(&["ps", "--json"])))[0]["processes"].take();
+            let processes = json_of(&mut daemon.cli(&["ps", "--json"]))["processes"].take();
             is_swept.then_some(processes)
         });
         let of_program = |number: usize| {
@@ -137,7 +137,7 @@ fn many_programs_leave_the_collectors_memory_level() {
         setups.take(count).enumerate().map(|(number, setup)| node.start(number, setup, 100_000)).collect();
     (0..count).for_each(|number| eventually(|| (node.counts(number)[1] > 0).then_some(())));
 
-    let mebibytes = |field: &str| memory_kibibytes(daemon.process.0.id(), field) as f64 / 1024.;
+    let mebibytes = |field: &str| memory_kibibytes(daemon.pid(), field) as f64 / 1024.;
     let sample = |second| {
         thread::sleep(Duration::from_secs(1));
         if second % 15 == 0 {

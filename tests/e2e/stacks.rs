@@ -1,7 +1,7 @@
 //! Stacks, call sites and suppressions.
 
 use crate::assert_has;
-use crate::harness::{Run, Sandbox, Setup, json_lines, line_of};
+use crate::harness::{Run, Sandbox, Setup, json_of, line_of};
 use serde_json::{Value, json};
 use std::fs;
 use std::path::PathBuf;
@@ -40,7 +40,7 @@ fn a_release_build_keeps_its_callers_apart_and_outlives_its_binaries() {
             {"bytes": 100, "stack": wrapped("first")},
         ]);
         drop(sandbox);
-        assert_eq!(json_lines(&output_of(&mut run.sandbox.syclscope(&["show", "--json"])))[0], run.report);
+        assert_eq!(json_of(&mut run.sandbox.syclscope(&["show", "--json"])), run.report);
     }
 }
 

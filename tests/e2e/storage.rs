@@ -1,24 +1,20 @@
 //! The data directory: a full disk, damage, retention, and what earlier releases stored.
 
 use crate::assert_has;
-use crate::harness::{Daemon, Puppet, Sandbox, Setup, json_lines, line_of};
+use crate::harness::{Daemon, Puppet, Sandbox, Setup, assert_fails, json_of, line_of};
 use crate::wire::{Wire, identity};
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
-use syclscope_tests::{output_of, product, repository};
+use syclscope_tests::{output_of, product};
 
 const MARKER: [u8; 4] = [0xf5, 0x5c, 0x0f, 0xe1];
 const DATA: [&str; 2] = ["--data-dir", "data"];
 
-fn copy_fixture(sandbox: &Sandbox, name: &str) {
-    output_of(sandbox.command("cp").arg("-r").arg(repository().join("tests/fixtures").join(name)).arg("data"));
-}
-
 fn stored_processes(sandbox: &Sandbox) -> Value {
-    json_lines(&output_of(sandbox.syclscope(&["show", "--json"]).args(DATA)))[0]["processes"].take()
+    json_of(sandbox.syclscope(&["show", "--json"]).args(DATA))["processes"].take()
 }
 
 fn frames_in(segment: &[u8]) -> Vec<usize> {
@@ -48,7 +44,7 @@ fn a_full_disk_acknowledges_nothing_and_all_arrives_once_there_is_room() {
     wire.allocate(10).unwrap();
     daemon.wait_for(puppet.pid(), json!({"allocations": 1}));
 
-    let ballast = format!("/proc/{}/cwd/data/ballast", daemon.process.0.id());
+    let ballast = format!("/proc/{}/cwd/data/ballast", daemon.pid());
     fs::write(&ballast, vec![0; 16 << 20]).unwrap_err();
     let refusal = wire.allocate(5000).unwrap_err();
     assert!(refusal.code() == tonic::Code::Unavailable && refusal.message().contains("No space left"), "{refusal:?}");
@@ -62,9 +58,9 @@ fn a_full_disk_acknowledges_nothing_and_all_arrives_once_there_is_room() {
     let exact = json!({"end": "exited", "allocations": 50_001, "dropped_events": 0, "live_bytes": 64});
     let exact = daemon.wait_for(pid, exact);
     assert_eq!(Wire::open(&daemon.endpoint, identity(1)).unwrap().next_sequence, 10);
-    let on_disk = ["show", "--json", "--data-dir", &format!("/proc/{}/cwd/data", daemon.process.0.id())];
-    let on_disk = json_lines(&output_of(sandbox.syclscope(&on_disk).arg(pid.to_string())));
-    assert_eq!(on_disk[0]["processes"][0]["events"], exact["events"]);
+    let on_disk = ["show", "--json", "--data-dir", &format!("/proc/{}/cwd/data", daemon.pid())];
+    let on_disk = json_of(sandbox.syclscope(&on_disk).arg(pid.to_string()));
+    assert_eq!(on_disk["processes"][0]["events"], exact["events"]);
 }
 
 #[test]
@@ -114,8 +110,7 @@ fn a_second_collector_is_refused_the_directory_and_the_socket() {
     let sandbox = Sandbox::new();
     let daemon = Daemon::start(&sandbox, &[]);
     for (flags, words) in [(&[][..], "another syclscope is writing"), (&DATA, "listening there already")] {
-        let output = sandbox.syclscope(&["collector", "--metrics", "off"]).args(flags).output().unwrap();
-        assert!(!output.status.success() && String::from_utf8_lossy(&output.stderr).contains(words));
+        assert_fails(sandbox.syclscope(&["collector", "--metrics", "off"]).args(flags), words);
     }
     Wire::open(&daemon.endpoint, identity(1)).unwrap().allocate(1).unwrap();
     daemon.wait_for(identity(1).pid, json!({"allocations": 1}));
@@ -124,15 +119,12 @@ fn a_second_collector_is_refused_the_directory_and_the_socket() {
 #[test]
 fn a_newer_format_is_refused_by_name_and_left_as_it_is() {
     for (fixture, file) in [("format-1", "data/segments/00000001.seg"), ("format-1-checkpoints", "data/roster")] {
-        let sandbox = Sandbox::new();
-        copy_fixture(&sandbox, fixture);
+        let sandbox = Sandbox::with_fixture(fixture);
         let mut bytes = fs::read(sandbox.path(file)).unwrap();
         bytes[12] = 99;
         fs::write(sandbox.path(file), &bytes).unwrap();
         for command in [&["show"][..], &["collector", "--metrics", "off"]] {
-            let output = sandbox.syclscope(command).args(DATA).output().unwrap();
-            let said = String::from_utf8(output.stderr).unwrap();
-            assert!(!output.status.success() && said.contains(&format!("{file}: it has format 99")), "{said}");
+            assert_fails(sandbox.syclscope(command).args(DATA), &format!("{file}: it has format 99"));
         }
         assert_eq!(fs::read(sandbox.path(file)).unwrap(), bytes);
     }
@@ -144,9 +136,8 @@ fn retention_keeps_the_size_and_the_oldest_allocation_of_a_running_program() {
     let sandbox = Sandbox::new();
     fs::write(sandbox.path("c.toml"), "data_dir = 'data'\n[retention]\nmax_size = '2 MiB'").unwrap();
     let mut daemon = Daemon::start(&sandbox, &["--config", "c.toml"]);
-    let mut puppet = Puppet::under_env(&setup, &sandbox);
+    let mut puppet = daemon.connected_puppet(&setup);
     let mut allocations = 1;
-    daemon.wait_for(puppet.pid(), json!({"allocations": allocations}));
     while sandbox.path("data/segments/00000001.seg").exists() {
         assert!(allocations < 20_000_000, "nothing was removed");
         puppet.allocate(100_000, 64);
@@ -176,8 +167,7 @@ fn the_fixtures_open_and_retention_leaves_what_was_stored_without_it() {
         "end": "exited", "allocations": 26, "frees": 22, "buffers": {"created": 12}, "level_zero_hook": "layer",
         "findings": [{"kind": "leak", "bytes": 3 << 20, "call_site": {"function": "run_step", "line": 19}}, {"bytes": 4}],
     });
-    let sandbox = Sandbox::new();
-    copy_fixture(&sandbox, "format-1");
+    let sandbox = Sandbox::with_fixture("format-1");
     assert_has!(stored_processes(&sandbox), [leaky]);
     let events = output_of(sandbox.syclscope(&["events"]).args(DATA));
     output_of(sandbox.command("touch").args(["-d", "1 year ago", "data/segments/00000001.seg"]));
@@ -193,8 +183,7 @@ fn the_fixtures_open_and_retention_leaves_what_was_stored_without_it() {
 fn the_checkpoints_of_the_fixture_give_what_its_segments_give() {
     let [from_checkpoints, from_segments] = [&["data/segments/00000001.seg"][..], &["data/roster", "data/checkpoints"]]
         .map(|gone| {
-            let sandbox = Sandbox::new();
-            copy_fixture(&sandbox, "format-1-checkpoints");
+            let sandbox = Sandbox::with_fixture("format-1-checkpoints");
             output_of(sandbox.command("rm").arg("-r").args(gone));
             let mut processes = stored_processes(&sandbox);
             processes
@@ -210,8 +199,7 @@ fn the_checkpoints_of_the_fixture_give_what_its_segments_give() {
 
 #[test]
 fn damage_to_a_stored_run_claims_no_leak() {
-    let sandbox = Sandbox::new();
-    copy_fixture(&sandbox, "format-1");
+    let sandbox = Sandbox::with_fixture("format-1");
     let path = sandbox.path("data/segments/00000001.seg");
     let mut segment = fs::read(&path).unwrap();
     let events = frames_in(&segment)[1];

@@ -7,14 +7,12 @@ pub mod tmux;
 use crate::harness::{Run, Sandbox, Setup};
 use std::fs;
 use syclscope_tests::components::views::TERMINAL;
-use syclscope_tests::{output_of, repository};
+use syclscope_tests::output_of;
 use tmux::Tmux;
 
 /// A stored run of `examples/leaky.cpp`.
 pub fn with_recording() -> Sandbox {
-    let sandbox = Sandbox::new();
-    output_of(sandbox.command("cp").arg("-r").arg(repository().join("tests/fixtures/format-1")).arg("data"));
-    sandbox
+    Sandbox::with_fixture("format-1")
 }
 
 /// Runs a shell script in which `$0` is `many_mistakes` and `$1` is `endings`.

@@ -1,10 +1,9 @@
 //! `syclscope top`, in a real terminal.
 
-use crate::harness::{Daemon, Puppet, Sandbox, Setup, eventually, line_of};
+use crate::harness::{Daemon, Puppet, Sandbox, Setup, eventually, line_of, send_signal};
 use crate::terminal::tmux::Tmux;
 use crate::terminal::with_recording;
-use nix::sys::signal::{Signal, kill};
-use nix::unistd::Pid;
+use nix::sys::signal::Signal;
 use std::fs;
 use syclscope_tests::output_of;
 
@@ -61,11 +60,11 @@ fn a_suspended_run_does_not_hide_the_others() {
     let sandbox = Sandbox::new();
     let Some(tmux) = Tmux::start(&sandbox, |shell| shell) else { return };
     let (suspended, mut other) = (Puppet::under_run(&setup, &sandbox), Puppet::under_run(&setup, &sandbox));
-    kill(Pid::from_raw(suspended.pid() as i32), Signal::SIGSTOP).unwrap();
+    send_signal(suspended.pid(), Signal::SIGSTOP);
     other.allocate(1, 2 << 20);
     tmux.enter("syclscope top");
     tmux.wait_until(|screen| screen.contains("A collector is left out") && has_row(screen, &["endings", "2.0 MiB"]));
-    kill(Pid::from_raw(suspended.pid() as i32), Signal::SIGCONT).unwrap();
+    send_signal(suspended.pid(), Signal::SIGCONT);
     tmux.wait_for("2 processes running");
 }
 
@@ -111,14 +110,14 @@ fn every_way_out_restores_the_terminal() {
     let start = || {
         tmux.enter("clear; sh top.sh");
         tmux.wait_for("leaky");
-        Pid::from_raw(fs::read_to_string(sandbox.path("pid")).unwrap().trim().parse().unwrap())
+        fs::read_to_string(sandbox.path("pid")).unwrap().trim().parse::<u32>().unwrap()
     };
     let screen_and_cursor = || tmux.ask(&["display-message", "-p", "#{alternate_on} #{cursor_flag}"]);
     let keys = ["q", "C-c"].map(Ok).into_iter();
     for way in keys.chain([Signal::SIGTERM, Signal::SIGINT, Signal::SIGHUP, Signal::SIGQUIT].map(Err)) {
         let pid = start();
         assert_eq!(screen_and_cursor(), "1 0\n");
-        way.map_or_else(|signal| kill(pid, signal).unwrap(), |key| tmux.press(key));
+        way.map_or_else(|signal| send_signal(pid, signal), |key| tmux.press(key));
         tmux.wait_for(&format!("restored with {}", way.map_or_else(|signal| 128 + signal as i32, |_| 0)));
         assert_eq!(screen_and_cursor(), "0 1\n");
     }

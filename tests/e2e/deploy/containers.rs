@@ -3,7 +3,7 @@
 use super::collector::{self, endpoint, moved_into, unit_setting};
 use super::{deployed, recording_variables, text_of};
 use crate::assert_has;
-use crate::harness::{Sandbox, json_lines};
+use crate::harness::{Sandbox, json_lines, json_of};
 use serde_json::Value;
 use std::fs;
 use std::path::Path;
@@ -153,7 +153,7 @@ fn compose_accepts_its_file_and_all_that_it_names_is_there() {
     let mut compose = sandbox.command(prefix.join("bin/docker-compose"));
     compose.arg("--file").arg(deployed("container/compose.yaml")).args(["config", "--format=json"]);
     assert!(!compose.env_remove("GRAFANA_PASSWORD").output().unwrap().status.success());
-    let services = json_lines(&output_of(compose.env("GRAFANA_PASSWORD", "secret")))[0]["services"].take();
+    let services = json_of(compose.env("GRAFANA_PASSWORD", "secret"))["services"].take();
     for service in ["prometheus", "grafana"].map(|name| &services[name]) {
         for volume in service["volumes"].as_array().unwrap().iter().filter(|volume| volume["type"] == "bind") {
             assert!(Path::new(volume["source"].as_str().unwrap()).exists(), "{volume}");

@@ -1,7 +1,7 @@
 use super::collector::{UNIT, endpoint, moved_into, start_unit, unit_setting};
 use super::text_of;
 use crate::assert_has;
-use crate::harness::{Puppet, Sandbox, Setup, eventually, json_lines};
+use crate::harness::{Puppet, Sandbox, Setup, eventually, json_lines, json_of};
 use nix::sys::signal::Signal;
 use std::fs;
 use std::process::Command;
@@ -58,8 +58,7 @@ fn the_collector_answers_once_it_is_ready_and_a_restart_loses_nothing() {
     program.finish();
     let _collector = start_unit(&sandbox);
     let ended = |process: &serde_json::Value| process["end"] == "exited";
-    let process =
-        eventually(|| Some(json_lines(&output_of(&mut show()))[0]["processes"].get(0)?.clone()).filter(ended));
+    let process = eventually(|| Some(json_of(&mut show())["processes"].get(0)?.clone()).filter(ended));
     assert_has!(process, {"allocations": 3, "live_bytes": 1200, "incomplete": false});
     assert!(process["findings"][0]["stack"][0]["function"].is_string());
 }

@@ -1,9 +1,8 @@
 //! Nothing is lost or doubled.
 
 use super::{Node, refusal, wait_for};
-use crate::harness::{Daemon, Puppet, eventually, json_lines, line_of};
-use nix::sys::signal::{Signal, kill};
-use nix::unistd::Pid;
+use crate::harness::{Daemon, eventually, json_lines, line_of, send_signal};
+use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
@@ -119,14 +118,13 @@ fn a_process_that_fell_silent_and_then_ended_unseen_is_corrected() {
     fs::write(node.sandbox.path("ingest.token"), "the-token-of-this-test").unwrap();
     fs::write(node.sandbox.path("unforwarded.toml"), TCP).unwrap();
     let ranks = |rank: Value| wait_for(shards[0].fleet(&["ranks", "7"]), json!({"ranks": [rank]}));
-    let signal = |rank: &Puppet, signal| kill(Pid::from_raw(rank.pid() as i32), signal).unwrap();
     // Only over TCP does silence count as an end.
     let address = format!("{}:{}", clickhouse::HOST, clickhouse::free_ports(1)[0]);
     let mut collector = node.collector(&["--listen", &address]);
     let mut rank = node.rank(&address, "7", 0, 1);
     rank.allocate(2, 100);
     ranks(json!({"state": "running", "live_bytes": 100}));
-    signal(&rank, Signal::SIGSTOP);
+    send_signal(rank.pid(), Signal::SIGSTOP);
     ranks(json!({"state": "abrupt", "incomplete": true}));
 
     collector.process.signal(Signal::SIGTERM);
@@ -134,7 +132,7 @@ fn a_process_that_fell_silent_and_then_ended_unseen_is_corrected() {
     let flags = ["--config", "unforwarded.toml", "--data-dir", "data", "--listen", &address, "--listen", &socket];
     let mut unforwarded = Daemon::start(&node.sandbox, &flags);
     unforwarded.endpoint = socket;
-    signal(&rank, Signal::SIGCONT);
+    send_signal(rank.pid(), Signal::SIGCONT);
     rank.allocate(1, 50);
     let pid = rank.pid();
     unforwarded.wait_for(pid, json!({"live_bytes": 150}));

@@ -1,7 +1,8 @@
 //! A running `syclscope collector`.
 
-use super::{Sandbox, Spawned, eventually, has, json_lines};
-use serde_json::Value;
+use super::{Puppet, Sandbox, Setup, Spawned, eventually, has, json_lines, json_of, send_signal};
+use nix::sys::signal::Signal;
+use serde_json::{Value, json};
 use std::fs;
 use std::process::Command;
 use syclscope_tests::{Component, http_get, output_of};
@@ -47,6 +48,26 @@ impl<'a> Daemon<'a> {
         }
     }
 
+    pub fn pid(&self) -> u32 {
+        self.process.0.id()
+    }
+
+    pub fn suspend(&self) {
+        send_signal(self.pid(), Signal::SIGSTOP);
+    }
+
+    pub fn resume(&self) {
+        send_signal(self.pid(), Signal::SIGCONT);
+    }
+
+    /// A puppet on the default endpoint, once its first allocation has arrived.
+    #[track_caller]
+    pub fn connected_puppet(&self, setup: &Setup) -> Puppet {
+        let puppet = Puppet::under_env(setup, self.sandbox);
+        self.wait_for(puppet.pid(), json!({"allocations": 1}));
+        puppet
+    }
+
     pub fn log(&self) -> String {
         fs::read_to_string(&self.log).unwrap()
     }
@@ -62,8 +83,8 @@ impl<'a> Daemon<'a> {
     pub fn wait_for(&self, pid: u32, expected: Value) -> Value {
         let mut last = Value::Null;
         eventually(|| {
-            let shown = json_lines(&output_of(&mut self.cli(&["show", "--json"])));
-            let process = shown[0]["processes"].as_array()?.iter().find(|process| process["pid"] == pid)?;
+            let shown = json_of(&mut self.cli(&["show", "--json"]));
+            let process = shown["processes"].as_array()?.iter().find(|process| process["pid"] == pid)?;
             if last != *process {
                 println!("{process}");
                 last = process.clone();

@@ -1,6 +1,8 @@
 //! Reads and compares JSON.
 
 use serde_json::Value;
+use std::process::Command;
+use syclscope_tests::output_of;
 
 /// Asserts that `actual` has at least what the JSON that follows has. Arrays must be as long.
 #[macro_export]
@@ -28,4 +30,10 @@ pub fn has(actual: &Value, expected: &Value) -> bool {
 /// JSON values one after another, as an array.
 pub fn json_lines(text: &str) -> Value {
     serde_json::Deserializer::from_str(text).into_iter::<Value>().map(Result::unwrap).collect()
+}
+
+/// The first JSON value that a command prints. It must succeed.
+#[track_caller]
+pub fn json_of(command: &mut Command) -> Value {
+    json_lines(&output_of(command)).get_mut(0).map(Value::take).unwrap_or_default()
 }

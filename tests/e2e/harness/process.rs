@@ -6,6 +6,11 @@ use nix::unistd::Pid;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::process::{Child, ChildStdout, Command, Stdio};
 
+#[track_caller]
+pub fn send_signal(pid: u32, signal: Signal) {
+    kill(Pid::from_raw(pid as i32), signal).unwrap();
+}
+
 /// A process that a test started, and that ends with the test.
 pub struct Spawned(pub Child);
 
@@ -13,7 +18,7 @@ impl Spawned {
     pub fn signal(&mut self, signal: Signal) -> std::process::ExitStatus {
         // Waiting would close its input, which is another reason to end.
         let _input = self.0.stdin.take();
-        kill(Pid::from_raw(self.0.id() as i32), signal).unwrap();
+        send_signal(self.0.id(), signal);
         self.0.wait().unwrap()
     }
 }

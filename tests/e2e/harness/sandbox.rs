@@ -1,10 +1,11 @@
 //! The files and variables of one test.
 
+use serde_json::Value;
 use std::ffi::OsStr;
 use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
-use syclscope_tests::product;
+use syclscope_tests::{output_of, product, repository};
 
 const INGEST_TOKEN: &str = "for-programs-0123456789";
 const QUERY_TOKEN: &str = "for-readers-0123456789";
@@ -17,8 +18,20 @@ impl Sandbox {
         Self(tempfile::tempdir().unwrap())
     }
 
+    /// With a copy of a recording of `tests/fixtures` as `data`.
+    pub fn with_fixture(name: &str) -> Self {
+        let sandbox = Self::new();
+        output_of(sandbox.command("cp").arg("-r").arg(repository().join("tests/fixtures").join(name)).arg("data"));
+        sandbox
+    }
+
     pub fn path(&self, name: &str) -> PathBuf {
         self.0.path().join(name)
+    }
+
+    #[track_caller]
+    pub fn read_json(&self, name: &str) -> Value {
+        serde_json::from_slice(&fs::read(self.path(name)).unwrap()).unwrap()
     }
 
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
@@ -45,6 +58,16 @@ impl Sandbox {
 
     pub fn journals(&self) -> usize {
         fs::read_dir(self.path("syclscope/collector.sock.spool")).map_or(0, Iterator::count)
+    }
+
+    /// Stands in for the kernel driver's account of a process, for a collector whose `SYCLSCOPE_PROC` is `proc`.
+    pub fn charge(&self, pid: u32, totals: &str) {
+        let draft = self.path("draft").join(pid.to_string());
+        fs::create_dir_all(draft.join("fdinfo")).unwrap();
+        std::os::unix::fs::symlink(format!("/proc/{pid}/maps"), draft.join("maps")).unwrap();
+        let fdinfo = format!("drm-driver:\txe\ndrm-client-id:\t7\ndrm-pdev:\t0000:03:00.0\n{totals}");
+        fs::write(draft.join("fdinfo/5"), fdinfo).unwrap();
+        fs::rename(self.path("draft"), self.path("proc")).unwrap();
     }
 
     /// Writes the tokens, a certificate for loopback, and a `c.toml` that names them.

@@ -1,12 +1,12 @@
 //! Where a program runs, and what `syclscope run` makes of it.
 
-use super::{Sandbox, json_lines};
+use super::{Sandbox, json_lines, source_of};
 use crate::assert_has;
 use serde_json::Value;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use syclscope_tests::{Device, Runtime, output_of, recording};
+use syclscope_tests::{Component, Device, Runtime, output_of, recording};
 
 /// A runtime, a mode and a device.
 #[derive(Clone, Debug)]
@@ -110,6 +110,12 @@ impl Setup {
     }
 }
 
+/// Records a script of `tests/programs`, in the Python that has dpnp. `wrapper` is a command that starts it.
+pub fn record_python(wrapper: &[&str], script: &str, arguments: &[&str]) -> Option<Run> {
+    let (setup, python) = (Setup::any()?, Component::DPNP.available()?.join("bin/python"));
+    Some(setup.record_with(|run| run.args(wrapper).arg(python).arg(source_of(script)).args(arguments)))
+}
+
 pub struct Run {
     pub status: i32,
     pub stdout: String,
@@ -127,10 +133,13 @@ impl Run {
         &self.report["processes"][0]
     }
 
+    pub fn processes(&self) -> &[Value] {
+        self.report["processes"].as_array().unwrap()
+    }
+
     /// How many of its processes' notes say this.
     pub fn notes_with(&self, words: &str) -> usize {
-        let processes = self.report["processes"].as_array().unwrap();
-        let notes = processes.iter().flat_map(|process| process["notes"].as_array().unwrap());
+        let notes = self.processes().iter().flat_map(|process| process["notes"].as_array().unwrap());
         notes.filter(|note| note.as_str().unwrap().contains(words)).count()
     }
 

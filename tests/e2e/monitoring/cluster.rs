@@ -4,7 +4,6 @@ use super::prometheus::Prometheus;
 use crate::harness::{Daemon, Puppet, Sandbox, Setup};
 use crate::wire::{Simulated, simulate};
 use nix::sys::signal::Signal;
-use std::fs;
 use std::process::Command;
 
 pub const DEVICE_BYTES: u64 = 8 << 30;
@@ -32,27 +31,15 @@ impl<'a> Cluster<'a> {
 
         // In this order, so that an alert about the first would not come after the victim's.
         let [_, killed_pid] = [Signal::SIGTERM, Signal::SIGKILL].map(|signal| {
-            let mut puppet = Puppet::under_env(&setup, sandbox);
             // The collector can learn the signal only of a process that has connected.
-            daemon.wait_for(puppet.pid(), serde_json::json!({"allocations": 1}));
+            let mut puppet = daemon.connected_puppet(&setup);
             puppet.process.signal(signal);
             puppet.pid()
         });
         simulate(&daemon.endpoint, [Simulated { number: 1, executable: "lossy".into(), lost_events: 5, ends: true }]);
         on_the_gpu(command.envs([("SLURM_JOB_ID", "4711"), ("PMI_RANK", "3"), ("POD_NAME", "train-0")]));
         let trainer = Puppet::start(&mut command);
-        charge(sandbox, trainer.pid());
+        sandbox.charge(trainer.pid(), &format!("drm-total-vram0:\t{DRIVER_BYTES}\n"));
         Some(Self { prometheus, daemon, trainer, killed_pid })
     }
-}
-
-/// Stands in for the kernel driver's account of a process.
-fn charge(sandbox: &Sandbox, pid: u32) {
-    let draft = sandbox.path("draft").join(pid.to_string());
-    fs::create_dir_all(draft.join("fdinfo")).unwrap();
-    std::os::unix::fs::symlink(format!("/proc/{pid}/maps"), draft.join("maps")).unwrap();
-    let fdinfo =
-        format!("drm-driver:\txe\ndrm-client-id:\t7\ndrm-pdev:\t0000:03:00.0\ndrm-total-vram0:\t{DRIVER_BYTES}\n");
-    fs::write(draft.join("fdinfo/5"), fdinfo).unwrap();
-    fs::rename(sandbox.path("draft"), sandbox.path("proc")).unwrap();
 }

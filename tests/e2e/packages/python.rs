@@ -2,7 +2,7 @@
 
 use super::packages;
 use crate::assert_has;
-use crate::harness::{Puppet, Sandbox, Setup, eventually, json_lines};
+use crate::harness::{Puppet, Sandbox, Setup, eventually, json_of, source_of};
 use crate::manual::Page;
 use nix::sys::signal::Signal;
 use serde_json::Value;
@@ -54,7 +54,7 @@ impl User {
             fs::read(process.path().join("environ")).is_ok_and(|all| String::from_utf8_lossy(&all).contains(&ours))
         };
         eventually(|| (!fs::read_dir("/proc").unwrap().flatten().any(is_ours)).then_some(()));
-        json_lines(&output_of(&mut self.sandbox.syclscope(&["show", "--json"])))[0].take()
+        json_of(&mut self.sandbox.syclscope(&["show", "--json"]))
     }
 }
 
@@ -150,11 +150,8 @@ report = syclscope.report(height=500)
 report.save('saved.html')
 report";
     let mut notebook = user.command(&user.python);
-    notebook
-        .arg(repository().join("tests/programs/notebook.py"))
-        .args(Page::read("docs/python.md").blocks("python"))
-        .arg(last);
-    let shown = json_lines(&output_of(&mut notebook))[0].take();
+    notebook.arg(source_of("notebook.py")).args(Page::read("docs/python.md").blocks("python")).arg(last);
+    let shown = json_of(&mut notebook);
     let text = shown["text/plain"].as_str().unwrap();
     assert!(text.contains("weights loaded") && text.contains("load_weights"), "{text}");
     assert!(fs::read_to_string(user.sandbox.path("saved.html")).unwrap().contains("load_weights"));

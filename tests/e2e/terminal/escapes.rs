@@ -3,7 +3,7 @@
 use super::commands;
 use super::tmux::Tmux;
 use crate::assert_has;
-use crate::harness::{Sandbox, Setup, json_lines};
+use crate::harness::{Sandbox, Setup, json_of};
 use std::fs;
 use std::path::Path;
 use std::process::Command;
@@ -73,9 +73,9 @@ fn no_command_prints_a_programs_escapes() {
         assert_harmless(&mut sandbox.syclscope(arguments));
     }
     // The escapes are in the JSON, once it is read.
-    let shown = json_lines(&output_of(&mut sandbox.syclscope(&["show", "--json"])));
-    assert_has!(shown[0]["processes"][0], {"executable": program[2..], "job": {"id": ESCAPES}});
-    let site = &shown[0]["processes"][0]["findings"][0]["call_site"];
+    let shown = json_of(&mut sandbox.syclscope(&["show", "--json"]));
+    assert_has!(shown["processes"][0], {"executable": program[2..], "job": {"id": ESCAPES}});
+    let site = &shown["processes"][0]["findings"][0]["call_site"];
     assert!(["function", "file"].iter().all(|key| site[key].as_str().unwrap().contains('\x1b')), "{site}");
 
     if let Some(tmux) = Tmux::start(&sandbox, |shell| shell) {

@@ -1,15 +1,14 @@
 //! Where the reading commands look, when no recording is named.
 
 use crate::assert_has;
-use crate::harness::{Daemon, Puppet, Sandbox, Setup, eventually, json_lines};
-use nix::sys::signal::{Signal, kill};
-use nix::unistd::Pid;
+use crate::harness::{Daemon, Puppet, Sandbox, Setup, eventually, json_lines, json_of, send_signal};
+use nix::sys::signal::Signal;
 use serde_json::Value;
 use std::process::Command;
 use syclscope_tests::output_of;
 
 fn processes(command: &mut Command) -> Vec<Value> {
-    json_lines(&output_of(command.arg("--json")))[0]["processes"].as_array().unwrap().clone()
+    json_of(command.arg("--json"))["processes"].as_array().unwrap().clone()
 }
 
 fn live_bytes(command: &mut Command) -> Vec<u64> {
@@ -37,10 +36,10 @@ fn every_live_run_is_found_beside_the_collector() {
     let owner = output_of(&mut sandbox.syclscope(&["whois", events[1]["address"].as_str().unwrap()]));
     assert!(owner.contains(&format!("of 2 B, in endings (pid {pid})")), "{owner}");
 
-    let run = Pid::from_raw(puppets[2].pid() as i32);
-    kill(run, Signal::SIGSTOP).unwrap();
+    let run = puppets[2].pid();
+    send_signal(run, Signal::SIGSTOP);
     let output = sandbox.syclscope(&["ps"]).output().unwrap();
-    kill(run, Signal::SIGCONT).unwrap();
+    send_signal(run, Signal::SIGCONT);
     assert!(output.status.success() && String::from_utf8_lossy(&output.stderr).contains("is it suspended?"));
     assert!(String::from_utf8_lossy(&output.stdout).contains("1001 B"));
 }
