@@ -135,12 +135,12 @@ fn dpnp() {
         let run = setup.record_path(&prefix.join("bin/python"), &[script.to_str().unwrap(), "10", "3"]);
         assert!(run.stdout == "10000.0\n" || setup.device != Device::Cpu);
         assert_has!(run.process(), {
-                    "end": "exited",
-                    "memory": [
-                        {"kind": "device", "allocations": 10, "frees": 7, "live_bytes": 12_000},
-                        // One for each copy to NumPy, and two single bytes that dpctl keeps.
-        {"kind": "host", "allocations": 12, "live_bytes": 2},
-        ],
-                });
+            "end": "exited",
+            "memory": [
+                {"kind": "device", "allocations": 10, "frees": 7, "live_bytes": 12_000},
+                // One for each copy to NumPy, and two single bytes that dpctl keeps.
+                {"kind": "host", "allocations": 12, "live_bytes": 2},
+            ],
+        });
     }
 }

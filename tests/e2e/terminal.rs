@@ -88,7 +88,7 @@ fn the_worst_and_the_missing_ranks_are_named() {
 #[test]
 fn colour_is_for_a_terminal_that_wants_it() {
     let sandbox = with_recording();
-    let Some(tmux) = Tmux::start(&sandbox, |shell| shell) else { return };
+    let Some(tmux) = Tmux::start(&sandbox) else { return };
     let show = "syclscope show --data-dir data";
     for (number, (line, has_colour)) in
         [(show.into(), true), (format!("NO_COLOR=1 {show}"), false), (format!("{show} | cat"), false)]
@@ -105,7 +105,7 @@ fn colour_is_for_a_terminal_that_wants_it() {
 fn long_work_shows_a_bar_and_then_erases_it() {
     let Some(setup) = Setup::any() else { return };
     let run = setup.record("loop.cpp", &["usm", "20000", "1"]);
-    let Some(tmux) = Tmux::start(&run.sandbox, |shell| shell) else { return };
+    let Some(tmux) = Tmux::start(&run.sandbox) else { return };
     output_of(run.sandbox.command("mkfifo").arg("pipe"));
     tmux.enter("syclscope export --format csv --output pipe; echo status $?");
     let mut pipe = fs::File::open(run.sandbox.path("pipe")).unwrap();
@@ -138,7 +138,7 @@ fn a_closed_pipe_ends_a_command_quietly() {
 #[test]
 fn bash_completes_commands_flags_and_values() {
     let sandbox = Sandbox::new();
-    let Some(tmux) = Tmux::start(&sandbox, |shell| shell) else { return };
+    let Some(tmux) = Tmux::start(&sandbox) else { return };
     tmux.enter("source <(syclscope completions bash); echo ready$?");
     tmux.wait_for("ready0");
     for (typed, completed) in [("syclscope exp", "syclscope export"), ("--fo", "--format"), ("perf", "perfetto")] {

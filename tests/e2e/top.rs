@@ -16,7 +16,7 @@ fn has_row(screen: &str, parts: &[&str]) -> bool {
 fn it_follows_the_collector_and_a_run_down_to_a_stack() {
     let Some(setup) = Setup::any_soft_gpu() else { return };
     let sandbox = Sandbox::new();
-    let Some(tmux) = Tmux::start(&sandbox, |shell| shell) else { return };
+    let Some(tmux) = Tmux::start(&sandbox) else { return };
     tmux.enter("syclscope top");
     tmux.wait_for("No collector answers");
     let daemon = Daemon::start(&sandbox, &[]);
@@ -58,7 +58,7 @@ fn it_follows_the_collector_and_a_run_down_to_a_stack() {
 fn a_suspended_run_does_not_hide_the_others() {
     let Some(setup) = Setup::any() else { return };
     let sandbox = Sandbox::new();
-    let Some(tmux) = Tmux::start(&sandbox, |shell| shell) else { return };
+    let Some(tmux) = Tmux::start(&sandbox) else { return };
     let (suspended, mut other) = (Puppet::under_run(&setup, &sandbox), Puppet::under_run(&setup, &sandbox));
     send_signal(suspended.pid(), Signal::SIGSTOP);
     other.allocate(1, 2 << 20);
@@ -71,7 +71,7 @@ fn a_suspended_run_does_not_hide_the_others() {
 #[test]
 fn a_recording_can_be_browsed_at_any_size() {
     let sandbox = with_recording();
-    let Some(tmux) = Tmux::start(&sandbox, |shell| shell) else { return };
+    let Some(tmux) = Tmux::start(&sandbox) else { return };
     tmux.enter("syclscope top --data-dir data");
     tmux.wait_until(|screen| has_row(screen, &["leaky", "exited", "3.0 MiB", "█"]));
     assert!(tmux.has_colour());
@@ -102,7 +102,7 @@ fn a_recording_can_be_browsed_at_any_size() {
 #[test]
 fn every_way_out_restores_the_terminal() {
     let sandbox = with_recording();
-    let Some(tmux) = Tmux::start(&sandbox, |shell| shell) else { return };
+    let Some(tmux) = Tmux::start(&sandbox) else { return };
     // Not bash, which would mend the terminal itself.
     let script = "before=$(stty -g); sh -c 'echo $$ > pid; exec syclscope top --data-dir data'; status=$?
                   [ $before = $(stty -g) ] && echo restored with $status";

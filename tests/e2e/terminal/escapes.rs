@@ -78,7 +78,7 @@ fn no_command_prints_a_programs_escapes() {
     let site = &shown["processes"][0]["findings"][0]["call_site"];
     assert!(["function", "file"].iter().all(|key| site[key].as_str().unwrap().contains('\x1b')), "{site}");
 
-    if let Some(tmux) = Tmux::start(&sandbox, |shell| shell) {
+    if let Some(tmux) = Tmux::start(&sandbox) {
         tmux.resize(160, 40);
         tmux.enter("syclscope top --data-dir syclscope/runs/*");
         for (key, shown) in [("s", r"app\u{1b}]2;owned"), ("Enter", "CALL SITE"), ("Enter", "at end in 1 allocation")] {

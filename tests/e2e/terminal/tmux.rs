@@ -10,8 +10,8 @@ pub struct Tmux<'a> {
 }
 
 impl<'a> Tmux<'a> {
-    /// 80 columns by 24 rows. `adjust` sets the shell's variables.
-    pub fn start(sandbox: &'a Sandbox, adjust: impl FnOnce(&mut Command) -> &mut Command) -> Option<Self> {
+    /// 80 columns by 24 rows.
+    pub fn start(sandbox: &'a Sandbox) -> Option<Self> {
         TERMINAL.available()?;
         let tmux = Self { sandbox };
         let mut start = tmux.command(&["-u", "-f", "/dev/null", "new-session", "-d", "-x", "80", "-y", "24"]);
@@ -19,7 +19,7 @@ impl<'a> Tmux<'a> {
         for variable in ["NO_COLOR", "CLICOLOR", "CLICOLOR_FORCE", "TMUX"] {
             start.env_remove(variable);
         }
-        output_of(adjust(start.args(["env", "PS1=$ ", "bash", "--norc"])));
+        output_of(start.args(["env", "PS1=$ ", "bash", "--norc"]));
         tmux.wait_for("$");
         Some(tmux)
     }
