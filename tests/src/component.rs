@@ -29,31 +29,20 @@ pub fn in_ci() -> bool {
 }
 
 impl Component {
-    pub const DPCPP_2026: Self = Self {
-        name: "dpcpp-2026.2",
-        directory: "dpcpp-2026.2",
-        source: Source::Pip,
-        packages: &["intel-sycl-rt==2026.2.1", "intel-opencl-rt==2026.2.1"],
-    };
+    pub const DPCPP_2026: Self = Self::pip("dpcpp-2026.2", &["intel-sycl-rt==2026.2.1", "intel-opencl-rt==2026.2.1"]);
     pub const DPNP: Self = Self {
         name: "dpnp",
         packages: &["dpnp==0.20.0", "dpctl==0.22.1", "intel-sycl-rt==2026.2.1"],
         ..Self::DPCPP_2026
     };
-    pub const PTI: Self =
-        Self { name: "intel-pti", directory: "intel-pti", source: Source::Pip, packages: &["intel-pti"] };
+    pub const PTI: Self = Self::pip("intel-pti", &["intel-pti"]);
     pub const DPCPP_2025: Self =
         Self::conda("dpcpp-2025.3", &["dpcpp_linux-64=2025.3.2", "intel-opencl-rt=2025.3.2", "level-zero=1.33.1"]);
     pub const CHECKERS: Self = Self::conda("checkers", &["buf", "grpcurl", "cargo-deny"]);
     pub const LINTERS: Self = Self::pip("linters", &["ruff==0.17.8"]);
 
     pub const LEVEL_ZERO: Self = Self::conda("level-zero", &["level-zero=1.33.1"]);
-    pub const LEVEL_ZERO_HEADERS: Self = Self {
-        name: "level-zero-headers",
-        directory: "level-zero-headers",
-        source: Source::Debian,
-        packages: &["libze-dev"],
-    };
+    pub const LEVEL_ZERO_HEADERS: Self = Self::debian("level-zero-headers", &["libze-dev"]);
     pub const PYTHONS: [Self; 5] = [
         Self::conda("python-3.10", &["python=3.10"]),
         Self::conda("python-3.11", &["python=3.11"]),
@@ -82,6 +71,10 @@ impl Component {
 
     pub const fn pip(name: &'static str, packages: &'static [&'static str]) -> Self {
         Self { name, directory: name, source: Source::Pip, packages }
+    }
+
+    pub const fn debian(name: &'static str, packages: &'static [&'static str]) -> Self {
+        Self { name, directory: name, source: Source::Debian, packages }
     }
 
     pub fn prefix(&self) -> PathBuf {

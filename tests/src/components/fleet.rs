@@ -1,11 +1,9 @@
-use crate::{Component, Source};
+use crate::Component;
 
 /// ClickHouse 18.16, and the libraries of its that a minimal Debian 12 lacks.
-pub const CLICKHOUSE: Component = Component {
-    name: "clickhouse",
-    directory: "clickhouse",
-    source: Source::Debian,
-    packages: &[
+pub const CLICKHOUSE: Component = Component::debian(
+    "clickhouse",
+    &[
         "clickhouse-server",
         "clickhouse-common",
         "libboost-filesystem1.74.0",
@@ -39,7 +37,7 @@ pub const CLICKHOUSE: Component = Component {
         "libssl3",
         "tzdata",
     ],
-};
+);
 
 /// The current engine.
 pub const CHDB: Component = Component::pip("chdb", &["chdb-core==26.12.0"]);

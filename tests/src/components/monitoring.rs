@@ -1,8 +1,7 @@
-use crate::{Component, Source};
+use crate::Component;
 
 /// With `promtool`.
-pub const PROMETHEUS: Component =
-    Component { name: "prometheus", directory: "prometheus", source: Source::Debian, packages: &["prometheus"] };
+pub const PROMETHEUS: Component = Component::debian("prometheus", &["prometheus"]);
 /// An OTLP receiver, and Grafana's models of dashboards.
 pub const MONITORING: Component = Component::pip("monitoring", &["rotel==0.0.1a15", "grafana-foundation-sdk==0.0.21"]);
 

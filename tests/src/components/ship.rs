@@ -1,6 +1,6 @@
 //! What builds and checks the packages, and the files of `deploy/`.
 
-use crate::{Component, Source, cargo, target_directory};
+use crate::{Component, cargo, target_directory};
 use std::path::PathBuf;
 use std::process::Command;
 
@@ -18,12 +18,10 @@ pub const JUPYTER: Component = Component::pip("jupyter", &["ipykernel"]);
 pub const DEPLOY_CHECKERS: Component =
     Component::conda("deploy-checkers", &["kubernetes-helm", "docker-compose", "shellcheck"]);
 pub const KUBERNETES_VALIDATE: Component = Component::pip("kubernetes-validate", &["kubernetes-validate"]);
-pub const SYSTEMD: Component = Component {
-    name: "systemd",
-    directory: "systemd",
-    source: Source::Debian,
-    packages: &["systemd", "libsystemd-shared", "libapparmor1", "libip4tc2", "libkmod2", "libseccomp2"],
-};
+pub const SYSTEMD: Component = Component::debian(
+    "systemd",
+    &["systemd", "libsystemd-shared", "libapparmor1", "libip4tc2", "libkmod2", "libseccomp2"],
+);
 
 pub const ALL: &[Component] =
     &[OLD_GLIBC, WHEEL_TOOLS, MYPY, GRPC_PYTHON, JUPYTER, DEPLOY_CHECKERS, KUBERNETES_VALIDATE, SYSTEMD];
