@@ -94,7 +94,7 @@ pub struct RunArgs {
     #[arg(long, value_name = "FILE")]
     pub html: Option<PathBuf>,
     /// Turn a clean exit into status 3 on these findings, or if the recording is empty or incomplete
-    #[arg(long, value_name = "KIND", value_delimiter = ',', value_parser = named::<FindingKind>())]
+    #[arg(long, value_name = "KIND", value_delimiter = ',', ignore_case = true, value_parser = named::<FindingKind>())]
     pub fail_on: Vec<FindingKind>,
     /// A TOML file of findings to hide
     #[arg(long, value_name = "FILE")]
@@ -130,6 +130,19 @@ pub struct SourceArgs {
     /// Print JSON
     #[arg(long)]
     pub json: bool,
+    /// Read this recording [default: the running collector, else the latest run]
+    #[arg(long, value_name = "DIR")]
+    pub data_dir: Option<PathBuf>,
+}
+
+// For the commands that write one recording to a file.
+#[derive(Args)]
+pub struct SelectionArgs {
+    /// Only this process
+    pub pid: Option<u32>,
+    /// Only the processes of this Slurm or PBS job
+    #[arg(long, value_name = "ID")]
+    pub job: Option<String>,
     /// Read this recording [default: the running collector, else the latest run]
     #[arg(long, value_name = "DIR")]
     pub data_dir: Option<PathBuf>,
@@ -214,8 +227,8 @@ fn address(text: &str) -> Result<u64, &'static str> {
     u64::from_str_radix(digits.trim_start_matches("0x"), 16).map_err(|_| "write it in hex, such as 0x7f3a2c001000")
 }
 
-fn named<E: Named + Clone + Send + Sync + 'static>() -> impl TypedValueParser<Value = E> {
-    let find = |name: String| E::all().find(|value| value.name() == name).ok_or("unknown name");
+pub fn named<E: Named + Clone + Send + Sync + 'static>() -> impl TypedValueParser<Value = E> {
+    let find = |name: String| E::parse(&name).ok_or("unknown name");
     PossibleValuesParser::new(E::all().map(|value| value.name())).try_map(find)
 }
 

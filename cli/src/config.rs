@@ -9,6 +9,7 @@ use std::time::Duration;
 use std::{fmt, fs};
 use syclscope_collector::{Access, Limits, Retention, Settings};
 use syclscope_proto::endpoint::Endpoint;
+use syclscope_proto::names::parse_duration;
 use syclscope_proto::secrets::read_token;
 
 const MIN_SIZE: u64 = 1 << 20;
@@ -147,7 +148,7 @@ impl FromStr for Age {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let age = syclscope_fleet::parse_duration(&text.to_lowercase());
+        let age = parse_duration(&text.to_lowercase());
         age.map(Self).map_err(|_| format!("{text:?} is not an age, such as \"14d\" or \"12h\""))
     }
 }

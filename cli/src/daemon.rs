@@ -2,14 +2,13 @@
 
 use crate::args::CollectorArgs;
 use crate::config::{Config, Metrics, Parsed};
-use crate::{state, toml_file};
+use crate::{signals, state, toml_file};
 use anyhow::{Context, Result};
-use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use syclscope_collector::{Recording, Server};
 use syclscope_fleet::Forwarder;
 use syclscope_proto::endpoint::Endpoint;
 use tokio::net::TcpListener;
-use tokio::signal::unix::{SignalKind, signal};
+use tokio::signal::unix::SignalKind;
 
 const DEFAULT_METRICS: &str = "127.0.0.1:9469";
 
@@ -22,8 +21,8 @@ pub async fn serve(args: CollectorArgs) -> Result<()> {
         .data_dir
         .or(config.data_dir)
         .map_or_else(|| state::directory().map(|state| state.join("collector")), Ok)?;
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    raise_descriptor_limit();
+    let stopped = signals::stopped_by(&[SignalKind::terminate(), SignalKind::interrupt()])?;
+    crate::raise_descriptor_limit();
 
     let recording = Recording::open(&data_dir, Some(retention))?;
     let forwarder = config.clickhouse.map(|config| Forwarder::new(config, &data_dir)).transpose()?;
@@ -41,10 +40,7 @@ pub async fn serve(args: CollectorArgs) -> Result<()> {
     tracing::info!("storing in {}, listening on {}", data_dir.display(), listening.join(" and "));
     let _ = sd_notify::notify(&[sd_notify::NotifyState::Ready]);
 
-    tokio::select! {
-        _ = terminate.recv() => {}
-        _ = interrupt.recv() => {}
-    }
+    stopped.await;
     server.stop().await;
     if let Some(forwarding) = forwarding {
         forwarding.stop().await;
@@ -52,11 +48,6 @@ pub async fn serve(args: CollectorArgs) -> Result<()> {
     recording.close();
     telemetry.stop().await;
     Ok(())
-}
-
-/// Each program takes several, and the usual soft limit is 1,024.
-pub fn raise_descriptor_limit() {
-    let _ = getrlimit(Resource::RLIMIT_NOFILE).and_then(|(_, hard)| setrlimit(Resource::RLIMIT_NOFILE, hard, hard));
 }
 
 async fn bind_metrics(metrics: Option<Metrics>) -> Result<Option<TcpListener>> {

@@ -1,20 +1,23 @@
 //! `syclscope diff`: two recordings at their peaks, or two marks of one, by stack.
 
 use crate::args::SourceArgs;
+use crate::progress::Progress;
 use crate::source::Source;
-use crate::{progress, report, view};
+use crate::{report, view};
 use anyhow::{Context, Result, ensure};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use syclscope_proto::names::file_name;
-use syclscope_proto::v1::{End, Frame, GetProfileRequest, GetProfileResponse, Process, ProcessSelector, Rules};
+use syclscope_proto::v1::{End, Frame, GetProfileRequest, GetProfileResponse, Process, Rules};
 use syclscope_report::Sources;
-pub use syclscope_report::diff::Diff;
-use syclscope_report::diff::{DevicePeaks, Side, StackChange};
+use syclscope_report::diff::{DevicePeaks, Diff, Side, StackChange};
 
 const REGRESSION: u8 = 1;
+
+/// Of A, or of B.
+type Profiles = Vec<(Process, GetProfileResponse)>;
 
 /// Compare two recordings at their peaks, or two marks of one, by stack
 #[derive(clap::Args)]
@@ -70,20 +73,26 @@ pub async fn diff(args: DiffArgs) -> Result<u8> {
     let names = [&args.a, &args.b];
     let are_marks =
         args.source.data_dir.is_some() || !names.iter().any(|name| name.contains('/') || Path::new(name).is_dir());
-    let mut marked = if are_marks { Some(marked_with(&args).await?) } else { None };
-    let (mut profiles, mut sides) = (Vec::new(), Vec::new());
-    for name in names {
-        let (source, mark) = match &mut marked {
-            Some(source) => (source, name.as_str()),
-            None => (&mut Source::find(Some(name.as_ref())).await?, ""),
-        };
-        let found = progress::while_waiting("Comparing", profiles_of(source, args.pid, mark)).await;
-        let (processes, found): (Vec<_>, _) =
-            if are_marks { found? } else { found.context(name.clone())? }.into_iter().unzip();
-        profiles.push(found);
-        if args.html.is_some() {
-            sides.push(Side::new(&source.client, &processes, name, are_marks).await?);
+    let (mut profiles, mut clients) = (Vec::new(), Vec::new());
+    if are_marks {
+        let mut source = marked_with(&args).await?;
+        for mark in names {
+            profiles.push(profiles_of(&mut source, args.pid, mark).await?);
+            clients.push(source.client.clone());
         }
+        keep_those_with_both(&mut profiles);
+        profiles.iter().try_for_each(|side| check_whole(side, true))?;
+    } else {
+        for name in names {
+            let mut source = Source::find(Some(name.as_ref())).await?;
+            let found = profiles_of(&mut source, args.pid, "").await;
+            profiles.push(found.and_then(|side| check_whole(&side, false).map(|()| side)).context(name.clone())?);
+            clients.push(source.client);
+        }
+    }
+    let mut sides = Vec::new();
+    for ((side, client), name) in profiles.iter().zip(&clients).zip(names).filter(|_| args.html.is_some()) {
+        sides.push(Side::new(client, side.iter().map(|(process, _)| process), name, are_marks).await?);
     }
     let diff = compare(profiles, args.max_peak_increase);
     if let (Some(path), Some(sides)) = (&args.html, sides.first_chunk()) {
@@ -109,20 +118,15 @@ async fn marked_with(args: &DiffArgs) -> Result<Source> {
 }
 
 /// One for each process: at its peak, or at `mark` if it has that.
-async fn profiles_of(source: &mut Source, pid: Option<u32>, mark: &str) -> Result<Vec<(Process, GetProfileResponse)>> {
+async fn profiles_of(source: &mut Source, pid: Option<u32>, mark: &str) -> Result<Profiles> {
+    let _progress = Progress::start("Comparing");
     let mut profiles = Vec::new();
     for process in source.list(pid, None).await? {
-        let request =
-            GetProfileRequest { process: ProcessSelector::by_id(&process.id), mark: mark.into(), ..Default::default() };
+        let request = GetProfileRequest { process: process.selector(), mark: mark.into(), ..Default::default() };
         let profile = match source.client.get_profile(request).await {
             Err(status) if status.code() == tonic::Code::NotFound => continue,
             profile => profile?.into_inner(),
         };
-        ensure!(
-            !process.incomplete && (process.end() != End::Running || !mark.is_empty()),
-            "the recording of process {} is incomplete",
-            process.pid
-        );
         profiles.push((process, profile));
     }
     ensure!(!profiles.is_empty() || !mark.is_empty(), "nothing was recorded");
@@ -130,10 +134,28 @@ async fn profiles_of(source: &mut Source, pid: Option<u32>, mark: &str) -> Resul
     Ok(profiles)
 }
 
-fn compare(sides: Vec<Vec<GetProfileResponse>>, allowance: Option<Allowance>) -> Diff {
+/// An earlier run that ended between the marks would count on one side only. Marks of different processes stay.
+fn keep_those_with_both(sides: &mut [Profiles]) {
+    let [a, b] = [0, 1].map(|side| HashSet::<_>::from_iter(sides[side].iter().map(|(process, _)| process.id.clone())));
+    if !a.is_disjoint(&b) {
+        sides
+            .iter_mut()
+            .for_each(|side| side.retain(|(process, _)| a.contains(&process.id) && b.contains(&process.id)));
+    }
+}
+
+fn check_whole(side: &Profiles, may_be_running: bool) -> Result<()> {
+    for (process, _) in side {
+        let is_whole = !process.incomplete && (may_be_running || process.end() != End::Running);
+        ensure!(is_whole, "the recording of process {} is incomplete", process.pid);
+    }
+    Ok(())
+}
+
+fn compare(sides: Vec<Profiles>, allowance: Option<Allowance>) -> Diff {
     let (mut devices, mut stacks) = (BTreeMap::<_, DevicePeaks>::new(), BTreeMap::<_, StackChange>::new());
     for (side, profiles) in sides.into_iter().enumerate() {
-        for profile in profiles {
+        for (_, profile) in profiles {
             for device in profile.devices {
                 let peaks = devices.entry(device.index).or_default();
                 peaks.peak_bytes[side] = peaks.peak_bytes[side].max(device.totals.unwrap_or_default().peak_bytes);
@@ -141,7 +163,7 @@ fn compare(sides: Vec<Vec<GetProfileResponse>>, allowance: Option<Allowance>) ->
             }
             for holder in profile.holders {
                 let change = stacks.entry(without_lines(&holder.stack)).or_default();
-                // Of a function's several lines, the one that holds the most in B stands for all.
+                // Of a function's several lines, the one that holds the most in B's first process stands for all.
                 if change.count[side] == 0 {
                     (change.call_site, change.stack) = (holder.call_site, holder.stack);
                 }

@@ -6,43 +6,49 @@ use anyhow::Result;
 use std::env;
 use std::io::{self, Write};
 use std::path::Path;
+use syclscope_dpcpp::variable::{DISPATCHER, LAYERS, SUBSCRIBERS, SWITCH, TRACING_LAYER};
 use syclscope_proto::endpoint::{CALLS_VARIABLE, ENDPOINT_VARIABLE, Endpoint};
 
+/// It is what gets our layer into Level Zero.
+pub const PRELOAD: &str = "LD_PRELOAD";
+/// The list has no way to quote them.
+pub const PRELOAD_SEPARATORS: &[char] = &[' ', ':'];
 /// With no directory, the runtime finds the one that sits beside it.
 const INTEL_FRAMEWORK: &str = "libxptifw.so";
 
 /// Everything that a program needs, on top of what the user has set.
 pub fn variables(endpoint: &Endpoint, mode: &ModeArgs) -> Result<Vec<(&'static str, String)>> {
     let library = library::find()?;
-    let is_ours = |path: &str| Path::new(path).file_name().is_some_and(|name| name == LIBRARY);
-    let other_subscribers = listed("XPTI_SUBSCRIBERS", is_ours);
-    let their_framework = env::var("XPTI_FRAMEWORK_DISPATCHER").ok().filter(|path| !path.is_empty() && !is_ours(path));
+    let other_subscribers = listed(SUBSCRIBERS, is_ours);
+    let their_framework = env::var(DISPATCHER).ok().filter(|path| !path.is_empty() && !is_ours(path));
     let dispatcher = match their_framework {
         Some(theirs) if mode.plain || !other_subscribers.is_empty() => theirs,
         _ if mode.plain => INTEL_FRAMEWORK.into(),
         _ => library.clone(),
     };
-    let tracing = "UR_LAYER_TRACING";
     let mut variables = vec![
-        ("XPTI_TRACE_ENABLE", "1".into()),
-        ("XPTI_FRAMEWORK_DISPATCHER", dispatcher),
+        (SWITCH, "1".into()),
+        (DISPATCHER, dispatcher),
         // In direct mode too: Intel PTI takes over both variables if this one is empty.
-        ("XPTI_SUBSCRIBERS", other_subscribers + &library),
-        ("UR_ENABLE_LAYERS", listed("UR_ENABLE_LAYERS", |layer| layer == tracing) + tracing),
+        (SUBSCRIBERS, other_subscribers + &library),
+        (LAYERS, listed(LAYERS, |layer| layer == TRACING_LAYER) + TRACING_LAYER),
         (ENDPOINT_VARIABLE, endpoint.to_string()),
     ];
-    // It is what gets our layer into Level Zero. The list has no way to quote its separators.
-    if library.contains([' ', ':']) {
+    if library.contains(PRELOAD_SEPARATORS) {
         crate::say(&format!(
             "{library} cannot be preloaded, so Level Zero is seen only in part; move it to a path with no space or colon"
         ));
     } else {
-        let theirs = env::var("LD_PRELOAD").unwrap_or_default();
-        let theirs = theirs.split([' ', ':']).filter(|path| !path.is_empty() && !is_ours(path));
-        variables.push(("LD_PRELOAD", theirs.chain([library.as_str()]).collect::<Vec<_>>().join(":")));
+        let theirs = env::var(PRELOAD).unwrap_or_default();
+        let theirs = theirs.split(PRELOAD_SEPARATORS).filter(|path| !path.is_empty() && !is_ours(path));
+        variables.push((PRELOAD, theirs.chain([library.as_str()]).collect::<Vec<_>>().join(":")));
     }
     variables.extend(mode.calls.then(|| (CALLS_VARIABLE, "1".into())));
     Ok(variables)
+}
+
+pub fn is_ours(path: &str) -> bool {
+    syclscope_dpcpp::is_named(Path::new(path), &[LIBRARY])
 }
 
 /// The user's own entries in a list, each followed by a comma. `sycl-trace` leaves a variable in the environment twice.

@@ -1,8 +1,9 @@
 //! `syclscope export`.
 
-use crate::progress::{self, Progress};
-use crate::say;
+use crate::args::SelectionArgs;
+use crate::progress::Progress;
 use crate::source::{self, Listing};
+use crate::{say, signals};
 use anyhow::{Context, Result, ensure};
 use std::fs::{self, File, Permissions};
 use std::io::{self, IsTerminal, Write};
@@ -24,20 +25,14 @@ Examples:
   syclscope export --format pprof --output heap.pb.gz
   syclscope export --format csv --output - 4242 | head")]
 pub struct Args {
-    /// Only this process
-    pid: Option<u32>,
     /// What to write
     #[arg(long, ignore_case = true)]
     format: Format,
     /// Where to write it, or `-` for standard output
     #[arg(long, short, value_name = "FILE")]
     output: PathBuf,
-    /// Only the processes of this Slurm or PBS job
-    #[arg(long, value_name = "ID")]
-    job: Option<String>,
-    /// Read this recording [default: the running collector, else the latest run]
-    #[arg(long, value_name = "DIR")]
-    data_dir: Option<PathBuf>,
+    #[command(flatten)]
+    selection: SelectionArgs,
 }
 
 /// Returns the exit status.
@@ -59,7 +54,7 @@ pub async fn run(args: Args) -> Result<u8> {
         return Ok(0);
     }
     let path = fs::canonicalize(&args.output).unwrap_or_else(|_| args.output.clone());
-    let stopped = progress::stopped_by(&[SignalKind::interrupt(), SignalKind::terminate()])?;
+    let stopped = signals::stopped_by(&[SignalKind::interrupt(), SignalKind::terminate()])?;
     // Now, so that a wrong path does not cost the reading of a long recording.
     let mut draft = draft_of(&path).with_context(cannot_write)?;
     let name = draft.path().to_owned();
@@ -84,8 +79,7 @@ fn draft_of(path: &Path) -> io::Result<NamedTempFile> {
 }
 
 async fn export(args: &Args, out: impl Write + Send, bar: impl FnOnce() -> Option<Progress>) -> Result<()> {
-    let Listing { mut source, processes: listed } =
-        source::listing(args.data_dir.as_deref(), args.pid, args.job.clone()).await?;
+    let Listing { mut source, processes: listed } = source::listing(&args.selection).await?;
     let processes = source.in_full(listed, &Rules::default()).await?;
     let bar = bar();
     let advance = |fraction| bar.iter().for_each(|bar| bar.set(fraction));

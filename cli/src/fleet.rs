@@ -4,14 +4,14 @@ mod tables;
 
 use crate::{toml_file, view};
 use anyhow::{Result, ensure};
-use clap::builder::PossibleValuesParser;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::io;
 use std::path::PathBuf;
 use std::time::Duration;
-use syclscope_fleet::{Client, Config, Schema, parse_duration, questions};
+use syclscope_fleet::{Client, Config, Schema, questions};
 use syclscope_proto::names::Named;
+use syclscope_proto::names::parse_duration;
 use syclscope_proto::v1::FindingKind;
 
 /// Ask ClickHouse about the jobs of all nodes
@@ -72,8 +72,8 @@ enum Question {
     Leaks {
         /// The kinds of finding to count
         #[arg(long, value_delimiter = ',', default_value = "leak,growth", ignore_case = true)]
-        #[arg(value_parser = PossibleValuesParser::new(FindingKind::all().map(|kind| kind.name())))]
-        kind: Vec<String>,
+        #[arg(value_parser = crate::args::named::<FindingKind>())]
+        kind: Vec<FindingKind>,
         #[command(flatten)]
         top: Top,
     },
@@ -142,7 +142,7 @@ pub async fn run(Args { question, json, server }: Args) -> Result<u8> {
             print(json, "jobs", &questions::jobs(&client()?, top.since, by_peak, top.limit).await?, tables::jobs)?
         }
         Question::Leaks { kind, top } => {
-            let kinds: Vec<_> = kind.iter().map(|kind| kind.to_lowercase()).collect();
+            let kinds: Vec<_> = kind.iter().map(Named::name).collect();
             print(json, "leaks", &questions::leaks(&client()?, top.since, &kinds, top.limit).await?, tables::leaks)?
         }
         Question::Ranks { job } => {

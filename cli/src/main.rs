@@ -11,10 +11,12 @@ mod fleet;
 mod library;
 mod manual;
 mod progress;
-mod read;
+mod query;
 mod report;
 mod rules;
 mod run;
+mod signals;
+mod sockets;
 mod source;
 mod state;
 mod toml_file;
@@ -24,6 +26,7 @@ mod view;
 use anyhow::Result;
 use args::Command;
 use clap::CommandFactory;
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use std::io::{self, Write};
 use std::process::ExitCode;
 
@@ -33,7 +36,7 @@ const OWN_FAILURE: u8 = 125;
 fn main() -> ExitCode {
     // In a shell that has evaluated `syclscope env`, a collector would record its own use of sysman.
     // SAFETY: no other thread has started yet.
-    unsafe { std::env::remove_var("XPTI_TRACE_ENABLE") };
+    unsafe { std::env::remove_var(syclscope_dpcpp::variable::SWITCH) };
     let command = match args::parse() {
         Ok(command) => command,
         Err(status) => return status,
@@ -71,13 +74,13 @@ fn execute(command: Command) -> Result<u8> {
         Command::Doctor(args) => return block_on(doctor::run(args)),
         Command::Completions(args) => manual::completions(args, args::Cli::command()),
         Command::Man(args) => manual::man(args, args::Cli::command()),
-        Command::Whois(args) => block_on(read::whois(args)),
-        Command::Mark(args) => block_on(read::mark(args)),
+        Command::Whois(args) => block_on(query::whois(args)),
+        Command::Mark(args) => block_on(query::mark(args)),
         Command::Env(args) => environment::print(&args),
         Command::Collector(args) => block_on(daemon::serve(args)),
-        Command::Ps(args) => block_on(read::ps(args)),
-        Command::Show(args) => block_on(read::show(args)),
-        Command::Events(args) => block_on(read::events(args)),
+        Command::Ps(args) => block_on(query::ps(args)),
+        Command::Show(args) => block_on(query::show(args)),
+        Command::Events(args) => block_on(query::events(args)),
     }
     .map(|()| 0)
 }
@@ -96,6 +99,11 @@ fn start_logging(command: &Command) {
         Command::Collector(_) => log.init(),
         _ => log.without_time().with_max_level(tracing::Level::WARN).init(),
     }
+}
+
+/// Each program takes several, and the usual soft limit is 1,024.
+fn raise_descriptor_limit() {
+    let _ = getrlimit(Resource::RLIMIT_NOFILE).and_then(|(_, hard)| setrlimit(Resource::RLIMIT_NOFILE, hard, hard));
 }
 
 /// One line on standard error.

@@ -1,12 +1,10 @@
-//! Long work: shows on a terminal that it is going on, and hears when it should stop.
+//! Shows on a terminal that long work is going on.
 
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use std::io::{self, IsTerminal};
 use std::sync::mpsc::{self, RecvTimeoutError};
-use std::task::Poll;
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
-use tokio::signal::unix::{SignalKind, signal};
 
 /// Quicker work shows nothing.
 const PATIENCE: Duration = Duration::from_millis(500);
@@ -70,13 +68,4 @@ pub fn while_working<T>(what: &str, work: impl FnOnce(&(dyn Fn(f64) + Sync)) -> 
 pub async fn while_waiting<T>(what: &str, work: impl Future<Output = T>) -> T {
     let _progress = Progress::start(what);
     work.await
-}
-
-/// From now on these signals do not end the process, so that it can clean up. Gives the exit status for the first.
-pub fn stopped_by(kinds: &[SignalKind]) -> io::Result<impl Future<Output = u8> + use<>> {
-    let mut signals: Vec<_> = kinds.iter().map(|&kind| Ok((kind, signal(kind)?))).collect::<io::Result<_>>()?;
-    Ok(std::future::poll_fn(move |context| {
-        let heard = signals.iter_mut().find_map(|(kind, signal)| signal.poll_recv(context).is_ready().then_some(*kind));
-        heard.map_or(Poll::Pending, |kind| Poll::Ready(128 + kind.as_raw_value() as u8))
-    }))
 }

@@ -1,5 +1,6 @@
 //! `syclscope report`.
 
+use crate::args::SelectionArgs;
 use crate::progress::Progress;
 use crate::source::{self, Listing, Source};
 use crate::{rules, say};
@@ -19,11 +20,6 @@ Examples:
   syclscope report 4242 --output leak.html
   syclscope report --data-dir ./recording --job 8812")]
 pub struct Args {
-    /// Report on this process only
-    pid: Option<u32>,
-    /// Only the processes of this Slurm or PBS job
-    #[arg(long, value_name = "ID")]
-    job: Option<String>,
     /// The file to write, or - for standard output
     #[arg(short, long, value_name = "FILE", default_value = "syclscope-report.html")]
     output: PathBuf,
@@ -33,16 +29,14 @@ pub struct Args {
     /// Leave your source lines out of the report
     #[arg(long)]
     no_source: bool,
-    /// Read this recording [default: the running collector, else the latest run]
-    #[arg(long, value_name = "DIR")]
-    data_dir: Option<PathBuf>,
+    #[command(flatten)]
+    selection: SelectionArgs,
 }
 
 /// Returns the exit status.
 pub async fn run(args: Args) -> Result<u8> {
     let rules = rules::read(args.suppress.as_deref())?;
-    let Listing { mut source, processes: listed } =
-        source::listing(args.data_dir.as_deref(), args.pid, args.job).await?;
+    let Listing { mut source, processes: listed } = source::listing(&args.selection).await?;
     let sources = if args.no_source { Sources::none() } else { Sources::at_hand() };
     let progress = Progress::start("Making the report");
     let processes = source.in_full(listed, &rules).await?;

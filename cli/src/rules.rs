@@ -35,7 +35,7 @@ impl TryFrom<String> for Kind {
 
     fn try_from(name: String) -> Result<Self, String> {
         let kinds = || FindingKind::all().map(|kind| kind.name()).collect::<Vec<_>>().join(", ");
-        let kind = FindingKind::all().find(|kind| kind.name().eq_ignore_ascii_case(&name));
+        let kind = FindingKind::parse(&name);
         kind.map(Self).ok_or_else(|| format!("{name:?} is not a kind of finding; the kinds are {}", kinds()))
     }
 }

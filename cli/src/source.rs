@@ -1,6 +1,7 @@
 //! A client of the Query service: the daemon's, or one in this process for a stored recording.
 
-use crate::run::sockets;
+use crate::args::SelectionArgs;
+use crate::sockets;
 use crate::{progress, say, state};
 use anyhow::{Context, Result, ensure};
 use std::path::Path;
@@ -9,14 +10,13 @@ use std::time::{Duration, SystemTime};
 use syclscope_collector::{Recording, is_being_written, size_and_time};
 use syclscope_proto::endpoint::{Channel, ENDPOINT_VARIABLE, Endpoint, EndpointError};
 use syclscope_proto::v1::process_selector::By;
-use syclscope_proto::v1::query_service_client::QueryServiceClient;
-use syclscope_proto::v1::{GetProcessRequest, ListProcessesRequest, Process, ProcessSelector, Rules};
+use syclscope_proto::v1::{GetProcessRequest, ListProcessesRequest, Process, ProcessSelector, QueryClient, Rules};
 
 /// A `run` that is suspended takes the connection, and never answers.
 pub const PATIENCE: Duration = Duration::from_secs(5);
 
 pub struct Source {
-    pub client: QueryServiceClient<Channel>,
+    pub client: QueryClient,
     /// Whether new events can still arrive.
     pub is_live: bool,
     /// Known of a live `run`.
@@ -103,7 +103,7 @@ impl Source {
     }
 
     fn on(channel: Channel, is_live: bool) -> Self {
-        Self { client: QueryServiceClient::new(channel).max_decoding_message_size(usize::MAX), is_live, started: None }
+        Self { client: QueryClient::new(channel).max_decoding_message_size(usize::MAX), is_live, started: None }
     }
 
     /// Without findings, in the order that the collector first saw them.
@@ -181,9 +181,9 @@ pub async fn listings(data_dir: Option<&Path>, pid: Option<u32>, job: Option<Str
 }
 
 /// The first of [`listings`], for a command that reads one recording.
-pub async fn listing(data_dir: Option<&Path>, pid: Option<u32>, job: Option<String>) -> Result<Listing> {
+pub async fn listing(SelectionArgs { pid, job, data_dir }: &SelectionArgs) -> Result<Listing> {
     let of_job = job.as_ref().map(|job| format!(" in job {job:?}")).unwrap_or_default();
-    let first = listings(data_dir, pid, job).await?.into_iter().next();
+    let first = listings(data_dir.as_deref(), *pid, job.clone()).await?.into_iter().next();
     first.with_context(|| format!("no process{of_job} has been recorded here; `syclscope ps` lists those that have"))
 }
 

@@ -1,16 +1,17 @@
 //! The user's state directory, where runs without `--data-dir` are kept and pruned.
 
 use anyhow::{Context, Result};
-use std::fs::{self, DirBuilder};
-use std::os::unix::fs::DirBuilderExt;
+use std::fs;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 use std::{env, io};
 
 const MAX_RUNS_BYTES: u64 = 2 << 30;
 const MAX_RUN_AGE: Duration = Duration::from_secs(14 * 24 * 3600);
 /// A run this young may not have taken its lock yet, or its user may be about to read it.
 const MIN_RUN_AGE: Duration = Duration::from_secs(600);
+/// Its time is that of the last pruning.
+const PRUNED_FILE: &str = "pruned";
 
 pub fn directory() -> Result<PathBuf> {
     let state = env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
@@ -23,7 +24,7 @@ pub fn new_run() -> Result<PathBuf> {
     let runs = directory()?.join("runs");
     let prefix = jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S-%3f-").to_string();
     let make = || -> io::Result<_> {
-        DirBuilder::new().recursive(true).mode(0o700).create(&runs)?;
+        syclscope_proto::files::make_private(&runs)?;
         Ok(tempfile::Builder::new().prefix(&prefix).rand_bytes(4).tempdir_in(&runs)?.keep())
     };
     make().with_context(|| format!("cannot record in {}; pass --data-dir, or set XDG_STATE_HOME", runs.display()))
@@ -42,9 +43,19 @@ fn runs_in(directory: &Path) -> Vec<PathBuf> {
 }
 
 pub fn prune_runs() {
-    if let Ok(state) = directory() {
+    if let Some(state) = directory().ok().filter(|state| take_turn(&state.join(PRUNED_FILE))) {
         prune(&state.join("runs"), MAX_RUNS_BYTES);
     }
+}
+
+/// Pruning looks at every file of every run, so not each run does it.
+fn take_turn(stamp: &Path) -> bool {
+    let last = stamp.metadata().and_then(|status| status.modified());
+    let is_due = !last.is_ok_and(|last| last.elapsed().is_ok_and(|age| age < MIN_RUN_AGE));
+    if is_due {
+        let _ = fs::File::create(stamp).and_then(|stamp| stamp.set_modified(SystemTime::now()));
+    }
+    is_due
 }
 
 fn prune(runs: &Path, max_bytes: u64) {
@@ -64,7 +75,17 @@ fn prune(runs: &Path, max_bytes: u64) {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use std::time::SystemTime;
+
+    #[test]
+    fn one_run_in_a_while_prunes_also_after_the_clock_was_set_back() {
+        let state = tempfile::tempdir().unwrap();
+        let stamp = state.path().join(PRUNED_FILE);
+        assert!(take_turn(&stamp) && !take_turn(&stamp));
+        for time in [SystemTime::now() - 2 * MIN_RUN_AGE, SystemTime::now() + MAX_RUN_AGE] {
+            fs::File::open(&stamp).unwrap().set_modified(time).unwrap();
+            assert!(take_turn(&stamp) && !take_turn(&stamp));
+        }
+    }
 
     #[test]
     fn old_runs_and_those_over_the_size_go_unless_they_are_in_use() {

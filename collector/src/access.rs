@@ -1,7 +1,8 @@
 //! Who may see and write what. `docs/safety.md` states the rules.
 
-use crate::connections::{Origin, Peer};
+use crate::connections::Peer;
 use crate::limits::Refusals;
+use crate::usage::Origin;
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;

@@ -1,11 +1,8 @@
 //! Takes connections, notes who is at the other end, and limits how many each of them has.
 
-use crate::credentials::Credentials;
-use crate::limits::{Share, Usage};
+use crate::usage::{Origin, Share, Usage};
 use std::io;
-use std::net::IpAddr;
 use std::pin::Pin;
-use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
@@ -19,14 +16,6 @@ const TOLD: usize = 64;
 const TIME_TO_TELL: Duration = Duration::from_secs(2);
 /// After a failure to accept, as when descriptors have run out.
 const PAUSE: Duration = Duration::from_millis(100);
-
-#[derive(Clone)]
-pub enum Origin {
-    User(Arc<Credentials>),
-    Host(IpAddr),
-    /// This process.
-    Within,
-}
 
 /// Each request carries that of its connection.
 #[derive(Clone)]

@@ -1,11 +1,12 @@
 //! The Ingest service: takes a live process's batches.
 
 use crate::access::{Caller, Owner};
-use crate::client::Client;
-use crate::connections::Origin;
 use crate::limits::{self, Limits};
+use crate::local_process::LocalProcess;
 use crate::recording::{Recording, Stream};
 use crate::spool::Spool;
+use crate::status::unstored;
+use crate::usage::Origin;
 use std::sync::Arc;
 use std::time::Instant;
 use syclscope_proto::FORMAT_VERSION;
@@ -93,7 +94,9 @@ impl Ingest {
         };
         let mut others = self.recording.open_streams();
         others.retain(|other| Owner::of(&other.identity) == caller.owner() && other.id() != identity.stream_id);
-        if others.iter().filter(|other| other.ledger().end() == End::Running).count() >= self.limits.processes {
+        // Counted only near the limit, since it waits for each ledger.
+        let running = || others.iter().filter(|other| other.ledger().end() == End::Running).count();
+        if others.len() >= self.limits.processes && running() >= self.limits.processes {
             return Err(Status::resource_exhausted(format!(
                 "the collector takes {} running processes of each user (processes under [limits])",
                 self.limits.processes
@@ -102,11 +105,9 @@ impl Ingest {
         let stream = self.recording.find_or_add(identity).map_err(unstored)?;
         let stream = stream.ok_or_else(|| Status::permission_denied("that `stream_id` is somebody else's"))?;
         if let Origin::User(credentials) = &caller.origin {
-            let clients = others.iter().filter_map(|other| other.client());
-            clients
-                .filter(|client| client.credentials.pid == credentials.pid)
-                .for_each(|client| client.note_replaced());
-            *stream.client.lock().unwrap() = Some(Client::new(credentials.clone()).into());
+            let locals = others.iter().filter_map(|other| other.local());
+            locals.filter(|local| local.credentials.pid == credentials.pid).for_each(|local| local.note_replaced());
+            *stream.local.lock().unwrap() = Some(LocalProcess::new(credentials.clone()).into());
         }
         Ok(stream)
     }
@@ -121,8 +122,4 @@ impl Ingest {
         }
         Err(Status::resource_exhausted(fault))
     }
-}
-
-pub fn unstored(error: anyhow::Error) -> Status {
-    Status::unavailable(format!("{error:#}"))
 }

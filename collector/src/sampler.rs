@@ -1,6 +1,6 @@
 //! Reads what the kernel driver and sysman say of the devices that running processes use.
 
-use crate::client;
+use crate::local_process;
 use crate::recording::{Recording, Stream};
 use anyhow::Result;
 use foldhash::HashMap;
@@ -39,8 +39,8 @@ impl Sampler {
         // By PCI address: what the recorded processes account for.
         let mut explained = HashMap::<String, u64>::default();
         for (stream, gpus) in &users {
-            let pid = stream.client().and_then(|client| client.credentials.pid);
-            let directory = client::directory_of(pid.unwrap_or(stream.identity.pid));
+            let pid = stream.local().and_then(|local| local.credentials.pid);
+            let directory = local_process::directory_of(pid.unwrap_or(stream.identity.pid));
             let id = &stream.identity.stream_id;
             let known = self.is_local.entry((id.clone(), pid));
             let is_local = *known.or_insert_with(|| maps_journal(&directory, id));

@@ -1,13 +1,14 @@
 //! Puts a recording's services on sockets, or on a pipe within this process.
 
 use crate::access::{Access, Caller, Gate, Service};
-use crate::connections::{self, Origin};
 use crate::credentials::Credentials;
 use crate::ingest::Ingest;
+use crate::lazy_service::LazyService;
 use crate::limits::{Limits, MAX_MESSAGE_BYTES};
 use crate::query::Query;
 use crate::spool::Spool;
-use crate::{Recording, listen, upkeep};
+use crate::usage::Origin;
+use crate::{Recording, connections, listen, upkeep};
 use anyhow::{Context, Result, ensure};
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
@@ -49,7 +50,7 @@ impl Server {
         let mut spools = endpoints.iter().filter_map(Endpoint::spool);
         let spool = spools.next();
         ensure!(spools.next().is_none(), "a collector has one Unix socket at most");
-        let routes = routes(&recording, spool.clone().map(Spool::new), &settings).await?;
+        let routes = routes(&recording, spool.clone().map(Spool::new), &settings).await;
         let (mut serving, mut bound) = (JoinSet::new(), Vec::new());
         for endpoint in endpoints {
             let served = serve(endpoint, routes.clone(), &settings, &mut serving).await;
@@ -118,28 +119,32 @@ async fn serve(
     }
 }
 
-async fn routes(recording: &Arc<Recording>, spool: Option<Spool>, settings: &Settings) -> Result<Routes> {
+async fn routes(recording: &Arc<Recording>, spool: Option<Spool>, settings: &Settings) -> Routes {
     let (health, health_service) = tonic_health::server::health_reporter();
     for service in [ingest_service_server::SERVICE_NAME, query_service_server::SERVICE_NAME] {
         health.set_service_status(service, tonic_health::ServingStatus::Serving).await;
     }
-    let reflection = || {
-        tonic_reflection::server::Builder::configure()
-            .register_encoded_file_descriptor_set(syclscope_proto::DESCRIPTORS)
-            .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
-    };
+    // Reading the descriptors would be half of the time that `run` takes to start its program.
+    let reflection_v1 = LazyService::new(|| reflection().build_v1().expect("the descriptors are built in"));
+    let reflection_v1alpha = LazyService::new(|| reflection().build_v1alpha().expect("the descriptors are built in"));
     let (access, limits) = (Arc::new(settings.access.clone()), settings.limits);
     let gate = |service| Gate { access: access.clone(), service, refusals: recording.refusals.clone() };
     let query = QueryServiceServer::new(Query::new(recording, spool.clone(), limits.queries));
     let ingest = IngestServiceServer::new(Ingest { recording: recording.clone(), spool, limits });
-    Ok(Routes::new(InterceptedService::new(query.max_decoding_message_size(MAX_MESSAGE_BYTES), gate(Service::Query)))
+    Routes::new(InterceptedService::new(query.max_decoding_message_size(MAX_MESSAGE_BYTES), gate(Service::Query)))
         .add_service(InterceptedService::new(
             ingest.max_decoding_message_size(MAX_MESSAGE_BYTES),
             gate(Service::Ingest),
         ))
         .add_service(InterceptedService::new(health_service, gate(Service::Other)))
-        .add_service(InterceptedService::new(reflection().build_v1()?, gate(Service::Other)))
-        .add_service(InterceptedService::new(reflection().build_v1alpha()?, gate(Service::Other))))
+        .add_service(InterceptedService::new(reflection_v1, gate(Service::Other)))
+        .add_service(InterceptedService::new(reflection_v1alpha, gate(Service::Other)))
+}
+
+fn reflection() -> tonic_reflection::server::Builder<'static> {
+    tonic_reflection::server::Builder::configure()
+        .register_encoded_file_descriptor_set(syclscope_proto::DESCRIPTORS)
+        .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
 }
 
 /// A channel to the Query service of `recording`, with no socket. It sees every user's processes.

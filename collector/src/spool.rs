@@ -106,12 +106,12 @@ fn visit(recording: &Recording, path: &Path, left: Option<Left>, last: bool, dea
     if known.is_some() && !abandoned && !last {
         return Ok(None);
     }
-    let client = known.and_then(|(_, row)| row.stream.upgrade()?.client());
-    let status = client.as_ref().filter(|_| abandoned).and_then(|client| client.status());
+    let local = known.and_then(|(_, row)| row.stream.upgrade()?.local());
+    let status = local.as_ref().filter(|_| abandoned).and_then(|local| local.status());
     let since = if let Some(Left::WaitingForStatus(since)) = left { since } else { Instant::now() };
     if !last
         && status.is_none()
-        && client.is_some_and(|client| client.may_get_status())
+        && local.is_some_and(|local| local.may_get_status())
         && since.elapsed() < WAIT_FOR_STATUS
     {
         return Ok(Some(Left::WaitingForStatus(since)));

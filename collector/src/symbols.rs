@@ -4,9 +4,9 @@
 //! for that user alone.
 
 use crate::access::Owner;
-use crate::client::Root;
 use crate::credentials::{self, Credentials};
 use crate::ledger::Module;
+use crate::local_process::Root;
 use crate::recording::{Recording, Stream};
 use anyhow::Result;
 use foldhash::HashMap;
@@ -41,14 +41,14 @@ impl Symbolizers {
     }
 
     fn of(&self, stream: &Stream) -> Result<(Option<Credentials>, Cache)> {
-        let client = stream.client();
-        let user = match (&client, Owner::of(&stream.identity)) {
-            (Some(client), _) => Some(Credentials { pid: None, ..Credentials::clone(&client.credentials) }),
+        let local = stream.local();
+        let user = match (&local, Owner::of(&stream.identity)) {
+            (Some(local), _) => Some(Credentials { pid: None, ..Credentials::clone(&local.credentials) }),
             (None, Owner::User(uid)) => Some(Credentials::of_user(uid)),
             (None, Owner::Remote) => None,
         };
         let user = user.filter(|user| user.are_ours() || credentials::can_serve_others());
-        let root = client.as_ref().and_then(|client| client.root.as_ref()).filter(|_| user.is_some());
+        let root = local.as_ref().and_then(|local| local.root.as_ref()).filter(|_| user.is_some());
         let view = root.map_or_else(|| View::of("/".as_ref(), user.is_none()), |root| Ok(root.view.clone()))?;
         let mut all = self.0.lock().unwrap();
         let new = || Kept { cache: Arc::new(Symbolizer::new(view).into()), used: Instant::now(), _root: root.cloned() };

@@ -12,6 +12,16 @@ pub const LOADER: &str = "libze_loader.so";
 /// The library behind PyTorch's profiler.
 pub const PTI: &str = "libpti_view.so";
 
+/// The variables that XPTI and UR read.
+pub mod variable {
+    pub const SWITCH: &str = "XPTI_TRACE_ENABLE";
+    pub const DISPATCHER: &str = "XPTI_FRAMEWORK_DISPATCHER";
+    pub const SUBSCRIBERS: &str = "XPTI_SUBSCRIBERS";
+    pub const LAYERS: &str = "UR_ENABLE_LAYERS";
+    /// The entry of [`LAYERS`] that makes UR tell of its calls.
+    pub const TRACING_LAYER: &str = "UR_LAYER_TRACING";
+}
+
 pub const PTI_LOSS: &str = "Intel PTI, as used by PyTorch's profiler, stays out of SYCL's events beside syclscope, so its \
                             profiles lack the SYCL calls that tie device work to its callers";
 pub const PTI_REMEDY: &str = "pass --plain, and it gets them too";

@@ -8,9 +8,7 @@ mod table;
 use anyhow::Result;
 use query::Query;
 use std::io::{BufWriter, Write};
-use syclscope_proto::v1::Process;
-
-pub use query::Client;
+use syclscope_proto::v1::{Process, QueryClient};
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Format {
@@ -28,7 +26,7 @@ pub enum Format {
 /// `progress` is told what fraction of those is done.
 pub async fn write(
     format: Format,
-    client: Client,
+    client: QueryClient,
     processes: &[Process],
     out: impl Write + Send,
     progress: &dyn Fn(f64),

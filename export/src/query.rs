@@ -1,25 +1,17 @@
 //! What the formats ask of the Query service.
 
 use anyhow::{Context, Result};
-use syclscope_proto::endpoint::Channel;
-use syclscope_proto::v1::query_service_client::QueryServiceClient;
 use syclscope_proto::v1::*;
 
-pub type Client = QueryServiceClient<Channel>;
-
 pub struct Query<'a> {
-    client: Client,
+    client: QueryClient,
     progress: &'a dyn Fn(f64),
     expected: u64,
     read: u64,
 }
 
-fn selector(process: &Process) -> Option<ProcessSelector> {
-    ProcessSelector::by_id(&process.id)
-}
-
 impl<'a> Query<'a> {
-    pub fn new(client: Client, processes: &[Process], progress: &'a dyn Fn(f64)) -> Self {
+    pub fn new(client: QueryClient, processes: &[Process], progress: &'a dyn Fn(f64)) -> Self {
         let expected = processes.iter().map(|process| process.totals.unwrap_or_default().allocations).sum();
         Self { client, progress, expected, read: 0 }
     }
@@ -29,16 +21,16 @@ impl<'a> Query<'a> {
     }
 
     pub async fn holders(&mut self, process: &Process, measure: Measure) -> Result<Vec<Holder>> {
-        let request = GetProfileRequest { process: selector(process), measure: measure.into(), ..Default::default() };
+        let request = GetProfileRequest { process: process.selector(), measure: measure.into(), ..Default::default() };
         Ok(self.client.get_profile(request).await?.into_inner().holders)
     }
 
     pub async fn timeline(&mut self, process: &Process) -> Result<GetTimelineResponse> {
-        Ok(self.client.get_timeline(GetTimelineRequest { process: selector(process) }).await?.into_inner())
+        Ok(self.client.get_timeline(GetTimelineRequest { process: process.selector() }).await?.into_inner())
     }
 
     pub async fn stack_timeline(&mut self, process: &Process) -> Result<GetStackTimelineResponse> {
-        let request = GetStackTimelineRequest { process: selector(process), rules: None };
+        let request = GetStackTimelineRequest { process: process.selector(), rules: None };
         Ok(self.client.get_stack_timeline(request).await?.into_inner())
     }
 
@@ -48,7 +40,7 @@ impl<'a> Query<'a> {
         process: &Process,
         mut take: impl FnMut(&StreamLifetimesResponse) -> Result<()>,
     ) -> Result<()> {
-        let request = StreamLifetimesRequest { process: selector(process), rules: None };
+        let request = StreamLifetimesRequest { process: process.selector(), ..Default::default() };
         let mut messages = self.client.stream_lifetimes(request).await?.into_inner();
         while let Some(message) = messages.message().await? {
             take(&message)?;

@@ -85,7 +85,7 @@ mod tests {
             lifetimes.map(|(address, freed_micros)| Lifetime { address, freed_micros, ..Lifetime::default() });
         let (mut batch, reading) =
             (Batch::default(), Reading { unix_micros: 0, version: 1, interval: Default::default() });
-        let message = StreamLifetimesResponse { stacks: vec![], lifetimes: lifetimes.collect() };
+        let message = StreamLifetimesResponse { lifetimes: lifetimes.collect(), ..Default::default() };
         Allocations::of(&process, reading).add_to(&mut batch, message);
         let (_, rows) = batch.into_tables().next().unwrap();
         let rows = serde_json::Deserializer::from_slice(&rows).into_iter::<Value>().map(Result::unwrap);

@@ -2,12 +2,12 @@
 
 use anyhow::{Context, Result, anyhow, ensure};
 use bytesize::ByteSize;
-use jiff::{Span, SpanRelativeTo};
 use reqwest::Url;
 use serde::{Deserialize, Deserializer};
 use std::path::PathBuf;
 use std::time::Duration;
 use std::{env, fs};
+use syclscope_proto::names::parse_duration;
 
 /// The table `[clickhouse]` of a collector's configuration. What it leaves out of the first five comes from
 /// `SYCLSCOPE_CLICKHOUSE_URL` and so on.
@@ -83,13 +83,6 @@ impl Config {
     pub(crate) fn ca_file(&self) -> Option<PathBuf> {
         setting(&self.ca_file, "CA_FILE")
     }
-}
-
-/// `90s`, `12h` or `7d`. It is above zero.
-pub fn parse_duration(text: &str) -> Result<Duration> {
-    let signed = text.parse::<Span>().and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()));
-    let duration = signed.ok().filter(|signed| signed.is_positive()).map(|signed| signed.unsigned_abs());
-    duration.context("expected a length of time above zero, such as 90s, 12h or 7d")
 }
 
 fn duration<'de, D: Deserializer<'de>>(text: D) -> Result<Duration, D::Error> {

@@ -9,7 +9,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 use syclscope_proto::endpoint::Channel;
-use syclscope_proto::v1::query_service_client::QueryServiceClient;
+use syclscope_proto::v1::QueryClient;
 use syclscope_proto::v1::{End, GetProcessRequest, ListProcessesRequest, ProcessSelector, StreamLifetimesRequest};
 use tokio::sync::oneshot;
 use tokio::task::{JoinHandle, block_in_place};
@@ -41,7 +41,7 @@ pub struct Forwarding {
 /// One round of reading. If it fails, the next begins at its last commit.
 struct Cycle<'a> {
     forwarder: &'a mut Forwarder,
-    query: QueryServiceClient<Channel>,
+    query: QueryClient,
     reading: Reading,
     batch: Batch,
     /// As it will be once `batch` is in the outbox.
@@ -61,7 +61,7 @@ impl Forwarder {
     }
 
     async fn forward(mut self, query: Channel, mut stopped: oneshot::Receiver<()>) {
-        let query = QueryServiceClient::new(query).max_decoding_message_size(usize::MAX);
+        let query = QueryClient::new(query).max_decoding_message_size(usize::MAX);
         // Nodes that boot together are not to insert together.
         let mut pause = self.config.interval.mul_f64(fastrand::f64());
         let (mut trouble, mut is_last) = (None, false);
@@ -80,7 +80,7 @@ impl Forwarder {
         }
     }
 
-    async fn read(&mut self, query: QueryServiceClient<Channel>) -> Result<()> {
+    async fn read(&mut self, query: QueryClient) -> Result<()> {
         self.outbox.make_room(&self.client).await?;
         let unix_micros = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros() as u64;
         // The clock keeps versions rising if the position is removed, and the position if the clock is set back.
@@ -169,7 +169,7 @@ impl Cycle<'_> {
         let running = process.end() == End::Running;
         self.batch.add_process(&process, self.reading);
         if !running && self.forwarder.config.allocations {
-            let request = StreamLifetimesRequest { process: selector, rules: None };
+            let request = StreamLifetimesRequest { process: selector, ..Default::default() };
             let mut messages = self.query.stream_lifetimes(request).await?.into_inner();
             let mut allocations = Allocations::of(&process, self.reading);
             while let Some(message) = messages.message().await? {

@@ -9,7 +9,6 @@
 mod allocations;
 mod client;
 mod config;
-mod files;
 mod forwarder;
 mod outbox;
 mod position;
@@ -18,7 +17,7 @@ mod rows;
 mod schema;
 
 pub use client::Client;
-pub use config::{Config, parse_duration};
+pub use config::Config;
 pub use forwarder::{Forwarder, Forwarding};
 pub use rows::{Batch, Reading, Table};
 pub use schema::Schema;

@@ -1,10 +1,11 @@
 //! Rows that ClickHouse has yet to acknowledge: a file of JSON lines for each batch and table.
 
-use crate::{Batch, Client, Table, files};
+use crate::{Batch, Client, Table};
 use anyhow::{Context, Result};
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::PathBuf;
+use syclscope_proto::files;
 use tokio::task::block_in_place;
 
 /// After an outage, files are joined into inserts of about this size.
@@ -18,7 +19,7 @@ pub struct Outbox {
 
 impl Outbox {
     pub fn open(directory: PathBuf, max_bytes: u64) -> Result<Self> {
-        files::make_directory(&directory)?;
+        files::make_private(&directory).with_context(|| format!("cannot make {}", directory.display()))?;
         Ok(Self { directory, max_bytes, batches: 0 })
     }
 
@@ -26,8 +27,9 @@ impl Outbox {
     pub fn store(&mut self, batch: Batch, version: u64) -> Result<()> {
         self.batches += 1;
         for (table, rows) in batch.into_tables() {
-            let name = format!("{version:020}-{:010}.{}", self.batches, table.name());
-            block_in_place(|| files::write(&self.directory, &name, &rows))?;
+            let path = self.directory.join(format!("{version:020}-{:010}.{}", self.batches, table.name()));
+            block_in_place(|| files::replace(&path, &rows, true))
+                .with_context(|| format!("cannot write {}", path.display()))?;
         }
         Ok(())
     }

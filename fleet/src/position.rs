@@ -1,11 +1,11 @@
 //! How far forwarding has got. All that comes before it is in the outbox or in ClickHouse.
 
-use crate::files;
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::ErrorKind;
 use std::path::Path;
+use syclscope_proto::files;
 use syclscope_proto::v1::Process;
 
 const FILE: &str = "position.json";
@@ -61,6 +61,8 @@ impl Position {
     }
 
     pub fn save(&self, directory: &Path) -> Result<()> {
-        files::write(directory, FILE, &serde_json::to_vec(self)?)
+        let path = directory.join(FILE);
+        files::replace(&path, &serde_json::to_vec(self)?, true)
+            .with_context(|| format!("cannot write {}", path.display()))
     }
 }

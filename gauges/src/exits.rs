@@ -3,7 +3,8 @@
 mod connector;
 
 use connector::{Connector, Heard};
-use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
+use rustix::process::{Pid, PidfdFlags, pidfd_open};
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use std::sync::Arc;
@@ -40,11 +41,7 @@ impl Watch {
 }
 
 fn open_pidfd(pid: u32) -> Option<OwnedFd> {
-    // SAFETY: the call takes numbers, and a result that is not negative is a new descriptor.
-    unsafe {
-        let descriptor = libc::syscall(libc::SYS_pidfd_open, pid, 0);
-        (descriptor >= 0).then(|| OwnedFd::from_raw_fd(descriptor as i32))
-    }
+    pidfd_open(Pid::from_raw(pid.try_into().ok()?)?, PidfdFlags::empty()).ok()
 }
 
 fn status_of(pidfd: &OwnedFd) -> Option<i32> {

@@ -15,8 +15,6 @@ pub struct Charge {
     /// In the device's own memory, over all its tiles. Always 0 on an integrated GPU.
     pub device_bytes: u64,
     pub system_bytes: u64,
-    /// The part of the other two that is shared between clients, each of which is charged for it in full.
-    pub shared_bytes: u64,
 }
 
 /// Reads a `/proc/PID/fdinfo` directory, and returns one entry per device in the order of their addresses.
@@ -42,7 +40,6 @@ impl Charge {
     fn add(&mut self, other: &Charge) {
         self.device_bytes = self.device_bytes.saturating_add(other.device_bytes);
         self.system_bytes = self.system_bytes.saturating_add(other.system_bytes);
-        self.shared_bytes = self.shared_bytes.saturating_add(other.shared_bytes);
     }
 
     /// What one line adds, if it is a line that counts.
@@ -52,7 +49,6 @@ impl Charge {
         let field = match (statistic, Region::parse(region)?) {
             ("total", Region::Device) => &mut charge.device_bytes,
             ("total", Region::System) => &mut charge.system_bytes,
-            ("shared", _) => &mut charge.shared_bytes,
             _ => return None,
         };
         *field = parse_size(value)?;
@@ -119,23 +115,23 @@ mod tests {
         charged(&Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures").join(fixture))
     }
 
-    fn charge(pci_address: &str, device_bytes: u64, system_bytes: u64, shared_bytes: u64) -> Charge {
-        Charge { pci_address: pci_address.to_owned(), device_bytes, system_bytes, shared_bytes }
+    fn charge(pci_address: &str, device_bytes: u64, system_bytes: u64) -> Charge {
+        Charge { pci_address: pci_address.to_owned(), device_bytes, system_bytes }
     }
 
     #[test]
     fn xe_sums_tiles_and_takes_gtt_for_system_memory() {
-        assert_eq!(read("xe"), [charge("0000:03:00.0", 300 * MIB + 640 * KIB, 512 + 260 * KIB, 2 * MIB + 4 * KIB)]);
+        assert_eq!(read("xe"), [charge("0000:03:00.0", 300 * MIB + 640 * KIB, 512 + 260 * KIB)]);
     }
 
     #[test]
     fn i915_has_its_own_region_names() {
-        assert_eq!(read("i915"), [charge("0000:4d:00.0", 5120 * MIB, 1028 * KIB, 64 * KIB)]);
+        assert_eq!(read("i915"), [charge("0000:4d:00.0", 5120 * MIB, 1028 * KIB)]);
     }
 
     #[test]
     fn each_client_of_each_device_counts_once() {
-        assert_eq!(read("clients"), [charge("0000:03:00.0", 11 * MIB, 0, 0), charge("0000:04:00.0", 100 * MIB, 0, 0)]);
+        assert_eq!(read("clients"), [charge("0000:03:00.0", 11 * MIB, 0), charge("0000:04:00.0", 100 * MIB, 0)]);
     }
 
     /// A plain file, another driver, an i915 without memory keys, and a file that is gone once it is listed.

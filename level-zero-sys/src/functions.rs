@@ -1,6 +1,6 @@
 //! The types of the functions that a recorder calls itself.
 
-use core::ffi::{c_char, c_void};
+use core::ffi::c_void;
 
 use crate::structs::*;
 use crate::{ze_api_version_t, ze_result_t};
@@ -12,12 +12,6 @@ pub type Handle = *mut c_void;
 pub type GetProcAddrTableFn = unsafe extern "C" fn(version: ze_api_version_t, table: *mut *const c_void) -> ze_result_t;
 
 c_function_types! {
-    DriverGetFn = zeDriverGet(count: *mut u32, drivers: *mut Handle);
-    DriverGetExtensionFunctionAddressFn = zeDriverGetExtensionFunctionAddress(
-        driver: Handle, name: *const c_char, function: *mut *mut c_void,
-    );
-    DeviceGetFn = zeDeviceGet(driver: Handle, count: *mut u32, devices: *mut Handle);
-    DeviceGetRootDeviceFn = zeDeviceGetRootDevice(device: Handle, root: *mut Handle);
     DeviceGetPropertiesFn = zeDeviceGetProperties(
         device: Handle, properties: *mut ze_device_properties_t,
     );
@@ -33,14 +27,6 @@ c_function_types! {
     );
     MemGetAddressRangeFn = zeMemGetAddressRange(
         context: Handle, pointer: *const c_void, base: *mut *mut c_void, size: *mut usize,
-    );
-    MemOpenIpcHandleFn = zeMemOpenIpcHandle(
-        context: Handle, device: Handle, handle: ze_ipc_mem_handle_t, flags: u32,
-        pointer: *mut *mut c_void,
-    );
-    MemPutIpcHandleFn = zeMemPutIpcHandle(context: Handle, handle: ze_ipc_mem_handle_t);
-    ImageGetAllocPropertiesExtFn = zeImageGetAllocPropertiesExt(
-        context: Handle, image: Handle, properties: *mut ze_image_allocation_ext_properties_t,
     );
     SysmanInitFn = zesInit(flags: u32);
     SysmanDriverGetFn = zesDriverGet(count: *mut u32, drivers: *mut Handle);

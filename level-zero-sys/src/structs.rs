@@ -160,7 +160,6 @@ c_structs! {
         height: u32,
         depth: u32,
     }
-    ze_image_allocation_ext_properties_t { stype: u32, pNext: *mut c_void, id: u64 }
     ze_kernel_timestamp_data_t { kernelStart: u64, kernelEnd: u64 }
     ze_kernel_timestamp_result_t {
         global: ze_kernel_timestamp_data_t,

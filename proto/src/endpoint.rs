@@ -14,6 +14,8 @@ pub const ENDPOINT_VARIABLE: &str = "SYCLSCOPE_ENDPOINT";
 pub const ON_FULL_VARIABLE: &str = "SYCLSCOPE_ON_FULL";
 /// When `1`, every Level Zero call is recorded.
 pub const CALLS_VARIABLE: &str = "SYCLSCOPE_CALLS";
+/// `tracer` or `off`, in place of our layer in Level Zero.
+pub const HOOK_VARIABLE: &str = "SYCLSCOPE_LEVEL_ZERO";
 
 /// Made by an administrator, for the collector of the whole node.
 const SYSTEM_DIRECTORY: &str = "/run/syclscope";

@@ -130,7 +130,7 @@ events! {
     /// Something limits this recording. The record's bytes say what, in a sentence.
     19 => Caveat {}
 
-    /// A USM allocation returned. It failed if `result` is not 0.
+    /// An allocation returned. It failed if `result` is not 0.
     20 => Alloc {
         /// An [`Origin`].
         origin,

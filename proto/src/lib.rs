@@ -2,6 +2,8 @@
 
 pub mod endpoint;
 pub mod event;
+pub mod files;
+pub mod frame;
 pub mod job;
 pub mod journal;
 pub mod names;
@@ -12,6 +14,14 @@ pub mod secrets;
 #[allow(clippy::large_enum_variant)]
 pub mod v1 {
     tonic::include_proto!("syclscope.v1");
+
+    pub type QueryClient = query_service_client::QueryServiceClient<crate::endpoint::Channel>;
+
+    impl Process {
+        pub fn selector(&self) -> Option<ProcessSelector> {
+            ProcessSelector::by_id(&self.id)
+        }
+    }
 
     impl ProcessSelector {
         /// As a request's field takes it.

@@ -1,11 +1,19 @@
 //! How the API's enums and numbers are spelt for people: in text, JSON, flags and labels.
 
 use crate::v1::{End, FindingKind, Hook, Layer, MemoryKind, ObjectKind};
+use jiff::{Span, SpanRelativeTo};
+use nix::sys::signal::Signal;
 use serde::{Serialize, Serializer};
+use std::time::Duration;
 
 /// An enum whose values have lower-case names such as `held_at_death`.
 pub trait Named: TryFrom<i32> {
     fn name(&self) -> String;
+
+    /// In any letter case.
+    fn parse(name: &str) -> Option<Self> {
+        Self::all().find(|value| value.name().eq_ignore_ascii_case(name))
+    }
 
     /// Every value but the unspecified one.
     fn all() -> impl Iterator<Item = Self> {
@@ -41,6 +49,18 @@ pub fn time(micros: u64) -> String {
         0..100 => format!("{:.2} s", micros as f64 / 1e6),
         seconds => format!("{:#}", jiff::SignedDuration::from_secs(seconds as i64)),
     }
+}
+
+/// `90s`, `12h` or `7d`. It is above zero.
+pub fn parse_duration(text: &str) -> Result<Duration, &'static str> {
+    let signed = text.parse::<Span>().and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()));
+    let duration = signed.ok().filter(|signed| signed.is_positive()).map(|signed| signed.unsigned_abs());
+    duration.ok_or("expected a length of time above zero, such as 90s, 12h or 7d")
+}
+
+/// `SIGKILL`. A real-time signal has no name.
+pub fn signal(number: u32) -> Option<&'static str> {
+    Signal::try_from(number as i32).ok().map(Signal::as_str)
 }
 
 pub(crate) fn name<E: Named, S: Serializer>(

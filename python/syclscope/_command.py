@@ -16,7 +16,8 @@ def binary() -> Path:
     """A notebook's kernel often does not have its own environment on PATH."""
     # `pip install --target` moves the binary after it has listed the files.
     moved = Path(__file__).parent.parent / "bin/syclscope"
-    listed = (file for file in metadata.files("syclscope") or [] if file.name == "syclscope")
+    wheel = next(iter(metadata.distributions(name="syclscope")), None)
+    listed = (file for file in (wheel and wheel.files) or [] if file.name == "syclscope")
     for path in (moved, *(Path(file.locate()) for file in listed if file.parent.name == "bin")):
         if path.is_file():
             return path

@@ -1,4 +1,4 @@
-// Numbers for people, spelt as in the terminal.
+// Numbers for people. Sizes are spelt as in the terminal.
 
 const UNITS = ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"];
 

@@ -1,9 +1,9 @@
 //! A comparison of two profiles, as `syclscope diff` makes it, and its page.
 
-use crate::{Client, Sources, gather, html};
+use crate::{Sources, gather, html};
 use anyhow::Result;
 use serde::Serialize;
-use syclscope_proto::v1::{Frame, GetTimelineResponse, Process};
+use syclscope_proto::v1::{Frame, GetProcessRequest, GetTimelineResponse, Process, QueryClient};
 
 #[derive(Default, Serialize)]
 pub struct Diff {
@@ -42,15 +42,26 @@ pub struct Side {
 
 impl Side {
     /// `name` is a mark's, or a recording's.
-    pub async fn new(client: &Client, processes: &[Process], name: &str, is_mark: bool) -> Result<Self> {
-        let largest = processes.iter().max_by_key(|process| process.totals.unwrap_or_default().peak_bytes);
+    pub async fn new<'a>(
+        client: &QueryClient,
+        processes: impl Iterator<Item = &'a Process>,
+        name: &str,
+        is_mark: bool,
+    ) -> Result<Self> {
+        let largest = processes.max_by_key(|process| process.totals.unwrap_or_default().peak_bytes);
         let process = largest.ok_or_else(|| anyhow::anyhow!("nothing was recorded"))?;
-        let mark = process.marks.iter().rfind(|mark| mark.name == name).map(|mark| mark.time_micros);
+        let mut moment_micros = Some(process.peak_micros);
+        if is_mark {
+            // A listing has no marks.
+            let request = GetProcessRequest { process: process.selector(), rules: None };
+            let marks = client.clone().get_process(request).await?.into_inner().process.unwrap_or_default().marks;
+            moment_micros = marks.iter().rfind(|mark| mark.name == name).map(|mark| mark.time_micros);
+        }
         Ok(Self {
             name: name.into(),
             is_mark,
             curve: gather::curve(client, process).await?,
-            moment_micros: if is_mark { mark } else { Some(process.peak_micros) },
+            moment_micros,
             duration_micros: process.duration_micros,
         })
     }

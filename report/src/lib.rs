@@ -14,15 +14,14 @@ mod stacks;
 mod verdict;
 mod words;
 
-pub use gather::Client;
 pub use source::Sources;
 
 use anyhow::Result;
-use syclscope_proto::v1::{Process, Rules};
+use syclscope_proto::v1::{Process, QueryClient, Rules};
 
 /// The page about `processes`, which have their findings. `progress` is told what fraction of the work is done.
 pub async fn render(
-    client: &Client,
+    client: &QueryClient,
     processes: &[Process],
     rules: &Rules,
     sources: &Sources,

@@ -55,10 +55,9 @@ pub fn process_label(process: &Process) -> String {
 
 /// `killed by SIGKILL`
 pub fn ending(process: &Process) -> String {
-    let signal = process.signal.and_then(|number| nix::sys::signal::Signal::try_from(number as i32).ok());
-    match (process.end(), signal, process.exit_code) {
+    match (process.end(), process.signal, process.exit_code) {
         (End::Running, ..) => "still running".into(),
-        (_, Some(signal), _) => format!("killed by {signal}"),
+        (_, Some(signal), _) => format!("killed by {}", syclscope_words::signal(signal)),
         (End::Abrupt, ..) => "ended abruptly".into(),
         (End::Exited, _, Some(code @ 1..)) => format!("exited with status {code}"),
         (end, ..) => end.name(),

@@ -14,7 +14,6 @@ compile_error!("stacks can be captured on x86-64 Linux only");
 
 mod capturer;
 mod finder;
-mod frame;
 mod image;
 mod loader;
 mod module_path;
@@ -31,9 +30,10 @@ use std::arch::naked_asm;
 use std::num::NonZeroU32;
 use std::path::Path;
 
-pub use frame::Frame;
+pub use loader::find_loaded;
 pub use process::prepare;
 pub use sites::keep_own_frames;
+pub use syclscope_proto::frame::Frame;
 
 /// Names one call stack within a process. Ids count from 1, and start again in a forked child.
 pub type StackId = NonZeroU32;

@@ -3,7 +3,9 @@
 //! Only `dl_iterate_phdr` is used here. `dlsym` and `dladdr` wait for the constructors of any
 //! `dlopen` in progress, and such a constructor may be waiting for the thread that captures.
 
-use std::ffi::{c_int, c_void};
+use std::ffi::{OsStr, c_int, c_void};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
@@ -32,6 +34,11 @@ pub fn find_image<T>(mut visit: impl FnMut(&Image) -> Option<T>) -> Option<T> {
     unsafe { libc::dl_iterate_phdr(Some(call), (&raw mut step).cast()) };
     VISITORS.fetch_sub(1, SeqCst);
     answer
+}
+
+/// The path, as it was loaded, of the first module that is wanted.
+pub fn find_loaded(is_wanted: impl Fn(&Path) -> bool) -> Option<PathBuf> {
+    find_image(|image| Some(Path::new(OsStr::from_bytes(image.name()))).filter(|path| is_wanted(path)).map(Into::into))
 }
 
 fn enter() {

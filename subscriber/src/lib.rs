@@ -16,6 +16,7 @@ mod os;
 mod preload;
 mod recorder;
 mod sampling;
+mod scope;
 mod sender;
 mod ur;
 mod xpti;

@@ -91,6 +91,18 @@ pub fn without_signals<T>(write: impl FnOnce() -> T) -> T {
     written
 }
 
+/// The real values of a variable, which the environment can hold more than once. The first is the one that counts.
+pub fn values_of(name: &[u8]) -> impl Iterator<Item = &[u8]> {
+    unsafe extern "C" {
+        static environ: *const *const c_char;
+    }
+    // SAFETY: the environment is null, or C strings up to a null. The C library frees none of those strings.
+    let entry = |index| unsafe {
+        (!environ.is_null()).then(|| *environ.add(index)).filter(|text| !text.is_null()).map(|text| c_bytes(text))
+    };
+    (0..).map_while(entry).filter_map(move |entry| entry.strip_prefix(name)?.strip_prefix(b"="))
+}
+
 pub fn set_variable(name: &str, value: &OsStr) {
     // SAFETY: not sound against another thread that reads the environment at this moment. It is
     // done once, as SYCL starts, and only where the value would not do as it is.
@@ -117,16 +129,7 @@ pub fn are_we_alone() -> bool {
 
 /// The path of a loaded library whose file name starts with one of `prefixes`.
 pub fn loaded_library_path(prefixes: &[&str]) -> Option<PathBuf> {
-    extern "C" fn collect(info: *mut libc::dl_phdr_info, _: usize, paths: *mut c_void) -> c_int {
-        // SAFETY: the loader passes a valid entry, and the pointer that we gave it below.
-        let (name, paths) = unsafe { (c_bytes((*info).dlpi_name), &mut *paths.cast::<Vec<PathBuf>>()) };
-        paths.push(OsStr::from_bytes(name).into());
-        0
-    }
-    let mut paths = Vec::<PathBuf>::new();
-    // SAFETY: `collect` matches the callback's type, and `paths` outlives the call.
-    unsafe { libc::dl_iterate_phdr(Some(collect), (&raw mut paths).cast()) };
-    paths.into_iter().find(|path| syclscope_dpcpp::is_named(path, prefixes))
+    syclscope_stacks::find_loaded(|path| syclscope_dpcpp::is_named(path, prefixes))
 }
 
 /// The path that this library was loaded by.

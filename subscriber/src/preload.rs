@@ -2,11 +2,10 @@
 
 use crate::level_zero::layer;
 use crate::xpti::neighbours;
-use crate::{guard, os, recorder};
+use crate::{guard, recorder};
 use std::ffi::{CStr, c_char, c_int, c_void};
 
 unsafe extern "C" {
-    static environ: *const *const c_char;
     fn secure_getenv(name: *const c_char) -> *const c_char;
     fn on_exit(handler: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
 }
@@ -23,22 +22,13 @@ pub unsafe extern "C" fn getenv(name: *const c_char) -> *const c_char {
     if asked == layer::SWITCH && guard::contain(layer::take_slot) == Some(true) {
         return c"1".as_ptr();
     }
-    if asked == neighbours::SUBSCRIBERS
+    if asked.to_bytes() == syclscope_dpcpp::variable::SUBSCRIBERS.as_bytes()
         && let Some(all) = guard::contain(neighbours::all_subscribers).flatten()
     {
         return all.as_ptr();
     }
     // SAFETY: the same. It differs from `getenv` only in set-user-ID programs, which preload nothing.
     unsafe { secure_getenv(name) }
-}
-
-/// The real values of a variable, which the environment can hold more than once. The first is the one that counts.
-pub fn entries(name: &[u8]) -> impl Iterator<Item = &[u8]> {
-    // SAFETY: the environment is null, or C strings up to a null. The C library frees none of those strings.
-    let entry = |index| unsafe {
-        (!environ.is_null()).then(|| *environ.add(index)).filter(|text| !text.is_null()).map(|text| os::c_bytes(text))
-    };
-    (0..).map_while(entry).filter_map(move |entry| entry.strip_prefix(name)?.strip_prefix(b"="))
 }
 
 /// AddressSanitizer would otherwise stop a program that has any library preloaded.

@@ -21,7 +21,7 @@ use syclscope_proto::v1::Identity;
 /// The longest that a program waits for room at a time, when it waits at all.
 const PATIENCE: Duration = Duration::from_secs(10);
 
-/// Each batch costs a trip to the disk, so the sender is woken only for this much.
+/// Each batch costs a trip to the disk, so the sender is woken only for this much, or to prepare more space.
 const WORTH_SENDING_BYTES: u64 = 2 << 20;
 
 const FORKED: &str = "It was forked from a recorded process. What it inherited counts in that process alone.";
@@ -113,7 +113,10 @@ impl Recorder {
         }
         let began = Instant::now();
         loop {
-            if self.journal.make_room().is_ok() {
+            if let Ok(is_running_out) = self.journal.make_room() {
+                if is_running_out {
+                    self.sender.wake();
+                }
                 self.mark_gap();
                 if self.journal.append(record, Urgency::Ordinary).is_ok() {
                     return true;

@@ -49,8 +49,18 @@ impl LiveEvents {
         now > MANY || now > self.most.load(Relaxed) && self.most.fetch_max(now, Relaxed) < now
     }
 
+    /// A retained event is released twice, which must not hide that many later leaks.
     #[inline]
     pub fn remove(&self) {
-        self.now.fetch_sub(1, Relaxed);
+        if self.now.fetch_sub(1, Relaxed) <= 0 {
+            self.now.fetch_add(1, Relaxed);
+        }
     }
+}
+
+#[test]
+fn surplus_releases_do_not_hide_later_growth() {
+    let events = LiveEvents::new();
+    (0..1000).for_each(|_| events.remove());
+    assert!(events.add());
 }

@@ -154,6 +154,7 @@ impl Pump {
         let mut last_record = 0;
         loop {
             let closing = self.shared.closing.load(Relaxed);
+            self.journal.prepare();
             if let Some(recorder) = recorder::get() {
                 recorder.mark_gap();
                 // Ever more rarely, so that an idle program costs next to nothing.

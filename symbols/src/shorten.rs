@@ -138,12 +138,13 @@ fn skip_decorations(mut text: &str) -> (&str, bool) {
 /// comparisons, so they are not counted there.
 fn skip_group(text: &str) -> &str {
     let (mut angles, mut others) = (0_usize, 0_usize);
-    let mut rest = text;
+    let (mut rest, mut in_word) = (text, false);
     while let Some(next) = rest.chars().next() {
-        if let Some((_, after)) = operator(rest) {
+        if !in_word && let Some((_, after)) = operator(rest) {
             rest = after;
             continue;
         }
+        in_word = next.is_alphanumeric() || next == '_';
         let length = if rest.starts_with("->") { 2 } else { next.len_utf8() };
         rest = &rest[length..];
         match next {

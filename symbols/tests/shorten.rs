@@ -22,6 +22,7 @@ const CASES: &[(&str, &str)] = &[
     ("_ZZN3app4loadIiEEvT_ENKUlvE_clEv", "app::load::{lambda}"),
     ("_ZThn8_N4Pool4growEv", "Pool::grow"),
     ("_ZTv0_n24_N4PoolD1Ev", "Pool::~Pool"),
+    ("_ZN6SolverI16laplace_operatorE8allocateEv", "Solver::allocate"),
     ("_ZTH5cache", "cache"),
     ("T* sycl::_V1::malloc_device(size_t, const queue&) [with T = float]", "sycl::malloc_device"),
     ("const std::map<int, long> &app::Cache<int>::all() const &", "app::Cache::all"),

@@ -121,13 +121,11 @@ impl Watched {
         (process, new)
     }
 
-    /// Of what stays the same while a finding grows. Several return addresses can be one line.
+    /// Of what stays the same while a finding grows.
     fn hash_of(&self, finding: &Finding) -> u64 {
-        let frames = finding.stack.iter().map(|frame| {
-            (&frame.function, &frame.file, frame.line, &frame.module, (frame.line == 0).then_some(frame.offset))
-        });
         let series = finding.growth.as_ref().map(|growth| &growth.of);
-        let identity = (finding.kind, finding.object_kind, finding.layer, series, frames.collect::<Vec<_>>());
+        let identity =
+            (finding.kind, finding.object_kind, finding.layer, series, syclscope_collector::as_read(&finding.stack));
         self.known_findings.hasher().hash_one(identity)
     }
 }

@@ -27,6 +27,31 @@ fn a_mistake_gets_one_clear_line() {
 }
 
 #[test]
+fn a_run_that_cannot_start_leaves_its_output_files_as_they_were() {
+    let sandbox = Sandbox::new();
+    fs::write(sandbox.path("app"), "precious").unwrap();
+    let mut run = sandbox.syclscope(&["run", "--html", "new.html", "--json", "./app", "./input"]);
+    assert_fails_in_one_line(&mut run, 127, "cannot run ./input");
+    assert_eq!(fs::read_to_string(sandbox.path("app")).unwrap(), "precious");
+    assert!(!sandbox.path("new.html").exists());
+
+    fs::write(sandbox.path("old.json"), "longer than the new one".repeat(100)).unwrap();
+    output_of(&mut sandbox.syclscope(&["run", "--json", "old.json", "true"]));
+    assert_eq!(sandbox.read_json("old.json"), serde_json::json!({"processes": []}));
+}
+
+#[test]
+fn the_next_command_hides_what_the_run_hid() {
+    let Some(setup) = Setup::any() else { return };
+    let sandbox = Sandbox::new();
+    fs::write(sandbox.path("my rules"), "[[suppress]]\nkind = 'leak'").unwrap();
+    let mut run = sandbox.syclscope(&["run", "--suppress", "my rules", "--fail-on", "LEAK"]);
+    let ended = setup.apply(&mut run).arg(setup.program("endings.cpp")).arg("leak").output().unwrap();
+    let said = String::from_utf8(ended.stderr).unwrap();
+    assert!(ended.status.success() && said.ends_with(" --suppress 'my rules'\n"), "{said}");
+}
+
+#[test]
 fn a_mistyped_key_or_value_of_the_collectors_file_is_refused_with_its_line() {
     let sandbox = Sandbox::new();
     for (text, words) in [

@@ -45,7 +45,11 @@ fn every_call_that_returned_before_a_sudden_death_is_recorded() {
         let run = setup.record("guest.cpp", &arguments);
         assert_has!(run.report["processes"], [{"end": if signal.is_some() { "killed" } else { "abrupt" }, "signal": signal}]);
         check(&run.processes()[0]);
-        assert_eq!(fs::read_dir(run.sandbox.path("syclscope")).unwrap().count(), 1, "more than the runs is left");
+        assert_eq!(
+            fs::read_dir(run.sandbox.path("syclscope")).unwrap().count(),
+            2,
+            "more than `runs` and `pruned` is left"
+        );
 
         let mut child = setup.program_under_env(&sandbox, "guest.cpp", &arguments).spawn().unwrap();
         assert!(!child.wait().unwrap().success());

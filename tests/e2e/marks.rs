@@ -56,15 +56,23 @@ fn a_mark_from_outside_falls_between_what_came_before_and_after() {
     let sandbox = Sandbox::new();
     let daemon = Daemon::start(&sandbox, &[]);
     let mut puppet = daemon.connected_puppet(&setup);
+    // It has the first mark only, and must not hide the other's growth.
+    let mut early = Some(daemon.connected_puppet(&setup));
     for name in ["before", "after"] {
         puppet.allocate(1, 500);
         output_of(&mut daemon.cli(&["mark", name]));
+        if let Some(early) = early.take() {
+            let pid = early.pid();
+            early.finish();
+            daemon.wait_for(pid, json!({"end": "exited"}));
+        }
     }
     daemon.wait_for(
         puppet.pid(),
         json!({"marks": [{"name": "before", "live_bytes": 1500}, {"name": "after", "live_bytes": 2000}]}),
     );
     assert!(output_of(&mut daemon.cli(&["diff", "before", "after"])).contains("+500 B"));
+    assert_has!(json_of(&mut daemon.cli(&["diff", "before", "after", "--json"]))["stacks"], [{"bytes": [1500, 2000]}]);
 }
 
 #[test]

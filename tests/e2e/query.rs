@@ -2,10 +2,13 @@
 
 use crate::assert_has;
 use crate::harness::{Daemon, Puppet, Sandbox, Setup, Spawned, json_lines};
+use crate::wire::{self, Wire};
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 use std::io::{BufRead, BufReader};
 use std::process::Stdio;
+use syclscope_proto::event::{Alloc, BufferConstruct, Destruct, Free, Location, Text};
+use syclscope_proto::packed::Packer;
 use syclscope_tests::{Component, output_of, repository};
 
 fn with_grpcurl() -> Option<Setup> {
@@ -103,6 +106,68 @@ fn the_manuals_examples_run() {
     for call in output_of(daemon.grpcurl(&[], "list").arg("syclscope.v1.QueryService")).lines() {
         assert!(script.contains(&format!("ask {} ", call.rsplit('.').next().unwrap())), "the manual lacks {call}");
     }
+}
+
+#[test]
+fn a_page_of_long_stacks_stays_within_what_a_client_takes() {
+    let Some(_) = Component::CHECKERS.available() else { return };
+    let sandbox = Sandbox::new();
+    let daemon = Daemon::start(&sandbox, &[]);
+    let mut packer = Packer::default();
+    packer.push_fact(0, 0, Text { id: 1 }, &[b'f'; 8000]);
+    packer.push_fact(0, 0, Location { id: 1, function: 1, file: 0, line: 1 }, &[]);
+    (1..=600)
+        .for_each(|address| packer.push_fact(1, 1, Alloc { origin: 1, address, bytes: 1, ..Alloc::default() }, &[]));
+    Wire::open(&daemon.endpoint, wire::identity(1)).unwrap().batch(602, packer.finish()).unwrap();
+    let page = |token: &Value| {
+        daemon.query("ListAllocations", json!({"process": {"pid": wire::identity(1).pid}, "pageToken": token}))[0]
+            .take()
+    };
+    let first = page(&json!(""));
+    let second = page(&first["nextPageToken"]);
+    assert_eq!([&first, &second].map(|page| page["allocations"].as_array().unwrap().len()).iter().sum::<usize>(), 600);
+}
+
+#[test]
+fn only_lifetimes_that_cannot_be_among_the_largest_are_left_out() {
+    let Some(_) = Component::CHECKERS.available() else { return };
+    let sandbox = Sandbox::new();
+    let daemon = Daemon::start(&sandbox, &[]);
+    let mut packer = Packer::default();
+    for (address, bytes) in (1..).zip([50, 70, 50, 60, 10, 1, 3, 1]) {
+        packer.push_fact(1, 1, Alloc { address: address << 8, bytes, ..Alloc::default() }, &[]);
+    }
+    (1..=5).for_each(|address| packer.push_fact(2, 1, Free { address: address << 8, ..Free::default() }, &[]));
+    Wire::open(&daemon.endpoint, wire::identity(1)).unwrap().batch(13, packer.finish()).unwrap();
+    assert_has!(daemon.query("StreamLifetimes", json!({"process": {"pid": wire::identity(1).pid}, "largest": 2})), [{
+        "lifetimes": [{"bytes": "50"}, {"bytes": "70"}, {"bytes": "60"}, {"bytes": "1"}, {"bytes": "3"}], "leftOut": "3",
+    }]);
+}
+
+#[test]
+fn a_buffers_story_is_whole_on_either_side_of_a_checkpoint() {
+    let Some(_) = Component::CHECKERS.available() else { return };
+    let sandbox = Sandbox::new();
+    let construct = |object, host_pointer| BufferConstruct { object, host_pointer, ..Default::default() };
+    let (mut before, mut after) = (Packer::default(), Packer::default());
+    before.push_fact(1, 1, construct(8, 0), &[]);
+    before.push_fact(1, 1, construct(8, 8), &[]);
+    after.push_fact(2, 1, construct(8, 8), &[]);
+    after.push_fact(2, 1, construct(16, 0), &[]);
+    [8, 16].into_iter().for_each(|object| after.push_fact(3, 1, Destruct { object }, &[]));
+    // A collector makes a checkpoint as it stops.
+    for (count, packer) in [(2, before), (4, after)] {
+        let mut daemon = Daemon::start(&sandbox, &[]);
+        Wire::open(&daemon.endpoint, wire::identity(1)).unwrap().batch(count, packer.finish()).unwrap();
+        assert!(daemon.process.signal(Signal::SIGTERM).success());
+    }
+    let daemon = Daemon::start(&sandbox, &[]);
+    let story =
+        |id| daemon.query("GetBuffer", json!({"process": {"pid": wire::identity(1).pid}, "bufferId": id}))[0].take();
+    for id in 1..=3 {
+        assert_has!(story(id)["events"], [{"kind": "buffer_create"}, {"kind": "view_create"}, {"kind": "view_create"}, {"kind": "destroy"}]);
+    }
+    assert_has!(story(4), {"buffer": {"id": "4"}, "events": [{"kind": "buffer_create"}, {"kind": "destroy"}]});
 }
 
 #[test]

@@ -88,7 +88,7 @@ fn a_diff_has_a_page_and_keeps_its_status() {
 
     output_of(&mut sandbox.syclscope(&["diff", "epoch 1", "epoch 2", "--data-dir", "b", "--html", "marks.html"]));
     let page = fs::read_to_string(sandbox.path("marks.html")).unwrap();
-    assert!(page.contains(r#"Live bytes changed by <b class="worse">+15 MiB"#));
+    assert!(page.contains(r#"Live bytes changed by <b class="worse">+15 MiB"#) && page.contains("marked at"));
 }
 
 #[test]

@@ -1,5 +1,5 @@
-// history PAIRS HELD: makes a buffer, holds HELD allocations, makes and frees PAIRS more from several call paths, and
-// waits for its input to end. It prints a live address and the one that it freed last.
+// history PAIRS HELD: makes a buffer, holds HELD allocations, makes and frees PAIRS more from several call paths,
+// makes a second buffer, and waits for its input to end. It prints a live address and the one that it freed last.
 #include <cstdio>
 #include <syclscope.h>
 #include <sycl/sycl.hpp>
@@ -27,6 +27,7 @@ int main(int, char **argv) {
   }
   void *live = allocate<0>(queue, 100), *freed = allocate<1>(queue, 100);
   sycl::free(freed, queue);
+  sycl::buffer<int> late(64);
   syclscope_mark("end");
   std::printf("%p %p\n", live, freed);
   std::fflush(stdout);

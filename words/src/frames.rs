@@ -13,7 +13,7 @@ pub fn function(frame: &Frame) -> String {
 }
 
 /// `load at /src/app.cpp:18`
-pub fn place(frame: &Frame) -> String {
+pub fn with_place(frame: &Frame) -> String {
     if frame.file.is_empty() {
         function(frame)
     } else {
@@ -23,5 +23,5 @@ pub fn place(frame: &Frame) -> String {
 
 /// Innermost first.
 pub fn stack(frames: &[Frame], separator: &str) -> String {
-    frames.iter().map(place).collect::<Vec<_>>().join(separator)
+    frames.iter().map(with_place).collect::<Vec<_>>().join(separator)
 }

@@ -8,7 +8,7 @@ pub use escape::{printable, printable_json};
 use std::cmp::Reverse;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
-use syclscope_proto::names::{Named, file_name};
+use syclscope_proto::names::{self, Named, file_name};
 use syclscope_proto::v1::{Finding, Frame, Layer, Process};
 
 /// `1,024`
@@ -25,6 +25,11 @@ pub fn counted(count: u64, noun: &str) -> String {
 /// `held at death`
 pub fn spaced(value: impl Named) -> String {
     value.name().replace('_', " ")
+}
+
+/// `SIGKILL`, `signal 34`
+pub fn signal(number: u32) -> String {
+    names::signal(number).map_or_else(|| format!("signal {number}"), String::from)
 }
 
 /// `2 Level Zero command lists`, of a finding about handles.

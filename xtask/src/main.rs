@@ -71,3 +71,8 @@ fn run(command: &mut Command) -> Result<()> {
     ensure!(status.success(), "`{name}` ended with {status}");
     Ok(())
 }
+
+fn median(mut figures: Vec<f64>) -> f64 {
+    figures.sort_by(f64::total_cmp);
+    figures[figures.len() / 2]
+}

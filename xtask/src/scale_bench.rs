@@ -1,14 +1,13 @@
 //! `cargo xtask scale-bench`.
 
-use crate::install;
+use crate::{install, median};
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
-use std::io::{BufRead, BufReader, Write};
+use std::io::{BufRead, BufReader};
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::time::Instant;
-use std::{fs, io, net};
-use syclscope_tests::{Component, Device, Runtime, output_of, product};
+use syclscope_tests::{Component, Device, Runtime, http_get, memory_kibibytes, output_of, product, recording};
 
 /// Each with its allocate-and-free pairs, and its live allocations.
 const SIZES: [(&str, u64, u64); 4] =
@@ -74,16 +73,8 @@ impl Collector {
     }
 
     fn scrape(&self) -> Result<()> {
-        let mut connection = net::TcpStream::connect(&self.metrics)?;
-        connection.write_all(b"GET /metrics HTTP/1.0\r\n\r\n")?;
-        ensure!(io::read_to_string(connection)?.contains("syclscope_live_bytes"));
+        ensure!(http_get(&self.metrics, "/metrics").contains("syclscope_live_bytes"));
         Ok(())
-    }
-
-    fn peak_mebibytes(&self) -> Result<String> {
-        let status = fs::read_to_string(format!("/proc/{}/status", self.process.0.id()))?;
-        let kibibytes = status.split_once("VmHWM:").and_then(|(_, rest)| rest.split_whitespace().next());
-        Ok(format!("{} MiB", kibibytes.context("no VmHWM")?.parse::<u64>()? / 1024))
     }
 }
 
@@ -95,14 +86,17 @@ fn time(mut work: impl FnMut() -> Result<()>) -> Result<String> {
         work()?;
         times.push(began.elapsed().as_secs_f64());
     }
-    times.sort_by(f64::total_cmp);
-    let seconds = times[times.len() / 2];
+    let seconds = median(times);
     Ok(if seconds < 1. { format!("{:.0} ms", seconds * 1e3) } else { format!("{seconds:.1} s") })
 }
 
 fn quietly(command: &mut Command) -> Result<()> {
+    ending_with(0, command)
+}
+
+fn ending_with(status: i32, command: &mut Command) -> Result<()> {
     let output = command.stdout(Stdio::null()).stderr(Stdio::piped()).output()?;
-    ensure!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
+    ensure!(output.status.code() == Some(status), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
     Ok(())
 }
 
@@ -111,7 +105,7 @@ fn measure(directory: &Path, pairs: u64, held: u64) -> Result<Column> {
     let runtime = Runtime::v2026().context("the runtime is missing")?;
     let mut collector = Collector::start(directory)?;
     let mut shell = Command::new("sh");
-    shell.args(["-c", r#"eval "$("$0" env)"; exec "$@""#]).arg(product("syclscope"));
+    recording(&mut shell, &[], r#"exec "$@""#);
     shell.arg(runtime.build("tests/programs/history.cpp", &[])).args([pairs, held].map(|count| count.to_string()));
     shell.current_dir(directory).env("SYCLSCOPE_ENDPOINT", "unix:c.sock").env("SYCLSCOPE_ON_FULL", "wait");
     let mut program = Ours(runtime.on(Device::Cpu, &mut shell).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?);
@@ -125,15 +119,26 @@ fn measure(directory: &Path, pairs: u64, held: u64) -> Result<Column> {
         "events were dropped"
     );
 
-    let mut column = vec![("The collector's peak memory, before any query".into(), collector.peak_mebibytes()?)];
+    let peak = memory_kibibytes(collector.process.0.id(), "VmHWM") / 1024;
+    let mut column = vec![("The collector's peak memory, before any query".into(), format!("{peak} MiB"))];
     column.push(("A scrape".into(), time(|| collector.scrape())?));
     let exports = ["pprof", "perfetto", "parquet", "csv"].map(|format| format!("export --format {format}"));
-    let commands =
-        ["ps", "show", "show --data-dir data", "whois LIVE", "whois FREED", "diff start end", "events", "report"];
+    let commands = [
+        "ps",
+        "show",
+        "show --data-dir data",
+        "whois LIVE",
+        "whois FREED",
+        "whois UNKNOWN",
+        "diff start end",
+        "events",
+        "report",
+    ];
     for name in commands.into_iter().chain(exports.iter().map(String::as_str)) {
         let output = if name.starts_with("export") || name == "report" { " --output out" } else { "" };
-        let mut command = syclscope(directory, &(name.replace("LIVE", live).replace("FREED", freed) + output));
-        column.push((format!("`{name}`"), time(|| quietly(&mut command))?));
+        let words = name.replace("LIVE", live).replace("FREED", freed).replace("UNKNOWN", "0x1") + output;
+        let status = name.ends_with("UNKNOWN").into();
+        column.push((format!("`{name}`"), time(|| ending_with(status, &mut syclscope(directory, &words)))?));
     }
 
     let grpcurl = |method: &str, request: serde_json::Value| {
@@ -147,11 +152,14 @@ fn measure(directory: &Path, pairs: u64, held: u64) -> Result<Column> {
     let others = [
         ("ListProcesses", json!({})),
         ("LocateAddress", json!({"address": address})),
-        ("GetBuffer", json!({"process": process, "bufferId": 1})),
         ("AddMark", json!({"name": "timed"})),
     ];
     for (method, request) in of_process.map(|method| (method, json!({"process": process}))).into_iter().chain(others) {
         column.push((format!("`{method}`"), time(|| quietly(&mut grpcurl(method, request.clone())))?));
+    }
+    for (which, id) in [("first", 1), ("last", 2)] {
+        let mut command = grpcurl("GetBuffer", json!({"process": process, "bufferId": id}));
+        column.push((format!("`GetBuffer` of the {which} buffer"), time(|| quietly(&mut command))?));
     }
 
     // A mark takes the way of a batch: to the disk, and into the ledger.

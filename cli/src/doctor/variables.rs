@@ -1,31 +1,21 @@
 //! Our library, and the variables that get it into a program.
 
 use super::{Check, Subject, variable};
+use crate::environment::{PRELOAD, PRELOAD_SEPARATORS, is_ours};
 use crate::library::{self, LIBRARY};
 use std::path::Path;
-use syclscope_dpcpp::is_named;
-use syclscope_proto::endpoint::{CALLS_VARIABLE, ON_FULL_VARIABLE};
+use syclscope_dpcpp::variable::{DISPATCHER, SUBSCRIBERS, SWITCH};
+use syclscope_proto::endpoint::{CALLS_VARIABLE, HOOK_VARIABLE, ON_FULL_VARIABLE};
 
 const VARIABLES: Subject = Subject("variables");
-const SWITCH: &str = "XPTI_TRACE_ENABLE";
-const DISPATCHER: &str = "XPTI_FRAMEWORK_DISPATCHER";
-const SUBSCRIBERS: &str = "XPTI_SUBSCRIBERS";
-const PRELOAD: &str = "LD_PRELOAD";
 const SET_ALL: &str = "eval \"$(syclscope env)\"";
 
 /// The library's own settings, which it ignores when they have another value.
-const CHOICES: [(&str, &[&str]); 3] = [
-    (CALLS_VARIABLE, &["0", "1"]),
-    (ON_FULL_VARIABLE, &["wait", "drop"]),
-    ("SYCLSCOPE_LEVEL_ZERO", &["tracer", "off"]),
-];
-
-fn is_ours(path: &str) -> bool {
-    is_named(Path::new(path), &[LIBRARY])
-}
+const CHOICES: [(&str, &[&str]); 3] =
+    [(CALLS_VARIABLE, &["0", "1"]), (ON_FULL_VARIABLE, &["wait", "drop"]), (HOOK_VARIABLE, &["tracer", "off"])];
 
 fn listed(name: &str) -> Vec<String> {
-    let separators: &[char] = if name == PRELOAD { &[' ', ':'] } else { &[','] };
+    let separators: &[char] = if name == PRELOAD { PRELOAD_SEPARATORS } else { &[','] };
     variable(name).unwrap_or_default().split(separators).filter(|entry| !entry.is_empty()).map(String::from).collect()
 }
 
@@ -76,7 +66,7 @@ pub fn checks() -> Vec<Check> {
 fn our_library() -> Check {
     let subject = Subject("library");
     match library::find() {
-        Ok(path) if path.contains([' ', ':']) => subject.warning(
+        Ok(path) if path.contains(PRELOAD_SEPARATORS) => subject.warning(
             format!("{path} cannot be preloaded, so Level Zero is seen only in part"),
             "move it to a path with no space or colon",
         ),

@@ -54,7 +54,7 @@ pub fn leaks(leaks: &[Leak]) -> String {
 
 pub fn ranks(ranks: &[Rank]) -> String {
     let mut peaks: Vec<_> = ranks.iter().map(|rank| rank.peak_bytes).collect();
-    let median = *peaks.select_nth_unstable(ranks.len() / 2).1;
+    let median = *peaks.select_nth_unstable((ranks.len() - 1) / 2).1;
     let row = |rank: &Rank| {
         vec![
             rank.rank.map_or("-".into(), |rank| rank.to_string()),

@@ -80,6 +80,13 @@ impl Signals {
     }
 }
 
+/// Lets Ctrl-C end what is left of the run. One that is pending was meant for the program.
+pub fn allow_interrupt() -> io::Result<()> {
+    // SAFETY: no handler is installed: the one that was there is the default or "ignore".
+    unsafe { signal::signal(Signal::SIGINT, signal::signal(Signal::SIGINT, SigHandler::SigIgn)?) }?;
+    Ok(SigSet::from(Signal::SIGINT).thread_unblock()?)
+}
+
 /// Any child that has ended. `nix` would lose a status with a real-time signal.
 fn reap() -> io::Result<Option<(Pid, ExitStatus)>> {
     let mut status = 0;

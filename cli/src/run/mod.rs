@@ -1,25 +1,28 @@
 //! `syclscope run`: a private collector around one program.
 
 mod child;
-pub mod sockets;
+mod output;
 
 use crate::args::RunArgs;
+use crate::sockets::{self, Sockets};
 use crate::source::Source;
 use crate::{environment, progress, report, rules, say, state, view};
-use anyhow::{Context, Result};
+use anyhow::Result;
 use child::Signals;
-use sockets::Sockets;
-use std::fs::File;
-use std::io::{self, Write};
+use output::Output;
+use std::io;
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::Command;
+use std::time::Duration;
 use syclscope_collector::{Recording, Server, Settings};
 use syclscope_proto::names::Named;
 use syclscope_proto::v1::{End, FindingKind, Process};
 use syclscope_proto::{endpoint, job};
 
 const GATE_FAILED: u8 = 3;
+/// A shared file system may hang.
+const WAIT_FOR_PRUNING: Duration = Duration::from_secs(5);
 /// These start processes on other nodes, which our socket does not reach.
 const LAUNCHERS: [&str; 6] = ["mpiexec", "mpirun", "srun", "aprun", "prterun", "orterun"];
 
@@ -31,9 +34,8 @@ pub fn run(args: RunArgs) -> Result<u8> {
 async fn record(args: RunArgs, signals: Signals) -> Result<u8> {
     // Now, so that a wrong path does not cost the user a long run.
     let rules = rules::read(args.suppress.as_deref())?;
-    let create = |path: &Path| File::create(path).with_context(|| format!("cannot write {}", path.display()));
-    let json = args.json.as_deref().map(create).transpose()?;
-    let html = args.html.as_deref().map(create).transpose()?;
+    let mut json = args.json.as_deref().map(Output::open).transpose()?;
+    let mut html = args.html.as_deref().map(Output::open).transpose()?;
     let sockets = Sockets::new()?;
     let endpoint = sockets.endpoint();
     let variables = environment::variables(&endpoint, &args.mode)?;
@@ -54,12 +56,11 @@ async fn record(args: RunArgs, signals: Signals) -> Result<u8> {
             return Ok(if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 });
         }
     };
+    json.iter_mut().chain(&mut html).for_each(Output::empty);
     // Only now, so that the program keeps its own limit.
-    crate::daemon::raise_descriptor_limit();
+    crate::raise_descriptor_limit();
     tokio::task::spawn_blocking(sockets::recover_killed_runs);
-    if args.data_dir.is_none() {
-        tokio::task::spawn_blocking(state::prune_runs);
-    }
+    let pruning = args.data_dir.is_none().then(|| tokio::task::spawn_blocking(state::prune_runs));
     let status = signals.wait_for(&mut child)?;
     let exit = status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8;
 
@@ -71,7 +72,9 @@ async fn record(args: RunArgs, signals: Signals) -> Result<u8> {
 
     // From here on our trouble must not hide the program's own failure.
     let reported = async {
-        if !is_stored {
+        if is_stored {
+            drop(sockets);
+        } else {
             sockets.keep();
             say("the last events could not be stored; make room, and `syclscope show` on this node will take them in");
         }
@@ -79,17 +82,22 @@ async fn record(args: RunArgs, signals: Signals) -> Result<u8> {
         let listed = source.list(None, None).await?;
         let processes = source.in_full(listed, &rules).await?;
         tell(&args, &processes, args.data_dir.as_deref().unwrap_or(&directory));
-        if let Some(mut file) = json {
-            file.write_all(&view::json(&processes)?).context("cannot write the JSON file")?;
+        if let Some(file) = json {
+            file.write(&view::json(&processes)?)?;
         }
-        if let Some(mut file) = html {
-            let page =
-                progress::while_waiting("Making the report", report::render(&mut source, &processes, &rules)).await?;
-            file.write_all(&page).context("cannot write the HTML file")?;
+        if let Some(file) = html {
+            child::allow_interrupt()?;
+            let page = report::render(&mut source, &processes, &rules);
+            file.write(&progress::while_waiting("Making the report", page).await?)?;
         }
         anyhow::Ok(gate(&args.fail_on, &processes, is_stored))
     };
-    match reported.await {
+    let reported = reported.await;
+    // It comes to the oldest runs last, so after a short program they would stay for ever.
+    if let Some(pruning) = pruning {
+        let _ = tokio::time::timeout(WAIT_FOR_PRUNING, pruning).await;
+    }
+    match reported {
         Ok(Some(reason)) if exit == 0 => {
             say(&format!("--fail-on: {reason}"));
             Ok(GATE_FAILED)
@@ -105,13 +113,13 @@ async fn record(args: RunArgs, signals: Signals) -> Result<u8> {
 
 /// The ranks of a job that share a recording leave it to one reading of the whole.
 fn tell(args: &RunArgs, processes: &[Process], recording: &Path) {
-    match job::rank_among_many().filter(|_| args.data_dir.is_some()) {
-        Some(0) => say(&format!(
-            "when every rank has ended: syclscope show --data-dir {}",
-            shlex::try_quote(&recording.to_string_lossy()).unwrap_or_default()
-        )),
-        Some(_) => {}
-        None => drop(view::emit(io::stderr(), &view::summary::of_run(processes, recording))),
+    let quoted = |path: &Path| shlex::try_quote(&path.to_string_lossy()).unwrap_or_default().into_owned();
+    let rules = args.suppress.as_deref().map(|file| format!(" --suppress {}", quoted(file)));
+    let next = format!("syclscope show --data-dir {}{}", quoted(recording), rules.unwrap_or_default());
+    match (job::rank_among_many(), args.data_dir.is_some()) {
+        (Some(0), true) => say(&format!("when every rank has ended: {next}")),
+        (Some(_), true) => {}
+        (rank, _) => drop(view::emit(io::stderr(), &view::summary::of_run(processes, rank.is_some(), &next))),
     }
 }
 

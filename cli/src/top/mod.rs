@@ -8,7 +8,6 @@ mod screen;
 mod state;
 mod widgets;
 
-use crate::progress;
 use crate::source::Source;
 use anyhow::{Result, ensure};
 use feed::Wanted;
@@ -49,7 +48,7 @@ pub async fn run(args: Args) -> Result<u8> {
     let mut latest = snapshots.subscribe();
     let mut feed = tokio::spawn(feed::run(stored, wanted.subscribe(), snapshots));
     let signals = [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup(), SignalKind::quit()];
-    let mut stopped = std::pin::pin!(progress::stopped_by(&signals)?);
+    let mut stopped = std::pin::pin!(crate::signals::stopped_by(&signals)?);
 
     let mut screen = Screen::enter()?;
     let mut events = terminal_events()?;

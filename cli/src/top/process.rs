@@ -83,7 +83,7 @@ fn draw_sites(frame: &mut Frame, area: Rect, opened: &mut Opened) {
     let held = format!(">HELD {}", moment(opened).to_uppercase());
     let held_width = SIZE.max(held.len() as u16 - 1);
     let taken = held_width + SPACING + if area.width >= WITH_COUNTS { COUNT + SPACING } else { 0 };
-    let place = |site: &Site| call_site(Some(&site.frame), area.width.saturating_sub(taken).into());
+    let place = |site: &Site| call_site(site.holders[0].call_site.as_ref(), area.width.saturating_sub(taken).into());
     let count = |site: &Site| site.holders.iter().map(|holder| holder.count).sum::<u64>().to_string();
     let columns: [Column<Site>; _] = [
         Column::fixed(&held, held_width, 0, &|site| size(site.bytes)),

@@ -187,11 +187,7 @@ impl Opened {
     pub fn sites(&self) -> Vec<Site<'_>> {
         let mut sites: Vec<Site> = Vec::new();
         for holder in if self.at_peak { &self.process.held_at_peak } else { &self.process.held_now } {
-            let mut frame = holder.call_site.clone().unwrap_or_default();
-            if frame.line > 0 {
-                // A line may have been compiled into several places.
-                frame.offset = 0;
-            }
+            let frame = syclscope_collector::as_read(holder.call_site.as_slice()).pop().unwrap_or_default();
             match sites.iter_mut().find(|site| site.frame == frame) {
                 Some(site) => {
                     site.bytes = site.bytes.saturating_add(holder.bytes);

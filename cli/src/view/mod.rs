@@ -60,8 +60,7 @@ fn stack(frames: &[Frame]) -> String {
 pub fn state(process: &Process) -> String {
     let how = match (process.end(), process.signal, process.exit_code) {
         (End::Running, ..) | (_, None, None) | (End::Exited, None, Some(0)) => String::new(),
-        (_, Some(number), _) => nix::sys::signal::Signal::try_from(number as i32)
-            .map_or_else(|_| format!(" (signal {number})"), |signal| format!(" ({signal})")),
+        (_, Some(number), _) => format!(" ({})", syclscope_words::signal(number)),
         (_, None, Some(status)) => format!(" (status {status})"),
     };
     format!("{}{how}{}", process.end().name(), if process.incomplete { ", incomplete" } else { "" })

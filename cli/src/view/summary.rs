@@ -4,8 +4,6 @@ use super::findings::{self, Room};
 use super::fit::{self, COLUMNS, rows};
 use super::style::{STRONG, paint, paint_lines};
 use super::{counted, facts, headline, jobs, printable, processes};
-use std::path::Path;
-use syclscope_proto::job;
 use syclscope_proto::v1::Process;
 
 /// Of 24. The others are for the verdict of `--fail-on`, and for the prompt.
@@ -16,7 +14,8 @@ const JOBS: usize = 2;
 const CUTS: [(usize, usize); 7] = [(4, 3), (4, 2), (3, 2), (3, 1), (2, 2), (2, 1), (1, 1)];
 const PREFIX: &str = "syclscope: ";
 
-pub fn of_run(processes: &[Process], recording: &Path) -> String {
+/// If this `run` `is_one_rank` of many, the others are not missing: other runs have them.
+pub fn of_run(processes: &[Process], is_one_rank: bool, next_command: &str) -> String {
     if processes.is_empty() {
         let why = "No process on this node started SYCL or Level Zero with our variables set. Either the program ended \
                    before it used them, or a launcher (sudo, env -i, ssh, a container) dropped LD_PRELOAD and the \
@@ -24,11 +23,7 @@ pub fn of_run(processes: &[Process], recording: &Path) -> String {
         let what = paint_lines(STRONG, "syclscope: nothing was recorded, which is not a clean result");
         return what + &fit::wrapped("  ", why, COLUMNS) + "Next: syclscope doctor\n";
     }
-    // When this `run` is itself one rank of many, the others are not missing: other runs have them.
-    let is_one_rank = job::rank_among_many().is_some();
-    let recording = recording.to_string_lossy();
-    let command = format!("syclscope show --data-dir {}", printable(&shlex::try_quote(&recording).unwrap_or_default()));
-    let next = format!("Next: {}\n", paint(STRONG, &command));
+    let next = format!("Next: {}\n", paint(STRONG, &printable(next_command)));
 
     let mut worst_first = Vec::from_iter(processes);
     worst_first.sort_by_cached_key(|process| processes::weight(process));

@@ -2,7 +2,7 @@
 
 use super::{Case, Diagnosis, Tally};
 use crate::ledger::{History, Ledger, Rise, Site};
-use syclscope_proto::names::size;
+use syclscope_proto::names::{size, time};
 use syclscope_proto::v1::{End, Finding, FindingKind, Growth, Layer};
 
 pub struct Growing;
@@ -10,24 +10,22 @@ pub struct Growing;
 impl Diagnosis for Growing {
     fn diagnose(case @ Case { ledger, .. }: &Case) -> Vec<Finding> {
         let rise = |history: &History| history.rise(ledger.now());
-        let mut findings = Vec::new();
-        let mut sites = Vec::new();
-        for (site, holding) in ledger.memory.holders.iter() {
-            if let Some(rise) = rise(&holding.history) {
-                let advice =
-                    "Find what keeps these allocations, such as a list, a cache or a pool, and have it let go of them.";
-                findings.push(of_bytes(
-                    case,
-                    "live_bytes",
-                    Some(site),
-                    holding.device,
-                    Tally { count: holding.most_count, ..tally(rise) },
-                    rise,
-                    advice,
-                ));
-                sites.push(Some(site));
-            }
-        }
+        let holdings = ledger.memory.holders.iter().filter(|(_, holding)| holding.has_held());
+        let rising = holdings.filter_map(|(site, holding)| {
+            let rise = rise(&holding.history)?;
+            Some((site, (holding.device, Tally { count: holding.most_count, ..tally(rise) }, rise)))
+        });
+        let rising: Vec<_> = rising.collect();
+        let sites: Vec<_> = rising.iter().map(|&(site, _)| Some(site)).collect();
+        let lines = case.by_line(rising.into_iter(), |(_, tally, rise), (_, more, beside)| {
+            tally.add(more);
+            *rise = rise.beside(beside);
+        });
+        let advice =
+            "Find what keeps these allocations, such as a list, a cache or a pool, and have it let go of them.";
+        let mut findings = Vec::from_iter(lines.into_iter().map(|(site, (device, tally, rise))| {
+            of_bytes(case, "live_bytes", Some(site), device, tally, rise, advice)
+        }));
 
         // What grows in a lower layer is told only when nothing above explains it.
         for (layer, kind, series) in ledger.objects.series() {
@@ -40,7 +38,7 @@ impl Diagnosis for Growing {
                     tally,
                     "Release these objects when their work is done. Each holds memory in the driver.",
                 );
-                let evidence = format!("{:.0} more each second", rise.per_second);
+                let evidence = format!("{} more in {}", rise.gained, duration(rise));
                 findings.push(Finding {
                     object_kind: Some(kind.into()),
                     layer: Some(layer.into()),
@@ -83,8 +81,12 @@ fn tally(rise: Rise) -> Tally {
     Tally { count: 1, bytes: rise.gained, since: rise.since_micros }
 }
 
+fn duration(rise: Rise) -> String {
+    time(rise.until_micros.saturating_sub(rise.since_micros))
+}
+
 fn growth(of: &str, rise: Rise) -> Growth {
-    Growth { of: of.into(), per_second: rise.per_second as u64, ongoing: rise.ongoing, seconds_until_full: None }
+    Growth { of: of.into(), per_second: rise.per_second.ceil() as u64, ongoing: rise.ongoing, seconds_until_full: None }
 }
 
 fn of_bytes(
@@ -101,10 +103,10 @@ fn of_bytes(
         .and_then(|index| room_on(case.ledger, index));
     let growth =
         Growth { seconds_until_full: room.map(|room| (room as f64 / rise.per_second) as u64), ..growth(of, rise) };
-    let full = growth.seconds_until_full.map(|seconds| {
-        format!("; the device is full in about {}", syclscope_proto::names::time(seconds.saturating_mul(1_000_000)))
-    });
-    let seconds = syclscope_proto::names::time(rise.until_micros.saturating_sub(rise.since_micros));
+    let full = growth
+        .seconds_until_full
+        .map(|seconds| format!("; the device is full in about {}", time(seconds.saturating_mul(1_000_000))));
+    let seconds = duration(rise);
     let evidence = format!(
         "{} rose by {} a second for {seconds}{}",
         of.replace('_', " "),

@@ -33,6 +33,13 @@ struct Tally {
     since: u64,
 }
 
+impl Tally {
+    fn add(&mut self, more: Self) {
+        (self.count, self.bytes) = (self.count + more.count, self.bytes.saturating_add(more.bytes));
+        self.since = self.since.min(more.since);
+    }
+}
+
 impl Case<'_> {
     /// The findings, weightiest first, and then those that a rule hides.
     pub fn diagnose(&self) -> (Vec<Finding>, Vec<Finding>) {
@@ -87,6 +94,11 @@ impl Case<'_> {
         holders
     }
 
+    /// Joins what was found at sites that are one line to a person, before its figures are put into words.
+    fn by_line<T>(&self, found: impl Iterator<Item = (Site, T)>, join: impl Fn(&mut T, T)) -> Vec<(Site, T)> {
+        merge(found, |&(site, _)| as_read(&self.ledger.places.stack(site)), |(_, kept), (_, more)| join(kept, more))
+    }
+
     fn finding(&self, kind: FindingKind, site: Option<Site>, tally: Tally, advice: &str) -> Finding {
         let stack = site.map(|site| self.ledger.places.stack(site)).unwrap_or_default();
         let in_cache = is_in_caching_allocator(&stack)
@@ -108,14 +120,7 @@ impl Case<'_> {
 fn tally_by<K: Ord>(cases: impl Iterator<Item = (K, Tally)>) -> BTreeMap<K, Tally> {
     let mut tallies = BTreeMap::<K, Tally>::new();
     for (key, case) in cases {
-        let add = |tally: &mut Tally| {
-            *tally = Tally {
-                count: tally.count + case.count,
-                bytes: tally.bytes.saturating_add(case.bytes),
-                since: tally.since.min(case.since),
-            }
-        };
-        tallies.entry(key).and_modify(add).or_insert(case);
+        tallies.entry(key).and_modify(|tally| tally.add(case)).or_insert(case);
     }
     tallies
 }

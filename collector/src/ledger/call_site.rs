@@ -42,8 +42,7 @@ pub fn is_in_caching_allocator(stack: &[Frame]) -> bool {
 pub fn call_site(stack: &[Frame], wrappers: &[String]) -> Option<Frame> {
     let is_wrapper = |frame: &Frame| {
         is_standard_library(frame)
-            || crate::ledger::is_runtime_module(&frame.module)
-            || frame.function.starts_with("sycl::")
+            || super::frames::is_runtime(frame)
             || is_in_caching_allocator(std::slice::from_ref(frame))
             || WRAPPERS.iter().any(|name| frame.function.starts_with(name))
             || wrappers.iter().any(|pattern| WildMatch::new(pattern).matches(&frame.function))

@@ -3,6 +3,7 @@
 use super::buffers::{image_format, is_view};
 use super::handles::kind_and_layer;
 use super::memory::kind_of;
+use super::slabs::Segment;
 use super::{Allocation, Happening, Ledger, result_name};
 use syclscope_proto::event::{Event, Free, Record, Unmap, transfer};
 use syclscope_proto::v1::{self, Buffer, MemoryKind};
@@ -38,6 +39,11 @@ impl Ledger {
             }
             Event::Free(Free { origin, address, .. }) | Event::Unmap(Unmap { origin, address, .. }) => {
                 self.fill_pointer(out, address);
+                if let Some(Segment { bytes, class, .. }) =
+                    self.slabs.segment_at(address).filter(|_| happening.kind == "unreserve")
+                {
+                    (out.bytes, out.memory_kind, out.device) = (Some(*bytes), Some(class.kind.into()), class.device);
+                }
                 return origin;
             }
             Event::SlabDestroy(destroy) => {
@@ -111,7 +117,7 @@ impl Ledger {
                 (out.handle, out.bytes, out.result) =
                     (nonzero(storage.handle), Some(storage.bytes), nonzero(storage.result as u32));
                 (out.memory_kind, out.context) = (Some(kind_of(storage.kind).into()), Some(storage.context));
-                out.device = self.devices.only_device_of(storage.context);
+                out.device = self.device_of_storage(storage);
                 return storage.origin;
             }
             Event::StorageRetain(retain) => self.fill_storage(out, retain.handle),

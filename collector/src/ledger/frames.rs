@@ -18,7 +18,7 @@ pub fn is_runtime_module(path: &str) -> bool {
     RUNTIME_MODULES.iter().any(|name| file_name(path).starts_with(name))
 }
 
-fn is_runtime(frame: &Frame) -> bool {
+pub fn is_runtime(frame: &Frame) -> bool {
     is_runtime_module(&frame.module)
         || frame.function.starts_with("sycl::")
         || frame.file.contains("/include/sycl/")

@@ -4,7 +4,7 @@ use super::Moment;
 use super::memory::Allocation;
 use super::places::Site;
 use super::ranges::{self, Extent};
-use super::window;
+use crate::window;
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, VecDeque};
 

@@ -1,7 +1,7 @@
 //! Graphs: what was recorded into each, so that it can count at every replay.
 
 use super::places::Site;
-use super::window;
+use crate::window;
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, VecDeque};

@@ -61,6 +61,9 @@ impl Ledger {
             Event::Alloc(alloc) if alloc.result == 0 && alloc.address != 0 => ("alloc", None, None),
             Event::StorageCreate(storage) if storage.result == 0 => ("storage_create", None, None),
             Event::Alloc(_) | Event::StorageCreate(_) => ("alloc_failed", None, None),
+            Event::Free(free) if free.role != role::BLOCK && self.slabs.segment_at(free.address).is_some() => {
+                ("unreserve", None, None)
+            }
             Event::Free(_) => ("free", None, None),
             Event::FreeFailed(_) => ("free_failed", None, None),
             Event::StorageRetain(retain) => ("storage_retain", owner(retain.handle), None),

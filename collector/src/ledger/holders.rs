@@ -61,6 +61,13 @@ impl Cost {
     }
 }
 
+impl Holding {
+    /// False for a site that has only made storage for buffers, which passes to them at once.
+    pub fn has_held(&self) -> bool {
+        self.now.count > 0 || self.habits.frees > 0
+    }
+}
+
 impl Habits {
     #[inline]
     pub(super) fn allocated(&mut self, time: u64, bytes: u64, nanos: u64) {
@@ -73,6 +80,16 @@ impl Habits {
         if self.freed_sizes.contains(&bytes) {
             self.repeats += 1;
             self.repeated_bytes = self.repeated_bytes.saturating_add(bytes);
+        }
+    }
+
+    /// Takes back its latest allocation, which is another site's.
+    pub(super) fn passed_on(&mut self, bytes: u64) {
+        self.allocations = self.allocations.saturating_sub(1);
+        self.allocated_bytes = self.allocated_bytes.saturating_sub(bytes);
+        if self.freed_sizes.contains(&bytes) {
+            self.repeats = self.repeats.saturating_sub(1);
+            self.repeated_bytes = self.repeated_bytes.saturating_sub(bytes);
         }
     }
 

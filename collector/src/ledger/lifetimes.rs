@@ -208,13 +208,19 @@ impl Ledger {
         }
     }
 
+    pub(super) fn device_of_storage(&self, created: StorageCreate) -> Option<u32> {
+        self.devices.known_index(created.device).or(self.devices.only_device_of(created.context))
+    }
+
     pub(super) fn create_storage(&mut self, moment: Moment, created: StorageCreate) {
         let site = self.places.site(created.origin);
-        let device = self.devices.index(created.device).or(self.devices.only_device_of(created.context));
+        self.devices.index(created.device);
+        let device = self.device_of_storage(created);
         let class = Class { kind: kind_of(created.kind), device, context: created.context, ..Class::default() };
         if created.result != 0 {
             return self.fail(moment, site, class, created.bytes, created.result);
         }
+        self.incidents.success(moment, created.bytes);
         let allocation = self.memory.describe(moment, site, class, created.bytes);
         self.memory.add_storage(moment, created.handle, allocation, created.pixel_bytes);
         if device.is_none() && self.pending.unplaced.len() < MAX_UNPLACED {

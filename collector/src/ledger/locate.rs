@@ -1,6 +1,7 @@
 //! Whose an address is, or last was.
 
-use super::{Key, Ledger, ranges};
+use super::{Freed, Key, Ledger, ranges};
+use syclscope_proto::v1::Slab;
 use syclscope_proto::v1::locate_address_response::Owner;
 
 impl Ledger {
@@ -11,7 +12,7 @@ impl Ledger {
                 || ranges::contains(pointer, bytes, address) && self.slabs.at(pointer, self.now).is_some())
     }
 
-    pub fn live_at(&self, address: u64) -> Option<Key> {
+    fn live_at(&self, address: u64) -> Option<Key> {
         let in_storage = || {
             self.memory
                 .all_storage()
@@ -25,28 +26,43 @@ impl Ledger {
 
     /// Knows what is live, and what was freed last. It leaves the process's name to the caller.
     pub fn locate(&self, address: u64) -> Option<Owner> {
-        let mut owner = Owner::default();
-        if let Some(key) = self.live_at(address) {
-            owner.allocation = self.allocation(key);
-        } else if let Some(import) = self.sharing.import_containing(address) {
-            (owner.imported, owner.device) =
-                (true, self.devices.known_index(import.device).map(|index| self.device(index)));
-            return Some(owner);
-        } else if let Some(freed) = self.memory.freed.newest_first().find(|freed| match freed.storage {
+        let allocation = self.live_at(address).and_then(|key| self.allocation(key));
+        if allocation.is_none() {
+            if let Some(import) = self.sharing.import_containing(address) {
+                let device = self.devices.known_index(import.device).map(|index| self.device(index));
+                return Some(Owner { imported: true, device, ..Owner::default() });
+            } else if let Some((freed, slab)) = self.freed_lately(address, usize::MAX) {
+                return Some(self.former_owner(freed, slab));
+            }
+        }
+        let owner = Owner { allocation, slab: self.slabs.at(address, self.now), ..Owner::default() };
+        (owner.allocation.is_some() || owner.slab.is_some()).then(|| self.with_device(owner))
+    }
+
+    /// The last of the `latest` frees that held `address`, and its slab.
+    #[inline]
+    pub fn freed_lately(&self, address: u64, latest: usize) -> Option<(Freed, Option<Slab>)> {
+        let freed = self.memory.freed.newest_first().take(latest).find(|freed| match freed.storage {
             Some(_) => self.storage_holds(freed.address, freed.allocation.bytes, address),
             None => ranges::contains(freed.address, freed.allocation.bytes, address),
-        }) {
-            owner.allocation = Some(self.allocation_message(freed.address, freed.storage, &freed.allocation));
-            (owner.freed_micros, owner.freed_thread, owner.freed_at) =
-                (Some(freed.moment.time), freed.moment.thread, self.places.stack(freed.site));
-        }
-        owner.slab = self.slabs.at(address, owner.freed_micros.unwrap_or(self.now));
-        let device = owner
-            .allocation
-            .as_ref()
-            .and_then(|allocation| allocation.device)
-            .or(owner.slab.and_then(|slab| slab.device));
-        owner.device = device.map(|index| self.device(index));
-        (owner.allocation.is_some() || owner.slab.is_some()).then_some(owner)
+        })?;
+        Some((*freed, self.slabs.at(address, freed.moment.time)))
+    }
+
+    pub fn former_owner(&self, freed: Freed, slab: Option<Slab>) -> Owner {
+        self.with_device(Owner {
+            allocation: Some(self.allocation_message(freed.address, freed.storage, &freed.allocation)),
+            freed_micros: Some(freed.moment.time),
+            freed_thread: freed.moment.thread,
+            freed_at: self.places.stack(freed.site),
+            slab,
+            ..Owner::default()
+        })
+    }
+
+    fn with_device(&self, owner: Owner) -> Owner {
+        let of_allocation = owner.allocation.as_ref().and_then(|allocation| allocation.device);
+        let device = of_allocation.or(owner.slab.and_then(|slab| slab.device));
+        Owner { device: device.map(|index| self.device(index)), ..owner }
     }
 }

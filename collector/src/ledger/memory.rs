@@ -141,6 +141,7 @@ impl Memory {
             self.leave(displaced.freed(handle, moment, allocation.site));
         }
         self.enter(moment, allocation);
+        self.holders.of(allocation.site).habits.allocated(moment.time, allocation.bytes, 0);
     }
 
     pub(super) fn set_native_pointer(&mut self, handle: u64, pointer: u64) {
@@ -151,7 +152,7 @@ impl Memory {
     /// Handles of views and of plain host memory are not storage, and change nothing.
     pub(super) fn give_storage(&mut self, moment: Moment, handle: u64, buffer_id: u64, site: Site) {
         let Some(Storage { allocation, buffer_id: owner @ None, .. }) = self.storage.get_mut(&handle) else { return };
-        self.holders.remove(moment.time, allocation.site, allocation.bytes);
+        self.holders.remove(moment.time, allocation.site, allocation.bytes).habits.passed_on(allocation.bytes);
         let holding = self.holders.add(moment.time, site, allocation.bytes);
         holding.habits.allocated(moment.time, allocation.bytes, 0);
         holding.device = self.accounts.class(allocation.class).device;

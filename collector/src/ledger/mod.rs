@@ -35,10 +35,9 @@ mod summary;
 mod tests;
 mod timeline;
 mod trend;
-pub mod window;
 
 pub use call_site::{call_site, is_in_caching_allocator};
-pub use frames::{is_runtime_module, is_standard_library};
+pub use frames::is_standard_library;
 pub use freed::Freed;
 pub use happening::{EVENT_KINDS, Happening};
 pub use histogram::{Histogram, Histograms};
@@ -49,6 +48,7 @@ pub use results::result_name;
 pub use trend::{History, Rise};
 
 use crate::store::Entry;
+use crate::window;
 use serde::{Deserialize, Serialize};
 use std::collections::VecDeque;
 use syclscope_proto::event::{DriverSample, Event, Fact, Lost, ObjectRelease, Record};
@@ -304,6 +304,10 @@ impl Ledger {
 
     pub fn has_dropped(&self) -> bool {
         self.dropped.max(self.dropping) > 0
+    }
+
+    pub fn may_have_forgotten_marks(&self) -> bool {
+        self.marks.len() == MARKS_WINDOW
     }
 
     /// Whether it is known how the process ended.

@@ -8,9 +8,9 @@ use std::os::unix::ffi::OsStrExt;
 
 use std::sync::Arc;
 use syclscope_proto::event::{self, Location, Origin, PythonFrame, Symbol};
+use syclscope_proto::frame::Frame as Captured;
 use syclscope_proto::names::file_name;
 use syclscope_proto::v1::Frame;
-use syclscope_stacks::Frame as Captured;
 
 use super::frames;
 

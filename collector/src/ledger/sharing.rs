@@ -2,7 +2,7 @@
 
 use super::ranges::{self, Extent};
 use super::trend::History;
-use super::window;
+use crate::window;
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, VecDeque};
 use syclscope_proto::event::{Export, Import, Pinned};

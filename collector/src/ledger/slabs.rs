@@ -3,7 +3,7 @@
 use super::accounts::Class;
 use super::ranges::{self, Extent};
 use super::trend::History;
-use super::window;
+use crate::window;
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, VecDeque};
@@ -115,6 +115,11 @@ impl Slabs {
 
     pub fn containing(&self, address: u64) -> Option<Slab> {
         ranges::containing(&self.by_address, address).map(|(_, held)| held.0)
+    }
+
+    #[inline]
+    pub fn segment_at(&self, address: u64) -> Option<&Segment> {
+        self.segments.get(&address)
     }
 
     pub fn segment_containing(&self, address: u64) -> Option<&Segment> {

@@ -193,34 +193,34 @@ impl Ledger {
         if std::mem::replace(&mut graph.sound_at, frees) == frees {
             return;
         }
-        for (address, reference) in std::mem::take(&mut graph.contents.references) {
-            let (address, reference) = match (reference, self.memory.containing(address)) {
+        let references = &mut graph.contents.references;
+        if graph.replays == 1 {
+            let settled = |(address, reference)| match (reference, self.memory.containing(address)) {
                 // The call that finalises a graph maps the memory of its allocation nodes.
                 (Reference::Unknown | Reference::Borrowed(_), Some((base, live)))
                     if self.memory.class(live).kind == MemoryKind::Physical
-                        && graph.replays == 1
                         && self.places.stack(live.site) == self.places.stack(graph.site) =>
                 {
-                    (base, Reference::Owned(live.bytes))
+                    Some((base, Reference::Owned(live.bytes)))
                 }
-                (Reference::Unknown, _) => continue,
-                (Reference::Borrowed(bytes), None) => {
-                    graph.sound_at = None;
-                    let freed = self.memory.freed.pointer_at(address);
-                    let misuse = Misuse {
-                        kind: FindingKind::UseAfterFree,
-                        site,
-                        allocated: freed.map(|freed| freed.allocation.site),
-                        freed: freed.map(|freed| freed.site),
-                    };
-                    self.incidents.misuse(moment.time, misuse, bytes, || {
-                        format!("a replay of graph {}, which uses a freed allocation of {bytes} bytes", graph.id)
-                    });
-                    (address, reference)
-                }
-                _ => (address, reference),
+                (Reference::Unknown, _) => None,
+                _ => Some((address, reference)),
             };
-            graph.contents.references.insert(address, reference);
+            *references = std::mem::take(references).into_iter().filter_map(settled).collect();
+        }
+        for (&address, &reference) in &*references {
+            let (Reference::Borrowed(bytes), None) = (reference, self.memory.containing(address)) else { continue };
+            graph.sound_at = None;
+            let freed = self.memory.freed.pointer_at(address);
+            let misuse = Misuse {
+                kind: FindingKind::UseAfterFree,
+                site,
+                allocated: freed.map(|freed| freed.allocation.site),
+                freed: freed.map(|freed| freed.site),
+            };
+            self.incidents.misuse(moment.time, misuse, bytes, || {
+                format!("a replay of graph {}, which uses a freed allocation of {bytes} bytes", graph.id)
+            });
         }
     }
 }

@@ -5,7 +5,7 @@ use super::{Allocation, Key, Ledger, call_site};
 use syclscope_proto::v1::{self, Device, Graph, Hook, Identity, Job, MemoryTotals, Process};
 
 impl Ledger {
-    /// Everything but the findings and the graphs, in time that does not depend on how much is live.
+    /// Everything but the findings, holders, graphs and marks, in time that does not depend on how much is live.
     pub fn summary(&self, identity: &Identity) -> Process {
         let accounts = &self.memory.accounts;
         let used = accounts.by_kind.iter().filter(|(_, _, totals)| totals.allocations + totals.failed_allocations > 0);

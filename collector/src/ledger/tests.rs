@@ -300,3 +300,58 @@ fn a_caching_allocators_growth_is_labelled_and_what_pytorchs_keeps_is_no_leak() 
             && findings[0].advice.contains("may be elsewhere")
     );
 }
+
+#[test]
+fn the_return_addresses_of_one_line_grow_and_churn_together() {
+    let mut ledger = Ledger::default();
+    ledger.places.define_text(1, b"step");
+    (1..=2).for_each(|id| ledger.places.define_location(Location { id, function: 1, file: 0, line: 9 }));
+    over_three_seconds(&mut ledger, |step| Alloc { origin: 1 + step % 2, ..alloc(step << 21, 3000) });
+    let [finding] = &report(&ledger).findings[..] else { panic!("it is one finding") };
+    let rate = finding.growth.as_ref().unwrap().per_second;
+    assert!((90_000..110_000).contains(&rate), "{rate}");
+    assert!(finding.evidence.contains(&syclscope_proto::names::size(rate)), "{}", finding.evidence);
+
+    let mut script = Script::default();
+    script
+        .add(1, Location { id: 1, function: 0, file: 0, line: 9 })
+        .add(1, Location { id: 2, function: 0, file: 0, line: 9 });
+    for round in 0..4002 {
+        script
+            .add(1, Alloc { origin: 1 + round % 2, nanos: 1000, ..alloc(8, 64) })
+            .add(1, Free { address: 8, ..Free::default() });
+    }
+    let findings = report(&script.ledger(&[(0, script.0.len())])).findings;
+    assert_eq!(Vec::from_iter(findings.iter().map(|churn| (churn.count, churn.cost_micros))), [(4000, Some(4000))]);
+}
+
+#[test]
+fn storage_counts_once_for_its_buffer_or_else_for_its_maker_and_may_recover() {
+    let storage = |handle, bytes| StorageCreate { origin: 1, handle, bytes, ..Default::default() };
+    let mut script = Script::default();
+    script.add(1, BufferConstruct { origin: 2, object: 5, ..Default::default() });
+    script.add(1, StorageCreate { result: 39, ..storage(0, 100) });
+    script.add(1, storage(7, 100)).add(1, Associate { object: 5, handle: 7 }).add(1, storage(8, 30));
+    let ledger = script.ledger(&[(0, script.0.len())]);
+    let mut allocated = Vec::from_iter(ledger.memory.holders.allocated().map(|(_, all)| (all.bytes, all.count)));
+    allocated.sort_unstable();
+    assert_eq!(allocated, [(30, 1), (100, 1)]);
+    assert_eq!(report(&ledger).findings, []);
+}
+
+#[test]
+fn the_free_of_a_segment_is_an_unreserve() {
+    let mut script = Script::default();
+    script
+        .add(1, Alloc { role: role::SEGMENT, ..alloc(4096, 1000) })
+        .add(1, Alloc { role: role::BLOCK, ..alloc(4096, 10) });
+    script
+        .add(1, Free { address: 4096, role: role::BLOCK, ..Free::default() })
+        .add(1, Free { address: 4096, ..Free::default() });
+    let mut events = Vec::new();
+    Ledger::default().apply(&script.entry(0, 4), |ledger, record| {
+        let happening = ledger.happening(record).unwrap();
+        events.push((happening.kind, ledger.describe(1, record, happening).0.bytes.unwrap()));
+    });
+    assert_eq!(events, [("reserve", 1000), ("alloc", 10), ("free", 10), ("unreserve", 1000)]);
+}

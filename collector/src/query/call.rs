@@ -1,9 +1,9 @@
 //! One call of Query, and the processes that its caller may see. To them, the rest do not exist.
 
-use super::replay::unreadable;
 use crate::access::Caller;
-use crate::limits::Share;
 use crate::recording::{Recording, Stream};
+use crate::status::unreadable;
+use crate::usage::Share;
 use std::sync::Arc;
 use syclscope_proto::v1::ProcessSelector;
 use syclscope_proto::v1::process_selector::By;

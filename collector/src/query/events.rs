@@ -2,17 +2,17 @@
 
 use super::Call;
 use super::feed::{self, Feed, MESSAGE_BYTES};
-use super::replay::{Replay, unreadable};
+use super::replay::Replay;
 use crate::Arrivals;
 use crate::access::Owner;
 use crate::ledger::{EVENT_KINDS, Happening, call_site};
 use crate::recording::Stream;
+use crate::status::unreadable;
 use foldhash::{HashMap, HashSet};
 use prost::Message as _;
 use std::sync::Arc;
 use syclscope_proto::v1::{Event, Frame, Stack, StreamEventsRequest, StreamEventsResponse};
 use tokio::runtime::Handle;
-
 use tonic::Status;
 use tonic::codegen::BoxStream;
 use wildmatch::WildMatch;

@@ -1,6 +1,6 @@
 //! Answers that are streams of messages.
 
-use crate::limits::Share;
+use crate::usage::Share;
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::Status;

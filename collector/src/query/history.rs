@@ -7,7 +7,7 @@ use crate::ledger::Ledger;
 use crate::recording::{Recording, Stream};
 use std::sync::Arc;
 use syclscope_proto::v1::locate_address_response::Owner;
-use syclscope_proto::v1::{GetProfileRequest, GetProfileResponse, Measure, ProcessSelector};
+use syclscope_proto::v1::{GetProfileRequest, GetProfileResponse, Measure, Process, ProcessSelector};
 use tonic::Status;
 
 /// With no process named, the running ones and this many of the latest are asked first.
@@ -44,13 +44,16 @@ fn locate_in_the_past(recording: &Arc<Recording>, stream: &Arc<Stream>, address:
     let may_be_older = ledger.memory.freed.has_forgotten && !owner.as_ref().is_some_and(is_allocation);
     drop(ledger);
     if may_be_older {
-        let (mut replay, mut was_live) = (Replay::from_start(recording, stream)?, false);
+        let (mut replay, mut last) = (Replay::from_start(recording, stream)?, None);
+        let mut seen = replay.ledger.memory.accounts.total.frees;
         while replay.step(|ledger, _, _| {
-            let is_live = ledger.live_at(address).is_some();
-            if std::mem::replace(&mut was_live, is_live) && !is_live {
-                owner = ledger.locate(address);
+            let frees = ledger.memory.accounts.total.frees;
+            let new = frees.saturating_sub(std::mem::replace(&mut seen, frees));
+            if let Some(found) = ledger.freed_lately(address, new as usize) {
+                last = Some(found);
             }
         })? {}
+        owner = last.map(|(freed, slab)| replay.ledger.former_owner(freed, slab)).or(owner);
     }
     Ok(owner.map(|owner| named(stream, owner)))
 }
@@ -78,7 +81,17 @@ pub fn profile(
     let is_it = |kind: &str, name: &[u8]| kind == "mark" && String::from_utf8_lossy(name) == mark;
     // A name may be given at every step, so only the amounts are kept until its last use is known.
     let last_use = stream.ledger().marks.iter().rfind(|known| known.name == mark).map(|known| known.time_micros);
-    let (mut replay, mut found) = (Replay::from_before(recording, stream, last_use.unwrap_or(0))?, None);
+    let missing = || {
+        Status::not_found(format!(
+            "process {} has no mark {mark:?}; `syclscope show` lists its marks",
+            stream.identity.pid
+        ))
+    };
+    if last_use.is_none() && !stream.ledger().may_have_forgotten_marks() {
+        return Err(missing());
+    }
+    let is_early = |then: &Process| Some(then.duration_micros) < last_use;
+    let (mut replay, mut found) = (Replay::from_before(recording, stream, is_early)?, None);
     while last_use.is_none_or(|time| replay.ledger.now() <= time)
         && replay.step(|ledger, record, happening| {
             if is_it(happening.kind, record.bytes) {
@@ -88,10 +101,5 @@ pub fn profile(
     {}
     let found = found
         .map(|(amounts, devices)| GetProfileResponse { devices, ..profile(&replay.ledger, &mut amounts.into_iter()) });
-    found.ok_or_else(|| {
-        Status::not_found(format!(
-            "process {} has no mark {mark:?}; `syclscope show` lists its marks",
-            stream.identity.pid
-        ))
-    })
+    found.ok_or_else(missing)
 }

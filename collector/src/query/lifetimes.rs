@@ -5,29 +5,49 @@ use super::replay::Replay;
 use super::stack_table::StackTable;
 use crate::ledger::{Allocation, Freed, Ledger};
 use prost::Message;
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
 use syclscope_proto::v1::{Lifetime, Rules, StreamLifetimesResponse};
 use tonic::Status;
 
 /// A free may yet be refused, so this many of the latest are held back.
 const IN_DOUBT: usize = 8192;
+/// A message goes out when this many were left out, so that the reader can show progress.
+const LEFT_OUT_PER_MESSAGE: u64 = 1 << 16;
 
 struct Sender<'a> {
     feed: &'a Feed<StreamLifetimesResponse>,
     stacks: StackTable,
     message: StreamLifetimesResponse,
     bytes: usize,
+    /// The sizes of the largest that were sent, and how many of those are wanted.
+    largest: (BinaryHeap<Reverse<u64>>, usize),
 }
 
-pub fn send(mut replay: Replay, rules: Option<Rules>, feed: &Feed<StreamLifetimesResponse>) -> Result<(), Status> {
-    let mut sender = Sender { feed, stacks: StackTable::new(rules), message: Default::default(), bytes: 0 };
+pub fn send(
+    mut replay: Replay,
+    rules: Option<Rules>,
+    largest: u32,
+    feed: &Feed<StreamLifetimesResponse>,
+) -> Result<(), Status> {
+    let mut sender = Sender {
+        feed,
+        stacks: StackTable::new(rules),
+        message: Default::default(),
+        bytes: 0,
+        largest: (BinaryHeap::new(), largest as usize),
+    };
     replay.ledger.memory.departed = Some(Vec::new());
     loop {
         let more = replay.step(|_, _, _| {})?;
-        let departed = replay.ledger.memory.departed.get_or_insert_default();
+        let mut departed = replay.ledger.memory.departed.take().unwrap_or_default();
         let certain = departed.len().saturating_sub(if more { IN_DOUBT } else { 0 });
-        for freed in departed.drain(..certain).collect::<Vec<_>>() {
-            sender.add_freed(&replay.ledger, freed)?;
+        for freed in departed.drain(..certain) {
+            if sender.wants(freed.allocation.bytes)? {
+                sender.add_freed(&replay.ledger, freed)?;
+            }
         }
+        replay.ledger.memory.departed = Some(departed);
         feed.check()?;
         if !more {
             break;
@@ -40,15 +60,32 @@ pub fn send(mut replay: Replay, rules: Option<Rules>, feed: &Feed<StreamLifetime
             "some of its events are damaged, or retention removed them while they were read",
         ));
     }
+    sender.largest.0.clear();
     for (key, allocation) in ledger.memory.live(None) {
-        let (address, buffer_id) = ledger.memory.address_and_buffer(key);
-        let lifetime = sender.describe(ledger, allocation);
-        sender.add(Lifetime { address, buffer_id, ..lifetime })?;
+        if sender.wants(allocation.bytes)? {
+            let (address, buffer_id) = ledger.memory.address_and_buffer(key);
+            let lifetime = sender.describe(ledger, allocation);
+            sender.add(Lifetime { address, buffer_id, ..lifetime })?;
+        }
     }
     feed.send(sender.message)
 }
 
 impl Sender<'_> {
+    #[inline]
+    fn wants(&mut self, bytes: u64) -> Result<bool, Status> {
+        let (sizes, wanted) = &mut self.largest;
+        if sizes.len() < *wanted {
+            sizes.push(Reverse(bytes));
+        } else if sizes.peek().is_some_and(|least| least.0 >= bytes) {
+            self.message.left_out += 1;
+            return if self.message.left_out < LEFT_OUT_PER_MESSAGE { Ok(false) } else { self.flush().map(|()| false) };
+        } else if let Some(mut least) = sizes.peek_mut() {
+            least.0 = bytes;
+        }
+        Ok(true)
+    }
+
     fn describe(&mut self, ledger: &Ledger, allocation: &Allocation) -> Lifetime {
         let class = ledger.memory.class(allocation);
         Lifetime {
@@ -78,10 +115,13 @@ impl Sender<'_> {
         self.bytes += lifetime.encoded_len() + self.stacks.unsent.iter().map(Message::encoded_len).sum::<usize>();
         self.message.stacks.append(&mut self.stacks.unsent);
         self.message.lifetimes.push(lifetime);
-        if self.bytes > MESSAGE_BYTES {
-            self.bytes = 0;
-            self.feed.send(std::mem::take(&mut self.message))?;
-        }
-        Ok(())
+        if self.bytes > MESSAGE_BYTES { self.flush() } else { Ok(()) }
+    }
+
+    fn flush(&mut self) -> Result<(), Status> {
+        let lifetimes = Vec::with_capacity(self.message.lifetimes.len() * 9 / 8);
+        self.bytes = 0;
+        self.feed
+            .send(std::mem::replace(&mut self.message, StreamLifetimesResponse { lifetimes, ..Default::default() }))
     }
 }

@@ -13,15 +13,14 @@ mod story;
 
 use crate::access::{Caller, Owner};
 use crate::findings::Case;
-use crate::ingest::unstored;
-use crate::limits::Usage;
 use crate::recording::{Recording, Stream};
 use crate::spool::Spool;
+use crate::status::{unreadable, unstored};
+use crate::usage::Usage;
 use call::Call;
-use replay::{Replay, unreadable};
+use replay::Replay;
 use std::sync::Arc;
 use syclscope_proto::event::OutsideMark;
-
 use syclscope_proto::v1::query_service_server::QueryService;
 use syclscope_proto::v1::*;
 use tokio::task::block_in_place;
@@ -153,9 +152,9 @@ impl QueryService for Query {
     type StreamLifetimesStream = BoxStream<StreamLifetimesResponse>;
 
     async fn stream_lifetimes(&self, request: Request<StreamLifetimesRequest>) -> Answer<Self::StreamLifetimesStream> {
-        self.answer(request, |call, StreamLifetimesRequest { process, rules }| {
+        self.answer(request, |call, StreamLifetimesRequest { process, rules, largest }| {
             let replay = Replay::from_start(&call.recording, &call.select(process.as_ref())?)?;
-            feed::spawn(call.share, move |feed| lifetimes::send(replay, rules, feed))
+            feed::spawn(call.share, move |feed| lifetimes::send(replay, rules, largest, feed))
         })
     }
 

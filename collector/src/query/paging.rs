@@ -1,25 +1,40 @@
 //! Listings, a page at a time. A token names the last item given, so it stays good as items change.
 
 use super::Call;
-use super::replay::unreadable;
 use crate::ledger::{Key, Ledger};
 use crate::recording;
+use crate::status::unreadable;
 use crate::store::Place;
+use prost::Message;
 use syclscope_proto::v1::*;
 use tonic::Status;
 
 const DEFAULT_PAGE: usize = 1000;
 const MAX_PAGE: usize = 10_000;
+/// Under the 4 MiB that gRPC clients take by default.
+const MAX_PAGE_BYTES: usize = 3 << 20;
 
 fn page_size(asked: u32) -> usize {
     if asked == 0 { DEFAULT_PAGE } else { MAX_PAGE.min(asked as usize) }
 }
 
 /// The items of one page, and the token of the next.
-fn page<T>(mut items: impl Iterator<Item = T>, size: u32, token: impl Fn(&T) -> String) -> (Vec<T>, String) {
-    let page: Vec<T> = items.by_ref().take(page_size(size)).collect();
-    let next = page.last().filter(|_| items.next().is_some()).map(token);
-    (page, next.unwrap_or_default())
+fn page<T>(
+    items: impl Iterator<Item = T>,
+    size: u32,
+    bytes: impl Fn(&T) -> usize,
+    token: impl Fn(&T) -> String,
+) -> (Vec<T>, String) {
+    let (mut page, mut taken) = (Vec::new(), 0);
+    for item in items {
+        taken += bytes(&item);
+        if let Some(last) = page.last().filter(|_| page.len() == page_size(size) || taken > MAX_PAGE_BYTES) {
+            let next = token(last);
+            return (page, next);
+        }
+        page.push(item);
+    }
+    (page, String::new())
 }
 
 fn parse_token<T>(token: &str, parse: impl FnOnce(&str) -> Option<T>) -> Result<Option<T>, Status> {
@@ -43,7 +58,7 @@ pub fn processes(call: &Call, request: &ListProcessesRequest) -> Result<ListProc
             && (!request.running || row.shelved.is_none())
     });
     let token = |((part, place), _): &(recording::Key, _)| format!("{part}:{}:{}", place.segment, place.offset);
-    let (rows, next_page_token) = page(rows.into_iter(), request.page_size, token);
+    let (rows, next_page_token) = page(rows.into_iter(), request.page_size, |_| 0, token);
     let summaries = rows.iter().filter_map(|(key, row)| call.recording.summary(*key, row).transpose());
     let mut processes: Vec<_> = summaries.collect::<Result<_, _>>().map_err(unreadable)?;
     processes.retain(|process| !request.running || process.end() == End::Running);
@@ -63,10 +78,12 @@ pub fn allocations(ledger: &Ledger, request: &ListAllocationsRequest) -> Result<
             && (request.kind == 0 || request.kind == class.kind as i32)
             && (request.device.is_none() || request.device == class.device)
     });
-    let (live, next_page_token) = page(wanted, request.page_size, |(key, _)| match key {
+    let described = wanted.filter_map(|(key, _)| Some((key, ledger.allocation(key)?)));
+    let bytes = |(_, allocation): &(_, Allocation)| allocation.encoded_len();
+    let (live, next_page_token) = page(described, request.page_size, bytes, |(key, _)| match key {
         Key::Pointer(address) => format!("pointer:{address}"),
         Key::Storage(handle) => format!("storage:{handle}"),
     });
-    let allocations = live.into_iter().filter_map(|(key, _)| ledger.allocation(key)).collect();
+    let allocations = live.into_iter().map(|(_, allocation)| allocation).collect();
     Ok(ListAllocationsResponse { allocations, next_page_token })
 }

@@ -2,9 +2,11 @@
 
 use crate::ledger::{Happening, Ledger};
 use crate::recording::{Recording, Stream};
+use crate::status::unreadable;
 use crate::store::{Cursor, Place};
 use std::sync::Arc;
 use syclscope_proto::event::Record;
+use syclscope_proto::v1::Process;
 use tonic::Status;
 
 pub struct Replay {
@@ -15,18 +17,18 @@ pub struct Replay {
     until: Place,
 }
 
-pub fn unreadable(error: anyhow::Error) -> Status {
-    Status::data_loss(format!("{error:#}"))
-}
-
 impl Replay {
     /// From as far back as retention has left it.
     pub fn from_start(recording: &Arc<Recording>, stream: &Arc<Stream>) -> Result<Self, Status> {
         Ok(Self::from(recording, stream, stream.earliest().map_err(unreadable)?))
     }
 
-    pub fn from_before(recording: &Arc<Recording>, stream: &Arc<Stream>, time: u64) -> Result<Self, Status> {
-        Ok(Self::from(recording, stream, stream.before(time).map_err(unreadable)?))
+    pub fn from_before(
+        recording: &Arc<Recording>,
+        stream: &Arc<Stream>,
+        is_early: impl Fn(&Process) -> bool,
+    ) -> Result<Self, Status> {
+        Ok(Self::from(recording, stream, stream.before(is_early).map_err(unreadable)?))
     }
 
     pub fn from_now(recording: &Arc<Recording>, stream: &Arc<Stream>) -> Self {

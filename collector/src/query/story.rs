@@ -3,7 +3,7 @@
 use super::replay::Replay;
 use crate::recording::{Recording, Stream};
 use std::sync::Arc;
-use syclscope_proto::v1::GetBufferResponse;
+use syclscope_proto::v1::{GetBufferResponse, Process};
 use tonic::Status;
 
 /// A buffer in a long loop gets an accessor, and perhaps a view, at each step.
@@ -15,7 +15,11 @@ pub fn of_buffer(recording: &Arc<Recording>, stream: &Arc<Stream>, id: u64) -> R
     }
     let mut story = GetBufferResponse::default();
     let mut parent = None;
-    let mut replay = Replay::from_start(recording, stream)?;
+    // Each buffer, view and image takes the next id.
+    let ids = |then: &Process| {
+        [then.buffers, then.images].into_iter().flatten().map(|counts| counts.created + counts.views).sum::<u64>()
+    };
+    let mut replay = Replay::from_before(recording, stream, |then| ids(then) < id)?;
     loop {
         let more = replay.step(|ledger, record, happening| {
             if happening.buffer_id != Some(id) {

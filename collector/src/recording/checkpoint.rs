@@ -14,6 +14,7 @@ use std::cmp::Reverse;
 use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
+use syclscope_proto::files;
 use syclscope_proto::v1::{Identity, Process};
 
 pub const DIRECTORY: &str = "checkpoints";
@@ -84,7 +85,7 @@ impl Stream {
         let head = Head { identity: self.identity.clone(), first: self.first, last: self.last(), summary };
         let encoded = snapshot::encode(&head, &*ledger)?;
         drop(ledger);
-        snapshot::write(&shelf.path(&self.store, self.id()), &encoded, durable)?;
+        files::replace(&shelf.path(&self.store, self.id()), &encoded, durable)?;
         Ok((head, encoded.len() as u64))
     }
 
@@ -129,13 +130,13 @@ impl Stream {
         Ok(self.latest())
     }
 
-    /// Like [`Self::earliest`], but the latest that is from before `time`.
-    pub(crate) fn before(&self, time: u64) -> Result<(Ledger, Place)> {
+    /// Like [`Self::earliest`], but the latest whose summary `is_early` enough.
+    pub(crate) fn before(&self, is_early: impl Fn(&Process) -> bool) -> Result<(Ledger, Place)> {
         for shelf in self.shelves_with_events()?.rev() {
-            if shelf.head(&self.store, self.id())?.is_some_and(|head| head.summary.duration_micros < time)
+            if shelf.head(&self.store, self.id())?.is_some_and(|head| is_early(&head.summary))
                 && let Some((head, ledger)) = shelf.load(&self.store, self.id())?
                 // A round may have replaced it meanwhile.
-                && ledger.now() < time
+                && is_early(&head.summary)
             {
                 return Ok((ledger, head.last));
             }

@@ -120,7 +120,7 @@ impl Recording {
             stored_bytes: self.store.bytes.load(Relaxed),
             store_failures: self.store_failures.load(Relaxed),
             removed_bytes: self.removed_bytes.load(Relaxed),
-            damaged_bytes: self.store.damaged_bytes.load(Relaxed),
+            damaged_bytes: self.store.damaged_bytes(),
             refusals: self.refusals.total(),
         }
     }
@@ -201,7 +201,7 @@ impl Recording {
     }
 
     fn keep_at_hand(&self, stream: &Arc<Stream>) {
-        crate::ledger::window::push(&mut self.at_hand.lock().unwrap(), AT_HAND, stream.clone());
+        crate::window::push(&mut self.at_hand.lock().unwrap(), AT_HAND, stream.clone());
     }
 
     fn store_of(&self, (part, _): Key) -> &Arc<Store> {

@@ -8,6 +8,7 @@ use anyhow::{Context, Result, ensure};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use syclscope_proto::event::{Caveat, Silent};
+use syclscope_proto::files;
 use syclscope_proto::v1::End;
 
 /// Each `run` that shares a directory has a store of its own in here.
@@ -40,7 +41,7 @@ impl Recording {
         let mut name = nix::unistd::gethostname()?;
         name.push(format!("-{}", uuid::Uuid::new_v4().simple()));
         let part = directory.join(PARTS).join(name.to_string_lossy().replace('/', "_"));
-        store::make_private(&part).with_context(|| format!("cannot record in {}", directory.display()))?;
+        files::make_private(&part).with_context(|| format!("cannot record in {}", directory.display()))?;
         Ok(part)
     }
 

@@ -6,19 +6,20 @@
 
 use super::checkpoint::{self, Shelf};
 use super::{OWN, Recording, roster};
-use crate::store::{self, Place, SEGMENT_BYTES, Store, snapshot};
+use crate::store::{self, Place, SEGMENT_BYTES, Store};
 use anyhow::{Context, Result};
 use std::fs;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, SystemTime};
+use syclscope_proto::files;
 
 /// Ended processes may take one part in this many of the size.
 const ENDED_SHARE: u64 = 4;
 const MAX_ENDED: usize = 50_000;
 /// A segment is at most one part in this many of the size, and of the age.
 const GRAIN: u32 = 16;
-/// Holds the number of the last segment that was stored with no retention in force.
+/// Holds the number of the last segment from a release that had no retention.
 const KEPT_FILE: &str = "kept";
 
 #[derive(Clone, Copy)]
@@ -49,9 +50,9 @@ impl Retention {
         let (kept_file, checkpoints) = (store.directory.join(KEPT_FILE), store.directory.join(checkpoint::DIRECTORY));
         let is_from_before_retention = !checkpoints.exists() && !store.directory.join(roster::FILE).exists();
         if let Some(last) = store.segment_numbers()?.pop().filter(|_| is_from_before_retention) {
-            snapshot::write(&kept_file, last.to_string().as_bytes(), true)?;
+            files::replace(&kept_file, last.to_string().as_bytes(), true)?;
         }
-        store::make_private(&checkpoints)?;
+        files::make_private(&checkpoints)?;
         let kept = fs::read_to_string(&kept_file).map_or(Ok(0), |number| number.trim().parse());
         let kept =
             kept.with_context(|| format!("{} must hold a segment's number, or be deleted", kept_file.display()))?;

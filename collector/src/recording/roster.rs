@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use std::collections::btree_map::{BTreeMap, Entry};
 use std::sync::{Arc, Weak};
 use std::time::SystemTime;
+use syclscope_proto::files;
 use syclscope_proto::v1::{End, Identity, Job};
 
 pub const FILE: &str = "roster";
@@ -122,7 +123,7 @@ impl Roster {
 /// Stores the rows, with the place before which their checkpoints hold every entry. Returns the file's size.
 pub fn save(store: &Store, position: Place, rows: &[Row], durable: bool) -> Result<u64> {
     let encoded = snapshot::encode(&position, &rows)?;
-    snapshot::write(&store.directory.join(FILE), &encoded, durable)?;
+    files::replace(&store.directory.join(FILE), &encoded, durable)?;
     Ok(encoded.len() as u64)
 }
 

@@ -73,7 +73,7 @@ impl Recording {
         let shelved = Shelved { end: stream.ledger().end(), bytes, since: SystemTime::now() };
         self.roster.write().unwrap().shelve(stream.id(), shelved);
         stream.is_shelved.store(true, Relaxed);
-        stream.client.lock().unwrap().take();
+        stream.local.lock().unwrap().take();
         self.store.bytes.fetch_add(bytes, Relaxed);
         self.keep_at_hand(stream);
         Ok(())

@@ -1,9 +1,9 @@
 //! One process image: who it is, and its ledger.
 
 use super::checkpoint::Saved;
-use crate::client::Client;
 use crate::findings::Case;
 use crate::ledger::{Histograms, Ledger};
+use crate::local_process::LocalProcess;
 use crate::store::{Entry, Place, Store};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, RwLock, RwLockReadGuard};
@@ -29,7 +29,7 @@ pub struct Stream {
     pub(crate) is_being_symbolised: AtomicBool,
     pub(crate) last_heard: Mutex<Instant>,
     /// Set while a process on this node runs, once it has connected.
-    pub(crate) client: Mutex<Option<Arc<Client>>>,
+    pub(crate) local: Mutex<Option<Arc<LocalProcess>>>,
 }
 
 impl Stream {
@@ -45,7 +45,7 @@ impl Stream {
             has_returned: false.into(),
             is_being_symbolised: false.into(),
             last_heard: Instant::now().into(),
-            client: None.into(),
+            local: None.into(),
         }
     }
 
@@ -73,8 +73,8 @@ impl Stream {
         *self.last.lock().unwrap()
     }
 
-    pub(crate) fn client(&self) -> Option<Arc<Client>> {
-        self.client.lock().unwrap().clone()
+    pub(crate) fn local(&self) -> Option<Arc<LocalProcess>> {
+        self.local.lock().unwrap().clone()
     }
 
     pub(super) fn apply(&self, place: Place, entry: &Entry) {
@@ -133,10 +133,10 @@ impl Stream {
         }
     }
 
-    /// By device and kind of memory.
-    pub fn histograms(&self) -> Vec<(Option<u32>, MemoryKind, Histograms)> {
+    /// A kind of memory comes once for each device.
+    pub fn histograms(&self) -> Vec<(MemoryKind, Histograms)> {
         let accounts = &self.ledger().memory.accounts;
         let rows = accounts.by_kind.iter().zip(&accounts.histograms);
-        rows.map(|(&(device, kind, _), histograms)| (device, kind, histograms.clone())).collect()
+        rows.map(|(&(_, kind, _), histograms)| (kind, histograms.clone())).collect()
     }
 }

@@ -162,9 +162,10 @@ fn the_size_stays_within_its_limit_and_a_replay_begins_where_the_events_do() {
     program.work(&recording, 10);
     recording.save().unwrap();
     let saved = program.truth.now();
-    assert_eq!(stream.before(saved + 1).unwrap().0.now(), saved);
-    assert!(stream.before(saved).unwrap().0.now() < saved);
-    assert_eq!(stream.before(0).unwrap().1, after);
+    let before = |time| stream.before(|then| then.duration_micros < time).unwrap();
+    assert_eq!(before(saved + 1).0.now(), saved);
+    assert!(before(saved).0.now() < saved);
+    assert_eq!(before(0).1, after);
 }
 
 #[test]

@@ -63,7 +63,7 @@ impl Catalogue {
     fn database(&self) -> Option<&sled::Db> {
         let directory = self.directory.as_ref()?;
         let open = || {
-            super::make_private(directory)?;
+            syclscope_proto::files::make_private(directory)?;
             sled::Config::new().path(directory).cache_capacity(CACHE_BYTES).flush_every_ms(Some(FLUSH_MILLIS)).open()
         };
         let reopen = |error| {

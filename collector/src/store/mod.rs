@@ -3,7 +3,7 @@
 //! Invariants:
 //! - [`Store::append`] returns only once the entry is synced.
 //! - A [`Place`] is never used twice, and a later entry has a greater one.
-//! - One process writes at a time. Readers take no lock and write nothing in the directory.
+//! - One process writes at a time. Readers only probe its lock, and write nothing in the directory.
 
 mod catalogue;
 mod cursor;
@@ -21,13 +21,15 @@ pub use segment::{Entry, is_stream_id};
 use anyhow::{Context, Result};
 use catalogue::{Catalogue, Index};
 use serde::{Deserialize, Serialize};
-use std::fs::{self, DirBuilder};
+use std::collections::BTreeMap;
+use std::fs;
 use std::io;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
 use std::time::SystemTime;
+use syclscope_proto::files;
 
 const SEGMENTS: &str = "segments";
 
@@ -53,16 +55,13 @@ pub struct Store {
     writer: Option<Writer>,
     /// Its size when it was last measured, and what has been appended since.
     pub bytes: AtomicU64,
-    pub damaged_bytes: AtomicU64,
+    /// The bytes that were not intact, by segment, since one may be scanned again.
+    damage: Mutex<BTreeMap<u64, usize>>,
 }
 
 struct Writer {
     lock: lock::Lock,
     tail: Mutex<log::Tail>,
-}
-
-pub fn make_private(directory: &Path) -> io::Result<()> {
-    DirBuilder::new().recursive(true).mode(0o700).create(directory)
 }
 
 /// The names in a directory. One that is not there has none.
@@ -99,7 +98,7 @@ pub fn holds_a_store(directory: &Path) -> io::Result<bool> {
 impl Store {
     pub fn open_to_write(directory: &Path) -> Result<Self> {
         let reader = Self::open_to_read(directory);
-        make_private(&reader.segments())?;
+        files::make_private(&reader.segments())?;
         let lock = lock::Lock::take(directory)?;
         let tail = log::Tail::new(reader.segment_numbers()?.pop().unwrap_or(0) + 1);
         let catalogue = Catalogue::in_directory(directory.join("catalogue"));
@@ -108,7 +107,7 @@ impl Store {
 
     pub fn open_to_read(directory: &Path) -> Self {
         let catalogue = Catalogue::default();
-        Self { directory: directory.into(), catalogue, writer: None, bytes: 0.into(), damaged_bytes: 0.into() }
+        Self { directory: directory.into(), catalogue, writer: None, bytes: 0.into(), damage: Mutex::default() }
     }
 
     pub fn lock(&self) -> Option<&lock::Lock> {
@@ -146,11 +145,16 @@ impl Store {
             bytes => bytes.map_err(Into::into).and_then(|bytes| segment::scan(&bytes, from as usize, visit)),
         };
         let damaged = scanned.with_context(|| path.display().to_string())?;
-        if damaged > 0 {
+        let mut damage = self.damage.lock().unwrap();
+        if damaged > damage.get(&segment).copied().unwrap_or(0) {
             tracing::warn!("skipped {damaged} torn or damaged bytes of {}", path.display());
-            self.damaged_bytes.fetch_add(damaged as u64, Relaxed);
+            damage.insert(segment, damaged);
         }
         Ok(())
+    }
+
+    pub fn damaged_bytes(&self) -> u64 {
+        self.damage.lock().unwrap().values().sum::<usize>() as u64
     }
 
     /// Where a stream's entries lie in a segment of this length.

@@ -7,9 +7,8 @@ use anyhow::{Context, Result};
 use prost::Message;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use std::fs::{self, File};
-use std::io::{self, BufReader, BufWriter, Read, Seek, SeekFrom, Write};
-use std::os::unix::fs::OpenOptionsExt;
+use std::fs::File;
+use std::io::{self, BufReader, BufWriter, Read, Seek, SeekFrom};
 use std::path::Path;
 
 const MAGIC: &Magic = b"syclscopesnp";
@@ -20,21 +19,6 @@ pub fn encode(head: &impl Message, body: &impl Serialize) -> Result<Vec<u8>> {
     let mut writer = BufWriter::with_capacity(1 << 16, encoder);
     rmp_serde::encode::write_named(&mut writer, body)?;
     Ok(writer.into_inner().map_err(io::IntoInnerError::into_error)?.finish()?)
-}
-
-/// With `durable`, it has reached the disk when this returns.
-pub fn write(path: &Path, encoded: &[u8], durable: bool) -> io::Result<()> {
-    let (directory, draft) = (path.parent().unwrap_or(path), path.with_file_name("draft"));
-    let is_new = !directory.exists();
-    super::make_private(directory)?;
-    let sync = |path: &Path| if durable { File::open(path)?.sync_all() } else { Ok(()) };
-    let written = (|| {
-        File::options().write(true).create(true).truncate(true).mode(0o600).open(&draft)?.write_all(encoded)?;
-        sync(&draft)?;
-        fs::rename(&draft, path)
-    })();
-    written.inspect_err(|_| drop(fs::remove_file(&draft)))?;
-    directory.ancestors().take(if is_new { 2 } else { 1 }).try_for_each(sync)
 }
 
 pub struct Snapshot<'a, H> {

@@ -64,5 +64,5 @@ fn moments(trace: &mut Trace<impl Write>, parent: u64, process: &Process) -> Res
 
 /// The name of the tracks that a stack's memory is shown on.
 fn call_site(stack: &Stack) -> String {
-    frames::place(&stack.call_site.clone().unwrap_or_default())
+    frames::with_place(&stack.call_site.clone().unwrap_or_default())
 }

@@ -3,60 +3,57 @@
 use super::{COLUMNS, Row, Table, Value};
 use anyhow::Result;
 use bytes::Bytes;
-use csv::{ByteRecord, Writer, WriterBuilder};
-use std::io::{self, Write};
+use std::io::Write;
 
 /// Without it, Excel reads the file in a local encoding.
 const BYTE_ORDER_MARK: &str = "\u{feff}";
 /// Excel spills a cell of more than 32,767 UTF-16 units into the next row.
 const CELL_BYTES: usize = 32_000;
 
+/// The library quotes each text once. Rows only join what needs no more quoting.
 pub struct Csv<W: Write> {
-    writer: Writer<W>,
-    record: ByteRecord,
-    hex: Vec<u8>,
+    out: W,
+    line: Vec<u8>,
 }
 
 impl<W: Write> Csv<W> {
     pub fn new(mut out: W) -> Result<Self> {
-        out.write_all(BYTE_ORDER_MARK.as_bytes())?;
-        let mut writer = WriterBuilder::new().buffer_capacity(1 << 16).from_writer(out);
-        writer.write_record(COLUMNS.map(|(name, _)| name))?;
-        Ok(Self { writer, record: ByteRecord::new(), hex: Vec::new() })
+        writeln!(out, "{BYTE_ORDER_MARK}{}", COLUMNS.map(|(name, _)| name).join(","))?;
+        Ok(Self { out, line: Vec::new() })
     }
 }
 
 impl<W: Write> Table for Csv<W> {
     fn text(text: &str) -> Bytes {
-        without_formulas(&syclscope_words::printable(text)).into()
+        let mut quoter = csv::Writer::from_writer(Vec::new());
+        // It closes a field only when the next begins.
+        let _ = quoter.write_field(without_formulas(&syclscope_words::printable(text))).and(quoter.write_field(""));
+        let mut field = quoter.into_inner().unwrap_or_default();
+        field.pop();
+        field.into()
     }
 
     fn add(&mut self, row: &Row) -> Result<()> {
-        self.record.clear();
-        let mut digits = itoa::Buffer::new();
+        let (line, mut digits) = (&mut self.line, itoa::Buffer::new());
+        line.clear();
         for (_, value) in &COLUMNS {
             match value {
                 Value::Number(of) => {
-                    self.record.push_field(of(row).map_or("", |number| digits.format(number)).as_bytes())
+                    line.extend_from_slice(of(row).map_or("", |number| digits.format(number)).as_bytes())
                 }
                 // A spreadsheet would round it to 15 digits if it were a number.
-                Value::Address(of) => {
-                    self.hex.clear();
-                    write!(self.hex, "{:#x}", of(row))?;
-                    self.record.push_field(&self.hex)
-                }
-                Value::Text(of) => self.record.push_field(of(row).map_or(&[], |text| text)),
+                Value::Address(of) => write!(line, "{:#x}", of(row))?,
+                Value::Text(of) => line.extend_from_slice(of(row).map_or(&[], |text| text)),
             }
+            line.push(b',');
         }
-        // The caller tells a closed pipe by the kind of the error.
-        self.writer.write_byte_record(&self.record).map_err(|error| match error.kind() {
-            csv::ErrorKind::Io(cause) => io::Error::new(cause.kind(), error).into(),
-            _ => error.into(),
-        })
+        line.pop();
+        line.push(b'\n');
+        Ok(self.out.write_all(line)?)
     }
 
     fn finish(mut self) -> Result<()> {
-        Ok(self.writer.flush()?)
+        Ok(self.out.flush()?)
     }
 }
 
@@ -80,6 +77,12 @@ fn without_formulas(text: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_text_is_quoted_only_where_it_must_be() {
+        let fields = ["", "plain", "a,b", "say \"so\""].map(Csv::<Vec<u8>>::text);
+        assert_eq!(fields, ["", "plain", "\"a,b\"", "\"say \"\"so\"\"\""]);
+    }
 
     #[test]
     fn only_what_could_be_a_formula_changes() {

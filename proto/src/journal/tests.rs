@@ -45,9 +45,25 @@ fn threads_lose_nothing_while_chunks_are_reused() {
                 assert_eq!((address(record), record.bytes), (*expected, payload(*expected)));
                 *expected += 1;
             });
+            journal.prepare();
             journal.acknowledge(position);
         }
     });
+}
+
+#[test]
+fn chunks_are_prepared_once_a_journal_grows_and_then_need_no_file() {
+    let spool = tempfile::tempdir().unwrap();
+    let journal = Journal::create(spool.path(), &identity()).unwrap();
+    let size = || journal.path().unwrap().metadata().unwrap().len();
+    let first = size();
+    journal.prepare();
+    assert_eq!(size(), first);
+    let written = (0..).take_while(|&address| append(&journal, 1, address, &[]).is_ok() && size() == first).count();
+    journal.prepare();
+    spool.close().unwrap();
+    let more = (0..).take_while(|&address| append(&journal, 1, address, &[]).is_ok()).count();
+    assert!(more > 2 * written, "{more} after {written}");
 }
 
 #[test]

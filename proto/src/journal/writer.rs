@@ -5,6 +5,7 @@ use crate::event::{MAX_BYTES, MAX_WORDS, Record};
 use nix::libc;
 use nix::sys::resource::{Resource, getrlimit};
 use std::fs::{self, OpenOptions};
+use std::ops::Range;
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::OpenOptionsExt;
 use std::sync::PoisonError;
@@ -15,6 +16,8 @@ use std::time::{Duration, Instant};
 const FREE_SPACE_FACTOR: u64 = 8;
 /// A chunk is reused only once the writers have left it, so one alone would be full for good on a full disk.
 const FIRST_CHUNKS: u64 = 2;
+/// How many chunks the sender gets ready for a journal that is growing.
+const SPARE_CHUNKS: u64 = 4;
 const RETRY_GROWTH: Duration = Duration::from_millis(100);
 /// Kept back from ordinary records.
 const RESERVE_WORDS: u64 = 64;
@@ -32,12 +35,20 @@ pub enum Urgency {
 
 #[derive(Default)]
 pub(super) struct Space {
-    /// How many chunks the file has.
+    /// How many chunks of the file are in use.
     chunks: u64,
+    /// How many are ready for use, where that is more.
+    prepared: u64,
     /// The first chunk of the run that has not been reused.
     oldest: u64,
     /// When the spool last had no room, so that not every dropped event asks again.
     refused: Option<Instant>,
+}
+
+impl Space {
+    fn is_running_out(&self) -> bool {
+        self.chunks > FIRST_CHUNKS && self.prepared <= self.chunks + SPARE_CHUNKS / 2
+    }
 }
 
 impl Journal {
@@ -122,39 +133,58 @@ impl Journal {
         }
     }
 
-    /// Makes room after [`Full`], by reusing a chunk or else by growing the file.
-    pub fn make_room(&self) -> Result<(), Full> {
+    /// Makes room after [`Full`], by reusing a chunk or else by taking a new one. Tells whether it is time to [`Self::prepare`].
+    pub fn make_room(&self) -> Result<bool, Full> {
         let mut space = self.space.lock().unwrap_or_else(PoisonError::into_inner);
         let limit = self.header(LIMIT).load(Relaxed);
         if limit - self.header(HEAD).load(Relaxed) > CHUNK_WORDS / 2 {
-            return Ok(()); // Another thread has just done it.
+            return Ok(false); // Another thread has just done it.
         }
+        let mut is_running_out = false;
         let place = if self.acknowledged().offset / CHUNK_WORDS > space.oldest {
             space.oldest += 1;
             self.table_entry(space.oldest - 1).load(Relaxed)
         } else if self.grow(&mut space) {
-            self.mapping.prepare_to_write(HEADER_WORDS + (space.chunks - 1) * CHUNK_WORDS, CHUNK_WORDS);
+            is_running_out = space.is_running_out();
             space.chunks - 1
         } else {
             return Err(Full);
         };
         self.table_entry(limit / CHUNK_WORDS).store(place, Relaxed);
         self.header(LIMIT).store(limit + CHUNK_WORDS, Release);
-        Ok(())
+        Ok(is_running_out)
     }
 
     fn grow(&self, space: &mut Space) -> bool {
         if space.chunks == MAX_CHUNKS || space.refused.is_some_and(|refused| refused.elapsed() < RETRY_GROWTH) {
             return false;
         }
-        // By name, since the program may close or reuse any descriptor that we keep.
-        let grown = self.path().is_none_or(|path| {
-            let file = OpenOptions::new().write(true).open(path);
-            file.and_then(|file| reserve(&file, space.chunks + 1)).is_ok()
-        });
+        let grown = space.chunks < space.prepared || self.extend(space.chunks..space.chunks + 1);
         space.refused = (!grown).then(Instant::now);
         space.chunks += u64::from(grown);
         grown
+    }
+
+    /// Spares the program's threads the system calls and the page faults of growth. Only the sender calls this.
+    pub fn prepare(&self) {
+        let mut space = self.space.lock().unwrap_or_else(PoisonError::into_inner);
+        let wanted = space.chunks.max(space.prepared)..MAX_CHUNKS.min(space.chunks + SPARE_CHUNKS);
+        if space.is_running_out() && !wanted.is_empty() && self.extend(wanted.clone()) {
+            space.prepared = wanted.end;
+        }
+    }
+
+    fn extend(&self, chunks: Range<u64>) -> bool {
+        // By name, since the program may close or reuse any descriptor that we keep.
+        let is_reserved = self.path().is_none_or(|path| {
+            let file = OpenOptions::new().write(true).open(path);
+            file.and_then(|file| reserve(&file, chunks.end)).is_ok()
+        });
+        if is_reserved {
+            self.mapping
+                .prepare_to_write(HEADER_WORDS + chunks.start * CHUNK_WORDS, (chunks.end - chunks.start) * CHUNK_WORDS);
+        }
+        is_reserved
     }
 
     pub fn count_dropped(&self) {

@@ -1,9 +1,9 @@
 //! The largest allocations of a process.
 
+use super::ROWS;
 use super::largest::Largest;
-use super::{Client, selector};
 use anyhow::Result;
-use syclscope_proto::v1::{Lifetime, Process, Rules, Stack, StreamLifetimesRequest};
+use syclscope_proto::v1::{Lifetime, Process, QueryClient, Rules, Stack, StreamLifetimesRequest};
 
 #[derive(Default)]
 pub struct Allocations {
@@ -14,12 +14,18 @@ pub struct Allocations {
 }
 
 /// `advance` is told how many more have been read.
-pub async fn of(mut client: Client, process: &Process, rules: &Rules, advance: &dyn Fn(usize)) -> Result<Allocations> {
-    let request = StreamLifetimesRequest { process: selector(process), rules: Some(rules.clone()) };
+pub async fn of(
+    mut client: QueryClient,
+    process: &Process,
+    rules: &Rules,
+    advance: &dyn Fn(usize),
+) -> Result<Allocations> {
+    let request =
+        StreamLifetimesRequest { process: process.selector(), rules: Some(rules.clone()), largest: ROWS as u32 };
     let mut messages = client.stream_lifetimes(request).await?.into_inner();
     let (mut live, mut freed, mut stacks) = (Largest::default(), Largest::default(), Vec::new());
     while let Some(message) = messages.message().await? {
-        advance(message.lifetimes.len());
+        advance(message.lifetimes.len() + message.left_out as usize);
         stacks.extend(message.stacks);
         for lifetime in message.lifetimes {
             let group = if lifetime.freed_micros.is_some() { &mut freed } else { &mut live };

@@ -1,11 +1,11 @@
 //! What only the events tell: buffers, failed allocations and gaps. One replay gives all three.
 
+use super::ROWS;
 use super::largest::Largest;
-use super::{Client, ROWS, selector};
 use anyhow::Result;
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use syclscope_proto::v1::{Buffer, Event, Frame, Process, StreamEventsRequest};
+use syclscope_proto::v1::{Buffer, Event, Frame, Process, QueryClient, StreamEventsRequest};
 
 const BUFFER_KINDS: [&str; 5] = ["buffer_create", "image_create", "view_create", "associate", "destroy"];
 /// Of one buffer.
@@ -45,7 +45,7 @@ impl BufferStory {
     }
 }
 
-pub async fn of(mut client: Client, process: &Process) -> Result<Events> {
+pub async fn of(mut client: QueryClient, process: &Process) -> Result<Events> {
     let has_buffers = [process.buffers, process.images].into_iter().flatten().any(|counts| counts.created > 0);
     let has_failures = process.totals.unwrap_or_default().failed_allocations > 0;
     let mut events = Events::default();
@@ -53,7 +53,7 @@ pub async fn of(mut client: Client, process: &Process) -> Result<Events> {
         return Ok(events);
     }
     let kinds = BUFFER_KINDS.into_iter().chain(["alloc_failed", "gap"]).map(String::from).collect();
-    let request = StreamEventsRequest { process: selector(process), kinds, number_stacks: true, ..Default::default() };
+    let request = StreamEventsRequest { process: process.selector(), kinds, number_stacks: true, ..Default::default() };
     let mut messages = client.stream_events(request).await?.into_inner();
     let mut buffers = Buffers::default();
     while let Some(message) = messages.message().await? {

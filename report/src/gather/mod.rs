@@ -9,18 +9,17 @@ pub use events::{BufferStory, Events};
 
 use anyhow::Result;
 use std::cell::Cell;
-use syclscope_proto::v1::query_service_client::QueryServiceClient;
 use syclscope_proto::v1::{
     GetProfileRequest, GetStackTimelineRequest, GetStackTimelineResponse, GetTimelineRequest, GetTimelineResponse,
-    Holder, Measure, Process, ProcessSelector, Rules,
+    Holder, Measure, Process, QueryClient, Rules,
 };
 
+/// The most that are drawn side by side.
+pub const DRAWN_PROCESSES: usize = 2048;
 /// Each takes up to three replays of its recording, and a share of the file.
 pub const DETAILED_PROCESSES: usize = 16;
 /// The most that a table has of live things, and the most of those that are gone.
 pub const ROWS: usize = 2000;
-
-pub type Client = QueryServiceClient<syclscope_proto::endpoint::Channel>;
 
 pub struct Subject<'a> {
     pub process: &'a Process,
@@ -39,7 +38,7 @@ pub struct Detail {
 
 /// The one with the most to say first.
 pub async fn subjects<'a>(
-    client: &Client,
+    client: &QueryClient,
     processes: &'a [Process],
     rules: &Rules,
     progress: &dyn Fn(f64),
@@ -60,22 +59,23 @@ pub async fn subjects<'a>(
         } else {
             None
         };
-        subjects.push(Subject { process, curve: curve(client, process).await?, detail });
+        let curve = if subjects.len() < DRAWN_PROCESSES { curve(client, process).await? } else { Default::default() };
+        subjects.push(Subject { process, curve, detail });
     }
     Ok(subjects)
 }
 
-pub async fn curve(client: &Client, process: &Process) -> Result<GetTimelineResponse> {
-    Ok(client.clone().get_timeline(GetTimelineRequest { process: selector(process) }).await?.into_inner())
+pub async fn curve(client: &QueryClient, process: &Process) -> Result<GetTimelineResponse> {
+    Ok(client.clone().get_timeline(GetTimelineRequest { process: process.selector() }).await?.into_inner())
 }
 
-async fn detail(client: &Client, process: &Process, rules: &Rules, advance: &dyn Fn(usize)) -> Result<Detail> {
+async fn detail(client: &QueryClient, process: &Process, rules: &Rules, advance: &dyn Fn(usize)) -> Result<Detail> {
     let timeline = async {
-        let request = GetStackTimelineRequest { process: selector(process), rules: Some(rules.clone()) };
+        let request = GetStackTimelineRequest { process: process.selector(), rules: Some(rules.clone()) };
         Ok(client.clone().get_stack_timeline(request).await?.into_inner())
     };
     let profile = async |measure: Measure| {
-        let (process, rules) = (selector(process), Some(rules.clone()));
+        let (process, rules) = (process.selector(), Some(rules.clone()));
         let request = GetProfileRequest { process, rules, measure: measure.into(), ..Default::default() };
         Ok(client.clone().get_profile(request).await?.into_inner().holders)
     };
@@ -88,8 +88,4 @@ async fn detail(client: &Client, process: &Process, rules: &Rules, advance: &dyn
         events::of(client.clone(), process),
     )?;
     Ok(Detail { timeline, profiles: [peak, now, allocated], allocations, events })
-}
-
-fn selector(process: &Process) -> Option<ProcessSelector> {
-    ProcessSelector::by_id(&process.id)
 }

@@ -3,14 +3,13 @@
 use super::curve::Scale;
 use super::{frames, table, width};
 use crate::budget::Share;
-use crate::gather::{DETAILED_PROCESSES, Subject};
+use crate::gather::{DETAILED_PROCESSES, DRAWN_PROCESSES, Subject};
 use crate::sites;
 use crate::words::{self, counted, tame};
 use maud::{Markup, html};
 use syclscope_proto::names::size;
 use syclscope_proto::v1::{Frame, Process};
 
-const PROCESSES: usize = 2048;
 /// A peak that is this much above the median is pointed out.
 const OUTLIER_PERCENT: f64 = 10.;
 
@@ -19,7 +18,7 @@ fn peak(process: &Process) -> u64 {
 }
 
 pub fn section(subjects: &[Subject], share: Share) -> Markup {
-    let (kept, left_out) = share.cut(subjects, PROCESSES);
+    let (kept, left_out) = share.cut(subjects, DRAWN_PROCESSES);
     let mut kept: Vec<_> = kept.iter().collect();
     kept.sort_by_key(|Subject { process, .. }| {
         (process.job.as_ref().map(|job| (&job.id, job.rank)), process.start_unix_micros)

@@ -1,4 +1,4 @@
-//! Our own questions to Level Zero. They go past every layer, so no other tool sees them.
+//! Our own questions to Level Zero. Where our layer is in place they go past every other, so no tool sees them.
 
 use super::roles::CORE;
 use crate::recorder::Recorder;

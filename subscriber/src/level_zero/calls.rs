@@ -77,8 +77,8 @@ impl<'a> Call<'a> {
     pub fn end(&self, result: u32, began: u64) {
         let role = roles::role(self.function);
         let result = if role == Role::GetDefaultContext { 0 } else { result };
-        // "Not ready" answers a question.
-        let failed = result != 0 && result != ZE_RESULT_NOT_READY;
+        // The others answer a question.
+        let failed = !matches!(result, 0 | ZE_RESULT_NOT_READY | ZE_RESULT_QUERY_TRUE | ZE_RESULT_QUERY_FALSE);
         let nanos = if *LOGS_ALL { os::monotonic_nanos().saturating_sub(began) } else { 0 };
         let logged = if role == Role::Other { NativeCall::default() } else { self.record(role, result) };
         if *LOGS_ALL || failed {

@@ -5,7 +5,7 @@
 //! Intel's layer, if the user has switched it on, goes beneath ours.
 
 use super::{ask, loader_path, shim, wrappers};
-use crate::{guard, os, preload, recorder, xpti};
+use crate::{guard, os, recorder, xpti};
 use elf::{ElfStream, endian::AnyEndian};
 use level_zero_sys::{CORE_TABLES, GetProcAddrTableFn, ZE_RESULT_ERROR_UNSUPPORTED_FEATURE, make_version};
 use libloading::os::unix::Library;
@@ -38,7 +38,7 @@ pub fn take_slot() -> bool {
         let names = TABLES.get_or_init(|| tables).iter().map(String::as_str);
         load(&shim::library(SONAME, &Vec::from_iter(names.zip(exports).chain(PASSED_ON.into_iter().zip(passed_on)))))?;
         // Second, so that the name stays ours.
-        if let Some(intel) = (preload::entries(SWITCH.to_bytes()).next() == Some(b"1"))
+        if let Some(intel) = (os::values_of(SWITCH.to_bytes()).next() == Some(b"1"))
             .then(|| os::open_library(loader.with_file_name(SONAME)).ok())
             .flatten()
         {

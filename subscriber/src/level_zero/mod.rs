@@ -11,9 +11,7 @@ mod wrappers;
 
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-
-/// `tracer` forgoes the layer, and `off` both.
-const HOOK_VARIABLE: &str = "SYCLSCOPE_LEVEL_ZERO";
+use syclscope_proto::endpoint::HOOK_VARIABLE;
 
 /// The most words that any call takes.
 const WORDS: usize = 14;

@@ -8,6 +8,7 @@ use level_zero_sys::Function;
 use std::ffi::c_void;
 use std::ptr::null_mut;
 use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
+use syclscope_proto::v1::ObjectKind::{Image, PhysicalMemory};
 
 /// One type serves every function: all take integers, and on x86-64 words that a caller did not pass
 /// can be read and passed on without effect.
@@ -39,7 +40,12 @@ unsafe extern "C" fn wrapper<const FUNCTION: usize>(
 /// `words` are the arguments of a call to `function`.
 #[inline(never)]
 unsafe fn intercept(function: usize, words: &Words) -> u64 {
-    let takes = || matches!(roles::role(function), Role::Alloc { .. } | Role::Map);
+    let takes = || {
+        matches!(
+            roles::role(function),
+            Role::Alloc { .. } | Role::Map | Role::Create { kind: Image | PhysicalMemory, .. }
+        )
+    };
     let recorder = || recorder::get().or_else(|| recorder::start_in_child(takes));
     // SAFETY: promised by the caller.
     let call = || recorder().map(|recorder| unsafe { Call::new(recorder, function, words) });

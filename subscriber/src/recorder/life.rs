@@ -1,7 +1,7 @@
 //! When a process's recording starts and stops, and what `fork` does to it.
 //!
 //! A forked child has no journal, and what it inherited is its parent's to account for. It gets a recording of its own
-//! when it first takes memory or a handle, so a child that only execs or exits costs nothing.
+//! when it first takes memory or a SYCL handle, so a child that only execs or exits costs nothing.
 
 use super::Recorder;
 use crate::{definitions, guard, identity, os};

@@ -2,7 +2,7 @@
 
 use super::abi::{self, Argument, Call, ImageDescription, ImageFormat, Pointer, UsmDescription};
 use crate::recorder::Recorder;
-use crate::xpti::origin;
+use crate::scope::origin;
 use crate::{annotations, identity, level_zero, sampling};
 use syclscope_proto::event::*;
 use syclscope_proto::v1::MemoryKind;

@@ -147,7 +147,7 @@ pub unsafe fn ended(recorder: &Recorder, id: u32, arguments: *const c_void, resu
 #[inline(never)]
 fn record_refusal(recorder: &Recorder, call: Call, planned: Option<Planned>) {
     if !memory::is_allocation(call) && !planned.is_some_and(|planned| matches!(planned.role(), plan::Role::Alloc(_))) {
-        recorder.record(Alloc { origin: crate::xpti::origin(recorder), ..REFUSED.take() });
+        recorder.record(Alloc { origin: crate::scope::origin(recorder), ..REFUSED.take() });
     }
 }
 

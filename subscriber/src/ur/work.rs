@@ -4,7 +4,7 @@ use super::plan::{Planned, Role, Slot};
 use crate::annotations;
 use crate::recorder::Recorder;
 use crate::sampling::LiveEvents;
-use crate::xpti::origin;
+use crate::scope::origin;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use syclscope_proto::event::*;
 use syclscope_proto::v1::{Layer, ObjectKind};

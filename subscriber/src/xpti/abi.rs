@@ -1,5 +1,6 @@
 //! The parts of `xpti_data_types.h` that we use.
 
+use crate::scope::RawLocation;
 use std::ffi::{c_char, c_void};
 
 /// `xpti::tracepoint_callback_api_t`
@@ -87,6 +88,18 @@ c_declarations! {
     const DEVICE_TARGET: u32 = 2014, "sycl::target::device";
     const HOST_TARGET: u32 = 2018, "sycl::target::host_buffer";
     const READ_MODE: u32 = 1024, "sycl::access_mode::read";
+}
+
+impl Payload {
+    /// # Safety
+    /// `payload` is null or valid, and its strings are as [`RawLocation::new`] requires.
+    #[inline]
+    pub unsafe fn location(payload: *const Self) -> Option<RawLocation> {
+        // SAFETY: promised by the caller.
+        unsafe {
+            payload.as_ref().and_then(|payload| RawLocation::new(payload.name, payload.source_file, payload.line))
+        }
+    }
 }
 
 /// `std::optional<uint32_t>`

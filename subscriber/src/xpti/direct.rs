@@ -4,9 +4,9 @@
 //! objects every time, and keep the source location in the calling thread.
 
 use super::abi::*;
-use super::scope::{self, RawLocation};
 use super::streams::{self, Stream};
 use crate::recorder;
+use crate::scope::{self, RawLocation};
 use crate::ur::NativeHandle;
 use std::cell::Cell;
 use std::ffi::c_void;

@@ -5,10 +5,10 @@ use super::abi::*;
 use super::direct::{self, Tracepoint};
 use super::handover::{self, Decision};
 use super::neighbours;
-use super::scope::{self, RawLocation};
 use super::streams::{self, Stream};
 use crate::guard;
 use crate::os::{self, c_bytes};
+use crate::scope::{self, RawLocation};
 use std::ffi::{c_char, c_void};
 use std::ptr::null;
 use std::sync::OnceLock;
@@ -130,14 +130,14 @@ dispatcher! {
     xptiMakeEvent(name: Text, payload: *const Payload, event_type: u16, activity: u32, instance: *mut u64) -> *const TraceEvent = null()
         => {
             if matches!(event_type, MEMORY_OBJECT_EVENT | ACCESSOR_EVENT) {
-                direct::remember(RawLocation::of(payload));
+                direct::remember(Payload::location(payload));
             }
             if !instance.is_null() {
                 instance.write(1);
             }
             direct::event()
         };
-    xptiRegisterPayload(payload: *const Payload) -> u64 = 0 => { scope::enter(RawLocation::of(payload)); 1 };
+    xptiRegisterPayload(payload: *const Payload) -> u64 = 0 => { scope::enter(Payload::location(payload)); 1 };
     xptiSetUniversalId(id: u64) -> () = () => if id == 0 { scope::leave() };
 
     // Nobody reads what the rest would keep.

@@ -1,10 +1,11 @@
 //! Decides whether direct mode may stand in for Intel's framework, or must hand over to it.
 
 use super::neighbours;
-use crate::{identity, os, preload};
+use crate::{identity, os};
 use libloading::os::unix::Library;
 use std::path::Path;
 use syclscope_dpcpp::FRAMEWORK;
+use syclscope_dpcpp::variable::{DISPATCHER, SWITCH};
 
 pub enum Decision {
     StandIn,
@@ -15,7 +16,7 @@ pub enum Decision {
 }
 
 pub fn is_switched_on() -> bool {
-    matches!(preload::entries(b"XPTI_TRACE_ENABLE").next(), Some(b"1" | b"true"))
+    matches!(os::values_of(SWITCH.as_bytes()).next(), Some(b"1" | b"true"))
 }
 
 /// What [`decide`] is going to say, for a program that starts Level Zero before SYCL.
@@ -60,7 +61,7 @@ pub fn is_another(library: &str) -> bool {
 }
 
 pub fn other_dispatcher() -> Option<String> {
-    let dispatcher = String::from_utf8_lossy(preload::entries(b"XPTI_FRAMEWORK_DISPATCHER").next()?);
+    let dispatcher = String::from_utf8_lossy(os::values_of(DISPATCHER.as_bytes()).next()?);
     is_another(&dispatcher).then(|| dispatcher.into())
 }
 

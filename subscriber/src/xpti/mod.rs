@@ -6,10 +6,8 @@ mod dispatcher;
 mod handover;
 pub mod neighbours;
 mod plain;
-mod scope;
 mod streams;
 
 #[cfg(test)]
 pub use abi::conditions;
 pub use handover::{is_switched_on, would_stand_in};
-pub use scope::origin;

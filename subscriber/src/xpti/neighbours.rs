@@ -4,25 +4,24 @@
 //! if the variable names another tool, and else overwrites it. Being preloaded, we answer the question for it ourselves.
 
 use super::handover::{self, is_another};
+use crate::os;
 use crate::recorder::{self, Recorder};
-use crate::{os, preload};
 use std::ffi::{CStr, CString};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use syclscope_dpcpp::variable::SUBSCRIBERS;
 use syclscope_dpcpp::{PTI, PTI_LOSS, PTI_REMEDY, is_named};
 use syclscope_proto::endpoint::ENDPOINT_VARIABLE;
-
-pub const SUBSCRIBERS: &CStr = c"XPTI_SUBSCRIBERS";
 
 static PROFILED: AtomicBool = AtomicBool::new(false);
 
 /// Every tool that wants to subscribe, unless the variable as it stands says that.
 pub fn all_subscribers() -> Option<&'static CStr> {
     // `run` and `env` set it. Without it we may be preloaded only by oversight.
-    if !handover::is_switched_on() || preload::entries(ENDPOINT_VARIABLE.as_bytes()).next().is_none() {
+    if !handover::is_switched_on() || os::values_of(ENDPOINT_VARIABLE.as_bytes()).next().is_none() {
         return None;
     }
-    let lists: Vec<_> = preload::entries(SUBSCRIBERS.to_bytes()).map(String::from_utf8_lossy).collect();
+    let lists: Vec<_> = os::values_of(SUBSCRIBERS.as_bytes()).map(String::from_utf8_lossy).collect();
     let mut tools: Vec<String> = Vec::new();
     for tool in lists.iter().flat_map(|list| list.split(',')).filter(|tool| is_another(tool)) {
         if !tools.iter().any(|known| known == tool) {
@@ -44,7 +43,7 @@ fn pti() -> Option<PathBuf> {
 
 /// The subscribers, as the framework will see them.
 pub fn listed() -> Vec<String> {
-    let list = std::env::var(&*SUBSCRIBERS.to_string_lossy()).unwrap_or_default();
+    let list = std::env::var(SUBSCRIBERS).unwrap_or_default();
     list.split(',').filter(|tool| !tool.is_empty()).map(String::from).collect()
 }
 

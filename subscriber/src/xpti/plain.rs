@@ -1,9 +1,9 @@
 //! Plain mode: one subscriber among others, under Intel's XPTI framework.
 
 use super::abi::*;
-use super::scope::{self, RawLocation};
 use super::streams::{self, Stream};
 use crate::guard::{self, Notice, with_recorder};
+use crate::scope::{self, RawLocation};
 use crate::{os, ur};
 use std::ffi::{CStr, c_char, c_void};
 use std::sync::OnceLock;
@@ -22,7 +22,7 @@ impl Framework {
     /// It is loaded with local scope, so it has to be opened by name.
     fn find() -> Option<&'static Self> {
         if FRAMEWORK.get().is_none() {
-            let library = os::open_library(std::env::var_os("XPTI_FRAMEWORK_DISPATCHER")?).ok()?;
+            let library = os::open_library(std::env::var_os(syclscope_dpcpp::variable::DISPATCHER)?).ok()?;
             // SAFETY: the types are those of `xpti_trace_framework.h`.
             let found = unsafe {
                 Self {
@@ -98,7 +98,7 @@ pub unsafe extern "C" fn xptiTraceFinish(stream_name: *const c_char) {
 /// `event` is null, or the framework's. It keeps a payload's strings for as long as the event.
 unsafe fn location_of(event: *const TraceEvent) -> Option<RawLocation> {
     // SAFETY: promised by the caller.
-    unsafe { RawLocation::of(event.as_ref()?.payload) }
+    unsafe { Payload::location(event.as_ref()?.payload) }
 }
 
 unsafe extern "C" fn on_ur_call(

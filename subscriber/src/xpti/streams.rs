@@ -5,10 +5,8 @@ use super::neighbours;
 use crate::recorder::{self, Recorder};
 use crate::{definitions, guard, identity, os, ur};
 use std::ffi::c_void;
-use syclscope_proto::event::{Accessor, Associate, BufferConstruct, Destruct, Dissociate, ImageConstruct};
-
-const LAYERS_VARIABLE: &str = "UR_ENABLE_LAYERS";
-const TRACING_LAYER: &str = "UR_LAYER_TRACING";
+use syclscope_dpcpp::variable::{LAYERS, TRACING_LAYER};
+use syclscope_proto::event::{Accessor, Associate, BufferConstruct, Destruct, Dissociate, ImageConstruct, Origin};
 
 /// The streams that we know. In direct mode the numbers are their ids.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -93,14 +91,14 @@ pub fn finished(stream: Stream) {
 /// The 2025 releases split it at `;`, and with a `,` switch no layer on. Later ones split it at `,`,
 /// and hang on a `;`. `run` and `env` cannot know which the program has, so it is mended here.
 fn enable_ur_tracing() {
-    let listed = std::env::var(LAYERS_VARIABLE).unwrap_or_default();
+    let listed = std::env::var(LAYERS).unwrap_or_default();
     let mut layers: Vec<_> = listed.split([',', ';']).filter(|layer| !layer.is_empty()).collect();
     if !layers.contains(&TRACING_LAYER) {
         layers.push(TRACING_LAYER);
     }
     let wanted = layers.join(if identity::version().starts_with("2025.") { ";" } else { "," });
     if wanted != listed {
-        os::set_variable(LAYERS_VARIABLE, wanted.as_ref());
+        os::set_variable(LAYERS, wanted.as_ref());
     }
 }
 
@@ -110,7 +108,7 @@ pub fn check_hearing(recorder: &Recorder) {
     if !ur::is_heard() {
         recorder.admit_blindness();
         DEAF.say(format_args!(
-            "allocations are not being recorded, since UR's tracing layer is off; set {LAYERS_VARIABLE}={TRACING_LAYER} before the program starts"
+            "allocations are not being recorded, since UR's tracing layer is off; set {LAYERS}={TRACING_LAYER} before the program starts"
         ));
     }
 }
@@ -203,5 +201,5 @@ pub unsafe fn memory_object(
 
 /// With no stack, since there is one for every submission.
 fn accessor(location: u32, object: u64, target: u32, mode: u32) -> Accessor {
-    Accessor { origin: u64::from(location), object, target: target.into(), mode: mode.into() }
+    Accessor { origin: Origin { location, stack: 0 }.into(), object, target: target.into(), mode: mode.into() }
 }

@@ -8,7 +8,7 @@ use syclscope_collector::{Histogram, Histograms};
 use syclscope_proto::names::Named;
 use syclscope_proto::v1::{Graph, MemoryKind, Process};
 
-pub fn counts(process: &Process, histograms: &[(Option<u32>, MemoryKind, Histograms)]) -> Samples {
+pub fn counts(process: &Process, histograms: &[(MemoryKind, Histograms)]) -> Samples {
     let mut samples = Samples::default();
     for memory in &process.memory {
         let (labels, totals) = (memory_labels(memory), memory.totals.unwrap_or_default());
@@ -16,7 +16,9 @@ pub fn counts(process: &Process, histograms: &[(Option<u32>, MemoryKind, Histogr
         samples.add(Frees, &labels, totals.frees);
         samples.add(FailedAllocations, &labels, totals.failed_allocations);
     }
-    for (_, kind, histograms) in histograms.iter().filter(|(_, _, histograms)| !histograms.bytes.counts.is_empty()) {
+    // A buffer's size may count before it has a device, and its lifetime after.
+    let is_used = |of: &Histograms| !of.bytes.counts.is_empty() || !of.lifetime_micros.counts.is_empty();
+    for (kind, histograms) in histograms.iter().filter(|(_, histograms)| is_used(histograms)) {
         for (metric, histogram) in [(Sizes, &histograms.bytes), (Lifetimes, &histograms.lifetime_micros)] {
             samples.merge(metric, Labels::of("kind", kind.name()), &coarsened(metric, histogram));
         }

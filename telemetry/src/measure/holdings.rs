@@ -3,7 +3,7 @@
 use super::{device_label, handle_labels, memory_labels, transferred_bytes};
 use crate::catalogue::Metric::*;
 use crate::samples::{Labels, Samples};
-use nix::sys::signal::Signal;
+use syclscope_proto::names;
 use syclscope_proto::v1::{End, Process};
 
 pub fn holdings(process: &Process) -> Samples {
@@ -35,7 +35,7 @@ pub fn holdings(process: &Process) -> Samples {
 }
 
 fn killer(process: &Process) -> Option<String> {
-    let name = |number: u32| Signal::try_from(number as i32).map_or(number.to_string(), |signal| signal.to_string());
+    let name = |number: u32| names::signal(number).map_or_else(|| number.to_string(), String::from);
     match process.end() {
         End::Killed => process.signal.map(name),
         End::Abrupt if process.exit_code.is_none() => Some("unknown".into()),

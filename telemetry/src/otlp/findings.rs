@@ -42,7 +42,7 @@ impl FindingLog {
 fn describe(record: &mut SdkLogRecord, process: &Process, finding: &Finding) {
     let (kind, severity) = (finding.kind().name(), severity(finding.kind()));
     let site = finding.call_site.clone().unwrap_or_default();
-    let place = finding.call_site.as_ref().map(|site| format!(" in {}", frames::place(site))).unwrap_or_default();
+    let place = finding.call_site.as_ref().map(|site| format!(" in {}", frames::with_place(site))).unwrap_or_default();
     record.set_event_name("syclscope.finding");
     record.set_timestamp(SystemTime::now());
     record.set_severity_number(severity);

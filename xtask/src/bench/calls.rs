@@ -9,13 +9,16 @@ use syclscope_tests::{Component, Runtime, repository};
 /// The name, the device, and the arguments of `loop.cpp`: the work, each thread's operations, and the threads.
 type Workload = (&'static str, Device, &'static str, u64, u64);
 
+/// It submits work, as those of [`SUBMISSIONS`] do.
+const BUFFER_ON_CPU: &str = "Buffer life";
+
 const MEMORY: &[Workload] = &[
     ("USM allocate and free", Cpu, "usm", 100_000, 1),
     ("USM, 8 call paths, 64 sizes", Cpu, "mixed", 100_000, 1),
     ("USM, the same in 8 threads", Cpu, "mixed", 12_500, 8),
     ("USM on the software GPU", Gpu(2), "mixed", 100_000, 1),
     ("USM on the software GPU, 8 threads", Gpu(2), "mixed", 12_500, 8),
-    ("Buffer life", Cpu, "buffer", 8_000, 1),
+    (BUFFER_ON_CPU, Cpu, "buffer", 8_000, 1),
     ("Buffer life, 8 threads", Cpu, "buffer", 1_000, 8),
     ("Buffer life on the software GPU", Gpu(2), "buffer", 8_000, 1),
 ];
@@ -42,6 +45,7 @@ pub fn memory(options: &Options) -> Result<()> {
     let figures = ["Untraced", "Again", "Empty subscriber", "Plain", "Direct", "Plain ratio", "Direct ratio", "Floor"];
     let mut table = Table::new("CPU ns in the caller", &figures);
     for (name, case) in cases(MEMORY, options) {
+        let case = if name == BUFFER_ON_CPU { case.on_one_core()? } else { case };
         let tools = [Tool::None, Tool::EmptySubscriber, Tool::Plain, Tool::Direct, Tool::Floor, Tool::None];
         let [untraced, empty, plain, direct, floor, again] =
             case.in_turns(tools, options)?.map(|rounds| rounds.nanos());

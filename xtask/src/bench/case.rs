@@ -52,9 +52,7 @@ pub struct Rounds(Vec<Measured>);
 
 impl Rounds {
     pub fn median(&self, figure: impl Fn(&Measured) -> f64) -> f64 {
-        let mut figures: Vec<_> = self.0.iter().map(figure).collect();
-        figures.sort_by(f64::total_cmp);
-        figures[figures.len() / 2]
+        crate::median(self.0.iter().map(figure).collect())
     }
 
     /// CPU time of the calling threads, per operation.

@@ -50,6 +50,24 @@ pub struct Rise {
     pub ongoing: bool,
 }
 
+impl Rise {
+    /// The rise of the sum of two series.
+    pub fn beside(self, other: Self) -> Self {
+        let since_micros = self.since_micros.min(other.since_micros);
+        let until_micros = self.until_micros.max(other.until_micros);
+        let length = |rise: Self| rise.until_micros.saturating_sub(rise.since_micros) as f64;
+        // Without any pause between the two.
+        let rising = (length(self) + length(other)).min(until_micros.saturating_sub(since_micros) as f64).max(1.);
+        Self {
+            since_micros,
+            until_micros,
+            gained: self.gained.saturating_add(other.gained),
+            per_second: (self.per_second * length(self) + other.per_second * length(other)) / rising,
+            ongoing: self.ongoing || other.ongoing,
+        }
+    }
+}
+
 impl History {
     /// `time_micros` never goes back.
     #[inline]

@@ -1,6 +1,5 @@
 //! The source location of the SYCL call that this thread is in, which UR's calls do not carry.
 
-use super::abi::Payload;
 use crate::definitions::{self, SourceLocation};
 use crate::os::{c_bytes, c_equals};
 use crate::recorder::Recorder;
@@ -24,14 +23,6 @@ impl RawLocation {
     pub unsafe fn new(function: *const c_char, file: *const c_char, line: u32) -> Option<Self> {
         // Without a line, the name is that of a function inside the runtime.
         (line != 0 && line != u32::MAX).then_some(Self { function, file, line })
-    }
-
-    /// # Safety
-    /// `payload` is null or valid, and its strings are as [`RawLocation::new`] requires.
-    #[inline]
-    pub unsafe fn of(payload: *const Payload) -> Option<Self> {
-        // SAFETY: promised by the caller.
-        unsafe { payload.as_ref().and_then(|payload| Self::new(payload.name, payload.source_file, payload.line)) }
     }
 
     #[inline(always)]

@@ -12,7 +12,7 @@ use syclscope_symbols::View;
 /// Where the files of processes are, for a collector whose container has the host's elsewhere.
 const PROC_VARIABLE: &str = "SYCLSCOPE_PROC";
 
-pub struct Client {
+pub struct LocalProcess {
     pub credentials: Arc<Credentials>,
     exit: Mutex<Option<Watch>>,
     pub root: Option<Root>,
@@ -32,7 +32,7 @@ pub fn directory_of(pid: u32) -> PathBuf {
     std::env::var_os(PROC_VARIABLE).map_or("/proc".into(), PathBuf::from).join(pid.to_string())
 }
 
-impl Client {
+impl LocalProcess {
     pub fn new(credentials: Arc<Credentials>) -> Self {
         static EXITS: LazyLock<Exits> = LazyLock::new(Exits::start);
         let exit = credentials.pid.map(|pid| EXITS.watch(pid));
