@@ -35,6 +35,7 @@ fn main() -> Result<(), Box<dyn Error>> {
 
     let mut builder = tonic_prost_build::configure()
         .build_transport(false)
+        .codec_path("crate::codec::SliceCodec")
         .btree_map(".")
         .message_attribute(".", "#[derive(serde::Serialize)]")
         .enum_attribute(".", "#[derive(serde::Serialize)]");

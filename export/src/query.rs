@@ -29,9 +29,11 @@ impl<'a> Query<'a> {
         Ok(self.client.get_timeline(GetTimelineRequest { process: process.selector() }).await?.into_inner())
     }
 
-    pub async fn stack_timeline(&mut self, process: &Process) -> Result<GetStackTimelineResponse> {
-        let request = GetStackTimelineRequest { process: process.selector(), rules: None };
-        Ok(self.client.get_stack_timeline(request).await?.into_inner())
+    /// It borrows nothing, so that the collector can replay for it and for [`Self::lifetimes`] at once.
+    pub fn stack_timeline(&self, process: &Process) -> impl Future<Output = Result<GetStackTimelineResponse>> + use<> {
+        let (mut client, request) =
+            (self.client.clone(), GetStackTimelineRequest { process: process.selector(), rules: None });
+        async move { Ok(client.get_stack_timeline(request).await?.into_inner()) }
     }
 
     /// Hands on one message at a time, so that memory does not grow with the number of allocations.

@@ -1,5 +1,6 @@
 //! What the library in the program, the collector and the CLI have in common.
 
+mod codec;
 pub mod endpoint;
 pub mod event;
 pub mod files;

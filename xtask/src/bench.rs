@@ -12,7 +12,7 @@ use syclscope_tests::Component;
 #[derive(clap::Args)]
 pub struct Options {
     /// How often each case runs. The cases take turns, and the median counts
-    #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u16).range(1..))]
+    #[arg(long, default_value_t = 9, value_parser = clap::value_parser!(u16).range(1..))]
     rounds: u16,
     /// Only the rows whose names contain this
     filter: Option<String>,

@@ -21,11 +21,11 @@ pub async fn write(query: &mut Query<'_>, processes: &[Process], out: impl Write
     for process in processes {
         trace.origin_micros = process.start_unix_micros - earliest;
         let track = trace.process_track(process.pid, name(process))?;
-        let (whole, by_stack) = (query.timeline(process).await?, query.stack_timeline(process).await?);
-        counters::write(&mut trace, track, &whole, &by_stack)?;
         moments(&mut trace, track, process)?;
+        let (whole, by_stack) = (query.timeline(process).await?, query.stack_timeline(process));
         let mut slices = Slices::new(&mut trace, track)?;
-        query.lifetimes(process, |message| slices.add(message)).await?;
+        let (by_stack, ()) = tokio::try_join!(by_stack, query.lifetimes(process, |message| slices.add(message)))?;
+        counters::write(&mut trace, track, &whole, &by_stack)?;
     }
     Ok(())
 }

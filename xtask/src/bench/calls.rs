@@ -1,6 +1,6 @@
 //! What recording costs the threads that call SYCL.
 
-use super::case::{Case, Tool};
+use super::case::{Case, Measured, Rounds, Tool, paired};
 use super::{Options, Table};
 use anyhow::Result;
 use syclscope_tests::Device::{self, Cpu, Gpu};
@@ -9,16 +9,13 @@ use syclscope_tests::{Component, Runtime, repository};
 /// The name, the device, and the arguments of `loop.cpp`: the work, each thread's operations, and the threads.
 type Workload = (&'static str, Device, &'static str, u64, u64);
 
-/// It submits work, as those of [`SUBMISSIONS`] do.
-const BUFFER_ON_CPU: &str = "Buffer life";
-
 const MEMORY: &[Workload] = &[
     ("USM allocate and free", Cpu, "usm", 100_000, 1),
     ("USM, 8 call paths, 64 sizes", Cpu, "mixed", 100_000, 1),
     ("USM, the same in 8 threads", Cpu, "mixed", 12_500, 8),
     ("USM on the software GPU", Gpu(2), "mixed", 100_000, 1),
     ("USM on the software GPU, 8 threads", Gpu(2), "mixed", 12_500, 8),
-    (BUFFER_ON_CPU, Cpu, "buffer", 8_000, 1),
+    ("Buffer life", Cpu, "buffer", 8_000, 1),
     ("Buffer life, 8 threads", Cpu, "buffer", 1_000, 8),
     ("Buffer life on the software GPU", Gpu(2), "buffer", 8_000, 1),
 ];
@@ -45,12 +42,13 @@ pub fn memory(options: &Options) -> Result<()> {
     let figures = ["Untraced", "Again", "Empty subscriber", "Plain", "Direct", "Plain ratio", "Direct ratio", "Floor"];
     let mut table = Table::new("CPU ns in the caller", &figures);
     for (name, case) in cases(MEMORY, options) {
-        let case = if name == BUFFER_ON_CPU { case.on_one_core()? } else { case };
         let tools = [Tool::None, Tool::EmptySubscriber, Tool::Plain, Tool::Direct, Tool::Floor, Tool::None];
-        let [untraced, empty, plain, direct, floor, again] =
-            case.in_turns(tools, options)?.map(|rounds| rounds.nanos());
-        let ratios =
-            [plain, direct, floor].map(|ours| format!("{:.2}", (ours - untraced) / (empty - untraced))).join(" | ");
+        let all @ [untraced, empty, plain, direct, floor, _] = &case.in_turns(tools, options)?;
+        let added = |ours| {
+            paired([untraced, empty, ours], Measured::nanos, |[none, empty, ours]| (ours - none) / (empty - none))
+        };
+        let ratios = [plain, direct, floor].map(|ours| format!("{:.2}", added(ours))).join(" | ");
+        let [untraced, empty, plain, direct, _, again] = all.each_ref().map(Rounds::nanos);
         table.row(
             name,
             case.runtime.release,
@@ -71,8 +69,10 @@ pub fn submissions(options: &Options) -> Result<()> {
     for (name, case) in cases(SUBMISSIONS, options).chain(dpnp) {
         let case = if name.ends_with("threads") { case } else { case.on_one_core()? };
         let tools = [Tool::None, Tool::Direct, Tool::Floor, Tool::None];
-        let [untraced, direct, floor, again] = case.in_turns(tools, options)?.map(|rounds| rounds.nanos());
-        let [ratio, floor] = [direct, floor].map(|ours| ours / untraced);
+        let [untraced, direct, floor, again] = &case.in_turns(tools, options)?;
+        let [ratio, floor] =
+            [direct, floor].map(|ours| paired([ours, untraced], Measured::nanos, |[ours, none]| ours / none));
+        let [untraced, direct, again] = [untraced, direct, again].map(Rounds::nanos);
         table.row(
             name,
             case.runtime.release,

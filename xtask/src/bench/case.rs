@@ -42,6 +42,11 @@ pub struct Measured {
 }
 
 impl Measured {
+    /// CPU time of the calling threads, per operation.
+    pub fn nanos(&self) -> f64 {
+        self.said("nanos")
+    }
+
     pub fn said(&self, field: &str) -> f64 {
         self.said[field].as_f64().unwrap_or(f64::NAN)
     }
@@ -55,14 +60,22 @@ impl Rounds {
         crate::median(self.0.iter().map(figure).collect())
     }
 
-    /// CPU time of the calling threads, per operation.
     pub fn nanos(&self) -> f64 {
-        self.median(|run| run.said("nanos"))
+        self.median(Measured::nanos)
     }
 
     pub fn millis(&self) -> f64 {
         self.median(|run| run.millis)
     }
+}
+
+/// The median of a ratio that is taken within each round, since a shared machine's speed changes between rounds.
+pub fn paired<const N: usize>(
+    tools: [&Rounds; N],
+    figure: fn(&Measured) -> f64,
+    ratio: impl Fn([f64; N]) -> f64,
+) -> f64 {
+    crate::median((0..tools[0].0.len()).map(|round| ratio(tools.map(|tool| figure(&tool.0[round])))).collect())
 }
 
 impl Case {

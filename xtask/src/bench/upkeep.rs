@@ -19,7 +19,7 @@ pub fn per_event(options: &Options) -> Result<()> {
         for case in Case::loops(Device::Cpu, work, operations, 1) {
             let [untraced, ours] = case.in_turns([Tool::None, Tool::Direct], options)?;
             let (events, operations) = (ours.median(|run| run.events), operations as f64);
-            let elsewhere = |run: &Measured| (run.cpu_nanos - run.said("nanos") * operations) / events;
+            let elsewhere = |run: &Measured| (run.cpu_nanos - run.nanos() * operations) / events;
             let (own, added) =
                 (untraced.nanos() * operations / events, ours.median(elsewhere) - untraced.median(elsewhere));
             let (ratio, disk) = (added / own, ours.median(|run| run.stored_bytes / events));

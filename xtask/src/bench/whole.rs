@@ -1,6 +1,6 @@
 //! The wall time of a whole `syclscope run`, with its summary.
 
-use super::case::{Case, Tool};
+use super::case::{Case, Rounds, Tool, paired};
 use super::{Options, Table};
 use anyhow::Result;
 use syclscope_tests::{Device, Runtime};
@@ -14,14 +14,19 @@ const CHECKERS: &[(&str, Tool, &str, u64)] = &[
 /// How many times `ballast.cpp` is linked in.
 const BALLAST: usize = 400;
 
+fn times_as_long(one: &Rounds, other: &Rounds) -> f64 {
+    paired([one, other], |run| run.millis, |[one, other]| one / other)
+}
+
 pub fn against_checkers(options: &Options) -> Result<()> {
     let mut table = Table::new("Wall ms", &["Untraced", "Again", "That tool", "`run`", "Times faster"]);
     for &(name, tool, work, operations) in CHECKERS.iter().filter(|(name, ..)| options.wants(name)) {
         let has_tool = |case: &Case| tool != Tool::SyclTrace || case.runtime.prefix.join("bin/sycl-trace").exists();
         for case in Case::loops(Device::Cpu, work, operations, 1).filter(has_tool) {
             let tools = [Tool::None, tool, Tool::Direct, Tool::None];
-            let [untraced, theirs, ours, again] = case.in_turns(tools, options)?.map(|rounds| rounds.millis());
-            let faster = theirs / ours;
+            let [untraced, theirs, ours, again] = &case.in_turns(tools, options)?;
+            let faster = times_as_long(theirs, ours);
+            let [untraced, theirs, ours, again] = [untraced, theirs, ours, again].map(Rounds::millis);
             table.row(
                 name,
                 case.runtime.release,
@@ -43,8 +48,9 @@ pub fn start_and_exit(options: &Options) -> Result<()> {
             let size = program.metadata()?.len() >> 20;
             let case = Case { runtime, device: Device::Cpu, program, arguments: Vec::new() };
             let tools = [Tool::None, Tool::Direct, Tool::None];
-            let [untraced, ours, again] = case.in_turns(tools, options)?.map(|rounds| rounds.millis());
-            let ratio = ours / untraced;
+            let [untraced, ours, again] = &case.in_turns(tools, options)?;
+            let ratio = times_as_long(ours, untraced);
+            let [untraced, ours, again] = [untraced, ours, again].map(Rounds::millis);
             table.row(
                 name,
                 case.runtime.release,
