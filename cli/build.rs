@@ -18,6 +18,12 @@ fn main() -> Result<(), Box<dyn Error>> {
         return Ok(std::fs::write(embedded, [])?);
     }
     let (target, profile, directory) = (env::var("TARGET")?, env::var("PROFILE")?, out.join("target"));
+    // Cargo takes the files of its git checkouts for unchanged, so it would give another revision's library.
+    let (checkout, built_from) = (env::var("CARGO_MANIFEST_DIR")?, out.join("checkout"));
+    if directory.exists() && std::fs::read_to_string(&built_from).ok().as_ref() != Some(&checkout) {
+        std::fs::remove_dir_all(&directory)?;
+    }
+    std::fs::write(built_from, checkout)?;
     let mut cargo = Command::new(env::var("CARGO")?);
     cargo.args(["build", "--locked", "--package", "syclscope-subscriber", "--target", &target]);
     cargo.args((profile == "release").then_some("--release"));
