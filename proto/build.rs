@@ -12,6 +12,8 @@ const JSON: &[(&str, &[&str])] = &[
     (r#"serialize_with = "crate::names::name::<FindingKind, _>""#, &["Finding.kind", "Suppression.kind"]),
     (r#"serialize_with = "crate::names::name::<ObjectKind, _>""#, &["object_kind"]),
     (r#"serialize_with = "crate::names::name::<Layer, _>""#, &["layer"]),
+    (r#"serialize_with = "crate::names::name::<LossClass, _>""#, &["Loss.class"]),
+    (r#"serialize_with = "crate::names::name::<LossCause, _>""#, &["Loss.cause"]),
     (r#"serialize_with = "crate::names::name::<Hook, _>""#, &["Process.level_zero_hook"]),
     (
         r#"serialize_with = "crate::names::name::<MemoryKind, _>""#,

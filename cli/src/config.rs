@@ -8,9 +8,9 @@ use std::str::FromStr;
 use std::time::Duration;
 use std::{fmt, fs};
 use syclscope_collector::{Access, Limits, Retention, Settings};
-use syclscope_proto::endpoint::Endpoint;
-use syclscope_proto::names::parse_duration;
-use syclscope_proto::secrets::read_token;
+use syclscope_endpoint::Endpoint;
+use syclscope_endpoint::secrets::read_token;
+use syclscope_wording::parse_duration;
 
 const MIN_SIZE: u64 = 1 << 20;
 

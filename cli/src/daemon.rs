@@ -1,16 +1,32 @@
 //! `syclscope collector`.
 
-use crate::args::CollectorArgs;
 use crate::config::{Config, Metrics, Parsed};
 use crate::{signals, state, toml_file};
 use anyhow::{Context, Result};
+use std::path::PathBuf;
 use syclscope_collector::{Recording, Server};
+use syclscope_endpoint::Endpoint;
 use syclscope_fleet::Forwarder;
-use syclscope_proto::endpoint::Endpoint;
 use tokio::net::TcpListener;
 use tokio::signal::unix::SignalKind;
 
 const DEFAULT_METRICS: &str = "127.0.0.1:9469";
+
+#[derive(clap::Args)]
+pub struct CollectorArgs {
+    /// A TOML file of settings, among them retention, tokens and ClickHouse; flags win over it
+    #[arg(long, value_name = "FILE")]
+    pub config: Option<PathBuf>,
+    /// Where to serve gRPC; may be repeated [default: SYCLSCOPE_ENDPOINT, else the default socket]
+    #[arg(long, value_name = "unix:PATH|HOST:PORT")]
+    pub listen: Vec<Endpoint>,
+    /// Where to serve /metrics, or `off` [default: 127.0.0.1:9469]
+    #[arg(long, value_name = "HOST:PORT")]
+    pub metrics: Option<crate::config::Metrics>,
+    /// Where to store events [default: ~/.local/state/syclscope/collector]
+    #[arg(long, value_name = "DIR")]
+    pub data_dir: Option<PathBuf>,
+}
 
 pub async fn serve(args: CollectorArgs) -> Result<()> {
     let config: Config = args.config.as_deref().map(toml_file::read).transpose()?.unwrap_or_default();
@@ -22,7 +38,7 @@ pub async fn serve(args: CollectorArgs) -> Result<()> {
         .or(config.data_dir)
         .map_or_else(|| state::directory().map(|state| state.join("collector")), Ok)?;
     let stopped = signals::stopped_by(&[SignalKind::terminate(), SignalKind::interrupt()])?;
-    crate::raise_descriptor_limit();
+    crate::process::raise_descriptor_limit();
 
     let recording = Recording::open(&data_dir, Some(retention))?;
     let forwarder = config.clickhouse.map(|config| Forwarder::new(config, &data_dir)).transpose()?;

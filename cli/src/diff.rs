@@ -9,10 +9,10 @@ use std::collections::{BTreeMap, HashSet};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
-use syclscope_proto::names::file_name;
 use syclscope_proto::v1::{End, Frame, GetProfileRequest, GetProfileResponse, Process, Rules};
 use syclscope_report::Sources;
 use syclscope_report::diff::{DevicePeaks, Diff, Side, StackChange};
+use syclscope_wording::file_name;
 
 const REGRESSION: u8 = 1;
 

@@ -6,8 +6,8 @@ use anyhow::Result;
 use std::env;
 use std::io::{self, Write};
 use std::path::Path;
-use syclscope_dpcpp::variable::{DISPATCHER, LAYERS, SUBSCRIBERS, SWITCH, TRACING_LAYER};
-use syclscope_proto::endpoint::{CALLS_VARIABLE, ENDPOINT_VARIABLE, Endpoint};
+use syclscope_endpoint::{CALLS_VARIABLE, ENDPOINT_VARIABLE, Endpoint};
+use syclscope_runtime_detection::variable::{DISPATCHER, LAYERS, SUBSCRIBERS, SWITCH, TRACING_LAYER};
 
 /// It is what gets our layer into Level Zero.
 pub const PRELOAD: &str = "LD_PRELOAD";
@@ -35,7 +35,7 @@ pub fn variables(endpoint: &Endpoint, mode: &ModeArgs) -> Result<Vec<(&'static s
         (ENDPOINT_VARIABLE, endpoint.to_string()),
     ];
     if library.contains(PRELOAD_SEPARATORS) {
-        crate::say(&format!(
+        crate::process::say(&format!(
             "{library} cannot be preloaded, so Level Zero is seen only in part; move it to a path with no space or colon"
         ));
     } else {
@@ -48,7 +48,7 @@ pub fn variables(endpoint: &Endpoint, mode: &ModeArgs) -> Result<Vec<(&'static s
 }
 
 pub fn is_ours(path: &str) -> bool {
-    syclscope_dpcpp::is_named(Path::new(path), &[LIBRARY])
+    syclscope_runtime_detection::is_named(Path::new(path), &[LIBRARY])
 }
 
 /// The user's own entries in a list, each followed by a comma. `sycl-trace` leaves a variable in the environment twice.

@@ -1,17 +1,18 @@
 //! `syclscope export`.
 
 use crate::args::SelectionArgs;
+use crate::process::say;
 use crate::progress::Progress;
+use crate::signals;
 use crate::source::{self, Listing};
-use crate::{say, signals};
 use anyhow::{Context, Result, ensure};
 use std::fs::{self, File, Permissions};
 use std::io::{self, IsTerminal, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use syclscope_export::Format;
-use syclscope_proto::names::time;
 use syclscope_proto::v1::{Process, Rules};
+use syclscope_wording::time;
 use tempfile::NamedTempFile;
 use tokio::signal::unix::SignalKind;
 

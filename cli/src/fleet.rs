@@ -11,8 +11,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 use syclscope_fleet::{Client, Config, Schema, questions};
 use syclscope_proto::names::Named;
-use syclscope_proto::names::parse_duration;
 use syclscope_proto::v1::FindingKind;
+use syclscope_wording::parse_duration;
 
 /// Ask ClickHouse about the jobs of all nodes
 #[derive(clap::Args)]
@@ -151,7 +151,7 @@ pub async fn run(Args { question, json, server }: Args) -> Result<u8> {
             print(json, "ranks", &ranks, tables::ranks)?
         }
         Question::Peaks { executable, since, step } => {
-            let name = syclscope_proto::names::file_name(&executable);
+            let name = syclscope_wording::file_name(&executable);
             print(json, "peaks", &questions::peaks(&client()?, name, since, step).await?, tables::peaks)?
         }
         Question::Schema { apply: true, cluster } => Schema::new(&config, &cluster)?.apply(&client()?).await?,
@@ -164,7 +164,7 @@ fn print<T: Serialize>(json: bool, name: &str, rows: &[T], as_text: fn(&[T]) -> 
     if json {
         io::Write::write_all(&mut io::stdout(), &view::json_of(&BTreeMap::from([(name, rows)]))?)?;
     } else if rows.is_empty() {
-        crate::say(&format!("no {name} in this period; --since looks further back"));
+        crate::process::say(&format!("no {name} in this period; --since looks further back"));
     } else {
         view::emit(io::stdout(), &as_text(rows))?;
     }

@@ -1,6 +1,7 @@
 //! The `syclscope` command.
 
 mod args;
+mod command_line;
 mod config;
 mod daemon;
 mod diff;
@@ -10,6 +11,7 @@ mod export;
 mod fleet;
 mod library;
 mod manual;
+mod process;
 mod progress;
 mod query;
 mod report;
@@ -24,10 +26,10 @@ mod top;
 mod view;
 
 use anyhow::Result;
-use args::Command;
 use clap::CommandFactory;
-use nix::sys::resource::{Resource, getrlimit, setrlimit};
-use std::io::{self, Write};
+use command_line::{Cli, Command};
+use process::{block_on, say};
+use std::io;
 use std::process::ExitCode;
 
 /// Not taken for a program's own status, nor for a verdict: `git bisect run` skips on it.
@@ -36,8 +38,8 @@ const OWN_FAILURE: u8 = 125;
 fn main() -> ExitCode {
     // In a shell that has evaluated `syclscope env`, a collector would record its own use of sysman.
     // SAFETY: no other thread has started yet.
-    unsafe { std::env::remove_var(syclscope_dpcpp::variable::SWITCH) };
-    let command = match args::parse() {
+    unsafe { std::env::remove_var(syclscope_runtime_detection::variable::SWITCH) };
+    let command = match command_line::parse() {
         Ok(command) => command,
         Err(status) => return status,
     };
@@ -72,8 +74,8 @@ fn execute(command: Command) -> Result<u8> {
         Command::Export(args) => return block_on(export::run(args)),
         Command::Fleet(args) => return block_on(fleet::run(args)),
         Command::Doctor(args) => return block_on(doctor::run(args)),
-        Command::Completions(args) => manual::completions(args, args::Cli::command()),
-        Command::Man(args) => manual::man(args, args::Cli::command()),
+        Command::Completions(args) => manual::completions(args, Cli::command()),
+        Command::Man(args) => manual::man(args, Cli::command()),
         Command::Whois(args) => block_on(query::whois(args)),
         Command::Mark(args) => block_on(query::mark(args)),
         Command::Env(args) => environment::print(&args),
@@ -85,28 +87,10 @@ fn execute(command: Command) -> Result<u8> {
     .map(|()| 0)
 }
 
-fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
-    // Few, since a node may have hundreds of cores, and they are the programs'.
-    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
-    let outcome = runtime.block_on(work);
-    runtime.shutdown_background();
-    outcome
-}
-
 fn start_logging(command: &Command) {
     let log = tracing_subscriber::fmt().with_writer(io::stderr).with_target(false).log_internal_errors(false);
     match command {
         Command::Collector(_) => log.init(),
         _ => log.without_time().with_max_level(tracing::Level::WARN).init(),
     }
-}
-
-/// Each program takes several, and the usual soft limit is 1,024.
-fn raise_descriptor_limit() {
-    let _ = getrlimit(Resource::RLIMIT_NOFILE).and_then(|(_, hard)| setrlimit(Resource::RLIMIT_NOFILE, hard, hard));
-}
-
-/// One line on standard error.
-fn say(message: &str) {
-    let _ = writeln!(io::stderr(), "syclscope: {}", view::printable(message));
 }

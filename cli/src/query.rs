@@ -1,6 +1,6 @@
 //! The commands that are one question to the Query service.
 
-use crate::args::{EventsArgs, MarkArgs, PsArgs, ShowArgs, WhoisArgs};
+use crate::args::SourceArgs;
 use crate::progress::{self, Progress};
 use crate::rules;
 use crate::source::{self, Listing, Source, by_pid};
@@ -8,10 +8,89 @@ use crate::view::{self, jobs};
 use anyhow::{Result, ensure};
 use std::collections::HashSet;
 use std::io::{self, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use syclscope_proto::v1::{
     AddMarkRequest, LocateAddressRequest, LocateAddressResponse, Process, Rules, StreamEventsRequest,
 };
+
+#[derive(clap::Args)]
+pub struct PsArgs {
+    /// Only the processes of this Slurm or PBS job
+    #[arg(long, value_name = "ID")]
+    pub job: Option<String>,
+    #[command(flatten)]
+    pub source: SourceArgs,
+}
+
+#[derive(clap::Args)]
+pub struct ShowArgs {
+    pub pid: Option<u32>,
+    /// Only the processes of this Slurm or PBS job
+    #[arg(long, value_name = "ID")]
+    pub job: Option<String>,
+    /// A TOML file of findings to hide
+    #[arg(long, value_name = "FILE")]
+    pub suppress: Option<PathBuf>,
+    /// Also print the findings that are hidden
+    #[arg(long)]
+    pub suppressed: bool,
+    #[command(flatten)]
+    pub source: SourceArgs,
+}
+
+#[derive(clap::Args)]
+pub struct EventsArgs {
+    pub pid: Option<u32>,
+    /// Only these kinds, such as alloc,free
+    #[arg(long, value_name = "KIND", value_delimiter = ',')]
+    pub kind: Vec<String>,
+    /// Only the life story of the buffer or image with this id
+    #[arg(long, value_name = "ID")]
+    pub buffer: Option<u64>,
+    /// Only the Level Zero calls whose names fit, such as 'zeMem*'
+    #[arg(long, value_name = "PATTERN")]
+    pub function: Option<String>,
+    /// Only the calls that failed
+    #[arg(long)]
+    pub failed: bool,
+    /// Print whole stacks, not only call sites
+    #[arg(long)]
+    pub stacks: bool,
+    /// Stay for new events from a running collector
+    #[arg(long, short)]
+    pub follow: bool,
+    /// Leave out what has already happened
+    #[arg(long, requires = "follow")]
+    pub new: bool,
+    #[command(flatten)]
+    pub source: SourceArgs,
+}
+
+#[derive(clap::Args)]
+pub struct WhoisArgs {
+    /// In hex, with or without 0x
+    #[arg(value_parser = address)]
+    pub address: u64,
+    /// Look in this process only
+    #[arg(long)]
+    pub pid: Option<u32>,
+    #[command(flatten)]
+    pub source: SourceArgs,
+}
+
+#[derive(clap::Args)]
+pub struct MarkArgs {
+    pub name: String,
+    /// Mark this process only
+    #[arg(long)]
+    pub pid: Option<u32>,
+}
+
+fn address(text: &str) -> Result<u64, &'static str> {
+    // The kernel's page-fault messages split an address with `_`.
+    let digits = text.trim().to_ascii_lowercase().replace('_', "");
+    u64::from_str_radix(digits.trim_start_matches("0x"), 16).map_err(|_| "write it in hex, such as 0x7f3a2c001000")
+}
 
 pub async fn ps(PsArgs { job, source: args }: PsArgs) -> Result<()> {
     let listings = source::listings(args.data_dir.as_deref(), None, job).await?;
@@ -63,7 +142,7 @@ fn print_json(processes: &[Process]) -> Result<()> {
 
 fn print(about_processes: &str) -> Result<()> {
     if about_processes.is_empty() {
-        crate::say("no process has been recorded here");
+        crate::process::say("no process has been recorded here");
     }
     Ok(view::emit(io::stdout(), about_processes)?)
 }

@@ -1,9 +1,10 @@
 //! `syclscope report`.
 
 use crate::args::SelectionArgs;
+use crate::process::say;
 use crate::progress::Progress;
+use crate::rules;
 use crate::source::{self, Listing, Source};
-use crate::{rules, say};
 use anyhow::{Context, Result};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};

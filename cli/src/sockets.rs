@@ -7,7 +7,7 @@ use anyhow::Result;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use syclscope_collector::Recording;
-use syclscope_proto::endpoint::{self, Endpoint};
+use syclscope_endpoint::{self as endpoint, Endpoint};
 
 const PREFIX: &str = "run-";
 const RECORDING_LINK: &str = "recording";

@@ -1,16 +1,18 @@
 //! A client of the Query service: the daemon's, or one in this process for a stored recording.
 
 use crate::args::SelectionArgs;
+use crate::process::say;
 use crate::sockets;
-use crate::{progress, say, state};
+use crate::{progress, state};
 use anyhow::{Context, Result, ensure};
 use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 use syclscope_collector::{Recording, is_being_written, size_and_time};
-use syclscope_proto::endpoint::{Channel, ENDPOINT_VARIABLE, Endpoint, EndpointError};
+use syclscope_endpoint::QueryClient;
+use syclscope_endpoint::{Channel, ENDPOINT_VARIABLE, Endpoint, EndpointError};
 use syclscope_proto::v1::process_selector::By;
-use syclscope_proto::v1::{GetProcessRequest, ListProcessesRequest, Process, ProcessSelector, QueryClient, Rules};
+use syclscope_proto::v1::{GetProcessRequest, ListProcessesRequest, Process, ProcessSelector, Rules};
 
 /// A `run` that is suspended takes the connection, and never answers.
 pub const PATIENCE: Duration = Duration::from_secs(5);

@@ -24,7 +24,7 @@ pub fn new_run() -> Result<PathBuf> {
     let runs = directory()?.join("runs");
     let prefix = jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S-%3f-").to_string();
     let make = || -> io::Result<_> {
-        syclscope_proto::files::make_private(&runs)?;
+        syclscope_private_files::make_private(&runs)?;
         Ok(tempfile::Builder::new().prefix(&prefix).rand_bytes(4).tempdir_in(&runs)?.keep())
     };
     make().with_context(|| format!("cannot record in {}; pass --data-dir, or set XDG_STATE_HOME", runs.display()))

@@ -1,9 +1,9 @@
 //! What `fuzz/` and the property tests do with bytes from outside. A panic is a fault.
 
-use crate::findings::Case;
-use crate::ledger::Ledger;
-use crate::limits;
-use crate::store::{Entry, segment};
+use crate::serving::limits;
+use crate::store::{Entry, log_file};
+use syclscope_ledger::Ledger;
+use syclscope_ledger::findings::Case;
 use syclscope_proto::v1::{Identity, Process, Rules};
 
 /// Takes `packed` through all that a client's records go through, whether or not ingest would refuse them.
@@ -20,9 +20,9 @@ pub fn batch(packed: &[u8]) {
     assert_eq!(report(&restored), report(&ledger), "a checkpoint changes what follows");
 }
 
-pub fn segment(bytes: &[u8]) {
+pub fn log_file(bytes: &[u8]) {
     let mut ledger = Ledger::default();
-    let damaged = segment::scan(bytes, 0, |_, entry| {
+    let damaged = log_file::scan(bytes, 0, |_, entry| {
         apply(&mut ledger, &entry);
         Ok(())
     });
@@ -31,7 +31,7 @@ pub fn segment(bytes: &[u8]) {
 }
 
 fn apply(ledger: &mut Ledger, entry: &Entry) {
-    ledger.apply(entry, |ledger, record| {
+    ledger.apply(entry.records(), |ledger, record| {
         ledger.happening(record).map(|happening| ledger.describe(0, record, happening));
     });
 }

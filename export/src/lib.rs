@@ -8,7 +8,8 @@ mod table;
 use anyhow::Result;
 use query::Query;
 use std::io::{BufWriter, Write};
-use syclscope_proto::v1::{Process, QueryClient};
+use syclscope_endpoint::QueryClient;
+use syclscope_proto::v1::Process;
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Format {

@@ -1,6 +1,7 @@
 //! What the formats ask of the Query service.
 
 use anyhow::{Context, Result};
+use syclscope_endpoint::QueryClient;
 use syclscope_proto::v1::*;
 
 pub struct Query<'a> {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Deserializer};
 use std::path::PathBuf;
 use std::time::Duration;
 use std::{env, fs};
-use syclscope_proto::names::parse_duration;
+use syclscope_wording::parse_duration;
 
 /// The table `[clickhouse]` of a collector's configuration. What it leaves out of the first five comes from
 /// `SYCLSCOPE_CLICKHOUSE_URL` and so on.

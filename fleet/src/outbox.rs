@@ -5,7 +5,7 @@ use anyhow::{Context, Result};
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::PathBuf;
-use syclscope_proto::files;
+use syclscope_private_files as files;
 use tokio::task::block_in_place;
 
 /// After an outage, files are joined into inserts of about this size.

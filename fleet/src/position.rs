@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::ErrorKind;
 use std::path::Path;
-use syclscope_proto::files;
+use syclscope_private_files as files;
 use syclscope_proto::v1::Process;
 
 const FILE: &str = "position.json";

@@ -6,8 +6,9 @@ use jiff::tz::Offset;
 use serde::Serialize;
 use std::collections::BTreeMap;
 use std::time::Duration;
-use syclscope_proto::names::{Named, file_name};
+use syclscope_proto::names::Named;
 use syclscope_proto::v1::{End, Frame, Process};
+use syclscope_wording::file_name;
 
 const DAY_SECONDS: u32 = 86_400;
 /// What a running process is given beyond two intervals, for slow inserts and clocks that differ.

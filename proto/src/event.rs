@@ -115,7 +115,12 @@ events! {
     /// How Level Zero is watched: a [`Hook`](crate::v1::Hook).
     7 => Hooked { hook }
     /// Defines a loaded file. The record's bytes are its build id and then its path.
-    8 => Module { id, build_id_bytes }
+    8 => Module {
+        id,
+        build_id_bytes,
+        /// One of [`library`]. With 0, the collector goes by the file's name.
+        library,
+    }
     /// Defines a line of Python. `function` and `file` are texts.
     9 => PythonFrame { id, function, file, line }
     /// Defines a call stack. The record's bytes are its frames' words, innermost first.
@@ -128,7 +133,10 @@ events! {
     /// The program named this moment. The name is in the record's bytes.
     18 => Mark {}
     /// Something limits this recording. The record's bytes say what, in a sentence.
-    19 => Caveat {}
+    19 => Caveat {
+        /// 1 if findings may be missing for it, so that the recording must not pass a gate.
+        is_doubt,
+    }
 
     /// An allocation returned. It failed if `result` is not 0.
     20 => Alloc {
@@ -169,6 +177,11 @@ events! {
     /// A range is about to be unmapped.
     29 => Unmap { origin, address, bytes }
 
+    /// What this thread allocates from here on is a pool's, provided that a [`SegmentEnd`] follows.
+    30 => SegmentBegin {}
+    /// Closes the thread's innermost [`SegmentBegin`].
+    31 => SegmentEnd {}
+
     /// A buffer was constructed, or a view of one if `host_pointer` equals `object`.
     32 => BufferConstruct {
         origin,
@@ -189,6 +202,9 @@ events! {
     /// `target` is a `sycl::target`, and `mode` a `sycl::access_mode`.
     36 => Accessor { origin, object, target, mode }
     37 => Destruct { object }
+
+    /// The program already has this range, and says that it is a pool's.
+    38 => SegmentDeclare { origin, address, bytes }
 
     /// Level Zero gave the process memory. For physical memory and images `address` is the handle.
     40 => SlabCreate { address, bytes, kind, device, id, page_bytes }
@@ -290,9 +306,17 @@ pub mod role {
     pub const USM: u64 = 0;
     /// The program asked Level Zero itself.
     pub const NATIVE: u64 = 1;
-    /// Memory that the program's own pool will hand out in blocks.
+    /// Memory that the program's own pool will hand out in blocks. Libraries now send [`super::SegmentBegin`].
     pub const SEGMENT: u64 = 2;
     pub const BLOCK: u64 = 3;
+}
+
+/// What a [`Module`] is, whatever its file is called.
+pub mod library {
+    /// SYCL, UR and its adapters, UMF, or XPTI's framework.
+    pub const RUNTIME: u64 = 1;
+    /// The Level Zero loader, or one of its layers.
+    pub const LEVEL_ZERO: u64 = 2;
 }
 
 /// The flags of a [`Transfer`].

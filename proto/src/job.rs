@@ -38,18 +38,6 @@ const LAUNCHERS: [(&str, &[&str]); 6] = [
     ("SLURM_PROCID", &["SLURM_STEP_NUM_TASKS"]),
 ];
 
-/// The variables of this process that [`VARIABLES`] lists.
-pub fn variables_here() -> impl Iterator<Item = (String, String)> {
-    let value = |name| std::env::var(name).ok().filter(|value| (1..=MAX_VALUE_BYTES).contains(&value.len()));
-    VARIABLES.into_iter().filter_map(move |name| Some((name.to_owned(), value(name)?)))
-}
-
-/// This process's rank, unless it has none or is the only one.
-pub fn rank_among_many() -> Option<u32> {
-    let job = Job::of(&Identity { job_variables: variables_here().collect(), ..Identity::default() })?;
-    job.rank.filter(|_| job.ranks != Some(1))
-}
-
 impl Job {
     /// `None` for a process that is no part of any job or pod.
     pub fn of(identity: &Identity) -> Option<Self> {

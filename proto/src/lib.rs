@@ -1,22 +1,16 @@
-//! What the library in the program, the collector and the CLI have in common.
+//! The wire types: the gRPC package, the events, and how both are encoded.
 
 mod codec;
-pub mod endpoint;
 pub mod event;
-pub mod files;
 pub mod frame;
 pub mod job;
-pub mod journal;
 pub mod names;
 pub mod packed;
-pub mod secrets;
 
 /// The gRPC package `syclscope.v1`.
 #[allow(clippy::large_enum_variant)]
 pub mod v1 {
     tonic::include_proto!("syclscope.v1");
-
-    pub type QueryClient = query_service_client::QueryServiceClient<crate::endpoint::Channel>;
 
     impl Process {
         pub fn selector(&self) -> Option<ProcessSelector> {

@@ -1,10 +1,7 @@
-//! How the API's enums and numbers are spelt for people: in text, JSON, flags and labels.
+//! How the API's enums and addresses are spelt in JSON. Flags and labels use the same names.
 
-use crate::v1::{End, FindingKind, Hook, Layer, MemoryKind, ObjectKind};
-use jiff::{Span, SpanRelativeTo};
-use nix::sys::signal::Signal;
+use crate::v1::{End, FindingKind, Hook, Layer, LossCause, LossClass, MemoryKind, ObjectKind};
 use serde::{Serialize, Serializer};
-use std::time::Duration;
 
 /// An enum whose values have lower-case names such as `held_at_death`.
 pub trait Named: TryFrom<i32> {
@@ -31,37 +28,7 @@ macro_rules! named {
     )*};
 }
 
-named!(End => "END_", FindingKind => "FINDING_KIND_", MemoryKind => "MEMORY_KIND_", ObjectKind => "OBJECT_KIND_", Layer => "LAYER_", Hook => "HOOK_");
-
-/// `libsycl.so.8`, without its directory.
-pub fn file_name(path: &str) -> &str {
-    path.rsplit('/').next().unwrap_or(path)
-}
-
-/// `4 KiB`
-pub fn size(bytes: u64) -> String {
-    humansize::format_size(bytes, humansize::BINARY.decimal_places(1))
-}
-
-/// `1.25 s`, `2h 5m`
-pub fn time(micros: u64) -> String {
-    match micros / 1_000_000 {
-        0..100 => format!("{:.2} s", micros as f64 / 1e6),
-        seconds => format!("{:#}", jiff::SignedDuration::from_secs(seconds as i64)),
-    }
-}
-
-/// `90s`, `12h` or `7d`. It is above zero.
-pub fn parse_duration(text: &str) -> Result<Duration, &'static str> {
-    let signed = text.parse::<Span>().and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()));
-    let duration = signed.ok().filter(|signed| signed.is_positive()).map(|signed| signed.unsigned_abs());
-    duration.ok_or("expected a length of time above zero, such as 90s, 12h or 7d")
-}
-
-/// `SIGKILL`. A real-time signal has no name.
-pub fn signal(number: u32) -> Option<&'static str> {
-    Signal::try_from(number as i32).ok().map(Signal::as_str)
-}
+named!(End => "END_", FindingKind => "FINDING_KIND_", MemoryKind => "MEMORY_KIND_", ObjectKind => "OBJECT_KIND_", Layer => "LAYER_", Hook => "HOOK_", LossClass => "LOSS_CLASS_", LossCause => "LOSS_CAUSE_");
 
 pub(crate) fn name<E: Named, S: Serializer>(
     number: &(impl Copy + Into<Option<i32>> + Serialize),

@@ -3,7 +3,8 @@
 use crate::{Sources, gather, html};
 use anyhow::Result;
 use serde::Serialize;
-use syclscope_proto::v1::{Frame, GetProcessRequest, GetTimelineResponse, Process, QueryClient};
+use syclscope_endpoint::QueryClient;
+use syclscope_proto::v1::{Frame, GetProcessRequest, GetTimelineResponse, Process};
 
 #[derive(Default, Serialize)]
 pub struct Diff {

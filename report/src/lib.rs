@@ -17,7 +17,8 @@ mod words;
 pub use source::Sources;
 
 use anyhow::Result;
-use syclscope_proto::v1::{Process, QueryClient, Rules};
+use syclscope_endpoint::QueryClient;
+use syclscope_proto::v1::{Process, Rules};
 
 /// The page about `processes`, which have their findings. `progress` is told what fraction of the work is done.
 pub async fn render(

@@ -1,10 +1,11 @@
 //! How things are called in the page.
 
-use syclscope_proto::names::{Named, file_name, size};
+use syclscope_proto::names::Named;
 use syclscope_proto::v1::{End, Finding, FindingKind, Frame, Process};
-use syclscope_words::{objects, printable};
+use syclscope_wording::{file_name, size};
+use syclscope_wording::{objects, printable};
 
-pub use syclscope_words::{counted, number, spaced};
+pub use syclscope_wording::{counted, number, spaced};
 
 /// A template's name can be as long as a file.
 const MAX_CHARACTERS: usize = 400;
@@ -28,7 +29,7 @@ pub fn function(frame: &Frame) -> String {
 
 /// A Python package's file is known by its place in the package.
 pub fn place(frame: &Frame) -> String {
-    let place = syclscope_words::place(frame);
+    let place = syclscope_wording::place(frame);
     tame(place.rsplit_once("/site-packages/").map_or(&place, |(_, within)| within))
 }
 
@@ -57,7 +58,7 @@ pub fn process_label(process: &Process) -> String {
 pub fn ending(process: &Process) -> String {
     match (process.end(), process.signal, process.exit_code) {
         (End::Running, ..) => "still running".into(),
-        (_, Some(signal), _) => format!("killed by {}", syclscope_words::signal(signal)),
+        (_, Some(signal), _) => format!("killed by {}", syclscope_wording::signal(signal)),
         (End::Abrupt, ..) => "ended abruptly".into(),
         (End::Exited, _, Some(code @ 1..)) => format!("exited with status {code}"),
         (end, ..) => end.name(),

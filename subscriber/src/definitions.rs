@@ -51,7 +51,7 @@ pub fn origin(recorder: &Recorder, location: u32) -> u64 {
 impl Definitions for Recorder {
     fn module(&self, id: u16, path: &Path, build_id: &[u8]) -> bool {
         let bytes = [build_id, path.as_os_str().as_bytes()].concat();
-        self.record_with(Module { id: id.into(), build_id_bytes: build_id.len() as u64 }, &bytes)
+        self.record_with(Module { id: id.into(), build_id_bytes: build_id.len() as u64, library: 0 }, &bytes)
     }
 
     fn python_frame(&self, id: u32, function: &str, file: &str, line: u32) -> bool {

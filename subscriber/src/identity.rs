@@ -4,8 +4,8 @@ use crate::os;
 use std::path::PathBuf;
 use std::sync::OnceLock;
 use std::time::SystemTime;
-use syclscope_dpcpp::{RUNTIME, Release, version_of};
 use syclscope_proto::v1::Identity;
+use syclscope_runtime_detection::{RUNTIME, Release, version_of};
 
 pub fn of_this_process(direct: bool) -> Identity {
     let executable = std::env::current_exe().unwrap_or_default();
@@ -19,7 +19,7 @@ pub fn of_this_process(direct: bool) -> Identity {
         start_unix_micros: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros() as u64,
         runtime: version().into(),
         direct,
-        job_variables: syclscope_proto::job::variables_here().collect(),
+        job_variables: syclscope_endpoint::job::variables_here().collect(),
         remote: false,
     }
 }

@@ -35,7 +35,8 @@ mod tests {
     fn declarations_match_the_installed_headers() {
         for runtime in Runtime::installed() {
             let mut conditions = crate::xpti::conditions();
-            conditions.extend(crate::ur::conditions(syclscope_dpcpp::Release::of(runtime.release).unwrap()));
+            conditions
+                .extend(crate::ur::conditions(syclscope_runtime_detection::Release::of(runtime.release).unwrap()));
             assert!(conditions.len() > 50);
             runtime.check_against_headers(&conditions);
         }

@@ -129,7 +129,7 @@ pub fn are_we_alone() -> bool {
 
 /// The path of a loaded library whose file name starts with one of `prefixes`.
 pub fn loaded_library_path(prefixes: &[&str]) -> Option<PathBuf> {
-    syclscope_stacks::find_loaded(|path| syclscope_dpcpp::is_named(path, prefixes))
+    syclscope_stacks::find_loaded(|path| syclscope_runtime_detection::is_named(path, prefixes))
 }
 
 /// The path that this library was loaded by.

@@ -22,7 +22,7 @@ pub unsafe extern "C" fn getenv(name: *const c_char) -> *const c_char {
     if asked == layer::SWITCH && guard::contain(layer::take_slot) == Some(true) {
         return c"1".as_ptr();
     }
-    if asked.to_bytes() == syclscope_dpcpp::variable::SUBSCRIBERS.as_bytes()
+    if asked.to_bytes() == syclscope_runtime_detection::variable::SUBSCRIBERS.as_bytes()
         && let Some(all) = guard::contain(neighbours::all_subscribers).flatten()
     {
         return all.as_ptr();

@@ -13,9 +13,9 @@ use std::error::Error;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 use surroundings::Surroundings;
-use syclscope_proto::endpoint::{self, Endpoint};
+use syclscope_endpoint::{self as endpoint, Endpoint};
+use syclscope_journal::{Journal, Urgency};
 use syclscope_proto::event::{Dropped, Fact, Record, Teardown, Tick};
-use syclscope_proto::journal::{Journal, Urgency};
 use syclscope_proto::v1::Identity;
 
 /// The longest that a program waits for room at a time, when it waits at all.

@@ -1,7 +1,7 @@
 //! Clients of Ingest: one that can send what the library never would, and many that stand in for programs.
 
+use syclscope_endpoint::Endpoint;
 use syclscope_proto::FORMAT_VERSION;
-use syclscope_proto::endpoint::Endpoint;
 use syclscope_proto::event::Alloc;
 use syclscope_proto::packed::Packer;
 use syclscope_proto::v1::ingest_service_client::IngestServiceClient;

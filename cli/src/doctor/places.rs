@@ -6,9 +6,9 @@ use nix::sys::resource::{Resource, getrlimit};
 use nix::sys::statvfs::{FsFlags, Statvfs, statvfs};
 use nix::unistd::{AccessFlags, access};
 use std::path::Path;
-use syclscope_proto::endpoint::{self, Endpoint};
-use syclscope_proto::journal::MAX_JOURNAL_BYTES;
-use syclscope_proto::names::size;
+use syclscope_endpoint::{self as endpoint, Endpoint};
+use syclscope_journal::MAX_JOURNAL_BYTES;
+use syclscope_wording::size;
 
 const JOURNALS: Subject = Subject("journals");
 const RECORDINGS: Subject = Subject("recordings");

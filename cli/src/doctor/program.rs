@@ -7,7 +7,7 @@ use std::io::{BufRead, BufReader, Read};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use syclscope_dpcpp::is_named;
+use syclscope_runtime_detection::is_named;
 
 const PROGRAM: Subject = Subject("program");
 /// Where Python environments and oneAPI's `setvars.sh` say that they are.

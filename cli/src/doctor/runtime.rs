@@ -3,7 +3,7 @@
 use super::program::Libraries;
 use super::{Check, Subject, variable, variables};
 use std::path::Path;
-use syclscope_dpcpp::{FRAMEWORK, LOADER, PTI, PTI_LOSS, PTI_REMEDY, RUNTIME, Release, version_of};
+use syclscope_runtime_detection::{FRAMEWORK, LOADER, PTI, PTI_LOSS, PTI_REMEDY, RUNTIME, Release, version_of};
 
 const SYCL: Subject = Subject("runtime");
 const LEVEL_ZERO: Subject = Subject("loader");

@@ -4,8 +4,8 @@ use super::{Check, Subject, variable};
 use crate::environment::{PRELOAD, PRELOAD_SEPARATORS, is_ours};
 use crate::library::{self, LIBRARY};
 use std::path::Path;
-use syclscope_dpcpp::variable::{DISPATCHER, SUBSCRIBERS, SWITCH};
-use syclscope_proto::endpoint::{CALLS_VARIABLE, HOOK_VARIABLE, ON_FULL_VARIABLE};
+use syclscope_endpoint::{CALLS_VARIABLE, HOOK_VARIABLE, ON_FULL_VARIABLE};
+use syclscope_runtime_detection::variable::{DISPATCHER, SUBSCRIBERS, SWITCH};
 
 const VARIABLES: Subject = Subject("variables");
 const SET_ALL: &str = "eval \"$(syclscope env)\"";

@@ -3,7 +3,7 @@
 use crate::view::jobs::missing;
 use crate::view::table;
 use syclscope_fleet::questions::{Job, Leak, Peak, Rank};
-use syclscope_proto::names::size;
+use syclscope_wording::size;
 
 fn utc(seconds: u32) -> String {
     jiff::Timestamp::from_second(seconds.into()).unwrap_or_default().strftime("%F %T").to_string()

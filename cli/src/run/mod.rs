@@ -3,22 +3,25 @@
 mod child;
 mod output;
 
-use crate::args::RunArgs;
+use crate::args::{ModeArgs, named};
+use crate::process::say;
 use crate::sockets::{self, Sockets};
 use crate::source::Source;
-use crate::{environment, progress, report, rules, say, state, view};
+use crate::{environment, progress, report, rules, state, view};
 use anyhow::Result;
 use child::Signals;
 use output::Output;
+use std::ffi::OsString;
 use std::io;
 use std::os::unix::process::ExitStatusExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 use syclscope_collector::{Recording, Server, Settings};
+use syclscope_endpoint as endpoint;
+use syclscope_endpoint::job;
 use syclscope_proto::names::Named;
 use syclscope_proto::v1::{End, FindingKind, Process};
-use syclscope_proto::{endpoint, job};
 
 const GATE_FAILED: u8 = 3;
 /// A shared file system may hang.
@@ -26,9 +29,33 @@ const WAIT_FOR_PRUNING: Duration = Duration::from_secs(5);
 /// These start processes on other nodes, which our socket does not reach.
 const LAUNCHERS: [&str; 6] = ["mpiexec", "mpirun", "srun", "aprun", "prterun", "orterun"];
 
+#[derive(clap::Args)]
+pub struct RunArgs {
+    /// Also write the result to FILE as JSON
+    #[arg(long, value_name = "FILE")]
+    pub json: Option<PathBuf>,
+    /// Also write a report to FILE as HTML
+    #[arg(long, value_name = "FILE")]
+    pub html: Option<PathBuf>,
+    /// Turn a clean exit into status 3 on these findings, or if the recording is empty or incomplete
+    #[arg(long, value_name = "KIND", value_delimiter = ',', ignore_case = true, value_parser = named::<FindingKind>())]
+    pub fail_on: Vec<FindingKind>,
+    /// A TOML file of findings to hide
+    #[arg(long, value_name = "FILE")]
+    pub suppress: Option<PathBuf>,
+    /// Keep the recording here; the ranks of a job can share it [default: a new directory, pruned in time]
+    #[arg(long, value_name = "DIR")]
+    pub data_dir: Option<PathBuf>,
+    #[command(flatten)]
+    pub mode: ModeArgs,
+    /// The program and its arguments
+    #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true)]
+    pub command: Vec<OsString>,
+}
+
 pub fn run(args: RunArgs) -> Result<u8> {
     let signals = Signals::hold()?;
-    crate::block_on(record(args, signals))
+    crate::process::block_on(record(args, signals))
 }
 
 async fn record(args: RunArgs, signals: Signals) -> Result<u8> {
@@ -58,7 +85,7 @@ async fn record(args: RunArgs, signals: Signals) -> Result<u8> {
     };
     json.iter_mut().chain(&mut html).for_each(Output::empty);
     // Only now, so that the program keeps its own limit.
-    crate::raise_descriptor_limit();
+    crate::process::raise_descriptor_limit();
     tokio::task::spawn_blocking(sockets::recover_killed_runs);
     let pruning = args.data_dir.is_none().then(|| tokio::task::spawn_blocking(state::prune_runs));
     let status = signals.wait_for(&mut child)?;

@@ -9,8 +9,8 @@ use ratatui::Frame;
 use ratatui::layout::{Constraint, Layout, Rect};
 use ratatui::text::Line;
 use ratatui::widgets::{Paragraph, TableState, Wrap};
-use syclscope_proto::names::{size, time};
 use syclscope_proto::v1::Process;
+use syclscope_wording::{size, time};
 
 const NEVER: u16 = u16::MAX;
 

@@ -7,8 +7,9 @@ use ratatui::Frame;
 use ratatui::layout::{Constraint, Layout, Rect};
 use ratatui::style::Stylize;
 use ratatui::text::{Line, Text};
-use syclscope_proto::names::{Named, size, time};
+use syclscope_proto::names::Named;
 use syclscope_proto::v1::{End, Process};
+use syclscope_wording::{size, time};
 
 const COUNT: u16 = 11;
 /// A narrower table has no counts.

@@ -3,8 +3,8 @@
 use super::findings::{self, Room};
 use super::style::{STRONG, paint_lines};
 use super::{counted, facts, headline, line, tables, user};
-use syclscope_proto::names::{size, time};
 use syclscope_proto::v1::{Job, Process};
+use syclscope_wording::{size, time};
 
 /// Nothing is cut or wrapped.
 const ALL: usize = usize::MAX;

@@ -1,8 +1,8 @@
 //! Two profiles side by side.
 
 use super::{Place, table};
-use syclscope_proto::names::size;
 use syclscope_report::diff::Diff;
+use syclscope_wording::size;
 
 const STACKS: usize = 30;
 

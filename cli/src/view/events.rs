@@ -7,7 +7,7 @@ use std::borrow::Cow;
 use std::io::{self, Write};
 use syclscope_proto::names::Named;
 use syclscope_proto::v1::{Event, Frame, StreamEventsResponse};
-use syclscope_words::printable_json;
+use syclscope_wording::printable_json;
 
 pub struct Lines {
     is_json: bool,

@@ -2,8 +2,8 @@
 
 use super::style::{DOUBTFUL, GOOD, paint_lines};
 use super::{counted, fit};
-use syclscope_proto::names::{size, time};
 use syclscope_proto::v1::{End, ObjectCounts, Process};
+use syclscope_wording::{size, time};
 
 pub fn labelled(label: &str, value: &str, columns: usize) -> String {
     fit::wrapped(&format!("  {label:<8} "), value, columns)
@@ -60,11 +60,8 @@ pub fn notes(process: &Process, columns: usize) -> String {
 /// What the findings, or their absence, are worth.
 pub fn verdict(process: &Process, columns: usize) -> String {
     if process.incomplete {
-        let lost = match process.dropped_events {
-            0 => "its last events".into(),
-            count => counted(count, "event"),
-        };
-        let gap = labelled("gap", &format!("lost {lost}: the totals may be off, and no leak is claimed"), columns);
+        let lost = syclscope_wording::losses::lost(&process.losses);
+        let gap = labelled("gap", &format!("{lost}: the totals may be off, and no leak is claimed"), columns);
         return paint_lines(DOUBTFUL, &gap);
     }
     match (process.findings.is_empty(), process.end()) {

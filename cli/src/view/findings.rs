@@ -2,8 +2,9 @@
 
 use super::style::{BAD, DOUBTFUL, PLACE, headed, paint};
 use super::{call_site, counted, fit, table};
-use syclscope_proto::names::{Named, size, time};
+use syclscope_proto::names::Named;
 use syclscope_proto::v1::{Finding, FindingKind, Frame, Holder};
+use syclscope_wording::{size, time};
 
 /// How much may be shown.
 #[derive(Clone, Copy, PartialEq)]
@@ -49,7 +50,7 @@ pub fn kinds(findings: &[Finding]) -> String {
 /// `3 MiB in 3 allocations`
 pub fn amount(finding: &Finding) -> String {
     match finding.kind() {
-        _ if finding.object_kind.is_some() => syclscope_words::objects(finding),
+        _ if finding.object_kind.is_some() => syclscope_wording::objects(finding),
         FindingKind::Growth => format!("{} gained", size(finding.bytes)),
         FindingKind::Leak | FindingKind::HeldAtDeath | FindingKind::Churn => {
             format!("{} in {}", size(finding.bytes), counted(finding.count, "allocation"))

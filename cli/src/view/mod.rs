@@ -18,11 +18,12 @@ use anstream::{AutoStream, ColorChoice};
 use comfy_table::{CellAlignment, Table, presets};
 use std::fmt;
 use std::io;
-use syclscope_proto::names::{Named, time};
+use syclscope_proto::names::Named;
 use syclscope_proto::v1::{End, Frame, Process};
-use syclscope_words::{place, printable_json};
+use syclscope_wording::time;
+use syclscope_wording::{place, printable_json};
 
-pub use syclscope_words::{counted, printable};
+pub use syclscope_wording::{counted, printable};
 
 pub fn json(processes: &[Process]) -> serde_json::Result<Vec<u8>> {
     #[derive(serde::Serialize)]
@@ -60,7 +61,7 @@ fn stack(frames: &[Frame]) -> String {
 pub fn state(process: &Process) -> String {
     let how = match (process.end(), process.signal, process.exit_code) {
         (End::Running, ..) | (_, None, None) | (End::Exited, None, Some(0)) => String::new(),
-        (_, Some(number), _) => format!(" ({})", syclscope_words::signal(number)),
+        (_, Some(number), _) => format!(" ({})", syclscope_wording::signal(number)),
         (_, None, Some(status)) => format!(" (status {status})"),
     };
     format!("{}{how}{}", process.end().name(), if process.incomplete { ", incomplete" } else { "" })

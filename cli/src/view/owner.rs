@@ -1,8 +1,9 @@
 //! The chain from an address to its device.
 
 use super::{line, printable, stack};
-use syclscope_proto::names::{Named, size, time};
+use syclscope_proto::names::Named;
 use syclscope_proto::v1::locate_address_response::Owner;
+use syclscope_wording::{size, time};
 
 pub fn of(address: u64, owner: &Owner) -> String {
     let what = match (&owner.allocation, owner.freed_micros) {

@@ -3,10 +3,10 @@
 use super::style::headed;
 use super::{findings, fit, printable, rank, state, user};
 use std::collections::HashMap;
-use syclscope_proto::names::{size, time};
 use syclscope_proto::v1::{Job, Process};
+use syclscope_wording::{size, time};
 
-pub use syclscope_words::weight;
+pub use syclscope_wording::weight;
 
 type Column<'a> = (&'a str, &'a dyn Fn(&Process) -> String);
 

@@ -2,8 +2,9 @@
 
 use super::style::headed;
 use super::{Place, findings, table};
-use syclscope_proto::names::{Named, size, time};
+use syclscope_proto::names::Named;
 use syclscope_proto::v1::{End, Holder, Process};
+use syclscope_wording::{size, time};
 
 const MARKS: usize = 20;
 

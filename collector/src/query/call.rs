@@ -1,9 +1,9 @@
 //! One call of Query, and the processes that its caller may see. To them, the rest do not exist.
 
-use crate::access::Caller;
 use crate::recording::{Recording, Stream};
-use crate::status::unreadable;
-use crate::usage::Share;
+use crate::serving::access::Caller;
+use crate::serving::status::unreadable;
+use crate::serving::usage::Share;
 use std::sync::Arc;
 use syclscope_proto::v1::ProcessSelector;
 use syclscope_proto::v1::process_selector::By;
@@ -17,7 +17,7 @@ pub struct Call {
 }
 
 impl Call {
-    /// Those that are not shelved, and the `latest` of all, in the order of their arrival.
+    /// Those that are not archived, and the `latest` of all, in the order of their arrival.
     pub fn ids(&self, latest: usize) -> Vec<Arc<str>> {
         self.recording.ids(latest, |row| self.caller.may_read(row.owner))
     }

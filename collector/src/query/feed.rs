@@ -1,6 +1,6 @@
 //! Answers that are streams of messages.
 
-use crate::usage::Share;
+use crate::serving::usage::Share;
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::Status;

@@ -2,10 +2,10 @@
 
 use super::Call;
 use super::replay::Replay;
-use crate::findings::Case;
-use crate::ledger::Ledger;
 use crate::recording::{Recording, Stream};
 use std::sync::Arc;
+use syclscope_ledger::Ledger;
+use syclscope_ledger::findings::Case;
 use syclscope_proto::v1::locate_address_response::Owner;
 use syclscope_proto::v1::{GetProfileRequest, GetProfileResponse, Measure, Process, ProcessSelector};
 use tonic::Status;

@@ -3,10 +3,10 @@
 use super::feed::{Feed, MESSAGE_BYTES};
 use super::replay::Replay;
 use super::stack_table::StackTable;
-use crate::ledger::{Allocation, Freed, Ledger};
 use prost::Message;
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
+use syclscope_ledger::{Allocation, Freed, Ledger};
 use syclscope_proto::v1::{Lifetime, Rules, StreamLifetimesResponse};
 use tonic::Status;
 

@@ -1,11 +1,11 @@
 //! Listings, a page at a time. A token names the last item given, so it stays good as items change.
 
 use super::Call;
-use crate::ledger::{Key, Ledger};
 use crate::recording;
-use crate::status::unreadable;
+use crate::serving::status::unreadable;
 use crate::store::Place;
 use prost::Message;
+use syclscope_ledger::{Key, Ledger};
 use syclscope_proto::v1::*;
 use tonic::Status;
 
@@ -46,8 +46,8 @@ fn parse_token<T>(token: &str, parse: impl FnOnce(&str) -> Option<T>) -> Result<
 
 pub fn processes(call: &Call, request: &ListProcessesRequest) -> Result<ListProcessesResponse, Status> {
     let after = parse_token(&request.page_token, |token| match token.split(':').collect::<Vec<_>>()[..] {
-        [part, segment, offset] => {
-            Some((part.parse().ok()?, Place { segment: segment.parse().ok()?, offset: offset.parse().ok()? }))
+        [part, log_file, offset] => {
+            Some((part.parse().ok()?, Place { log_file: log_file.parse().ok()?, offset: offset.parse().ok()? }))
         }
         _ => None,
     })?;
@@ -55,9 +55,9 @@ pub fn processes(call: &Call, request: &ListProcessesRequest) -> Result<ListProc
         call.caller.may_read(row.owner)
             && request.pid.is_none_or(|pid| pid == row.pid)
             && (request.job.is_empty() || request.job == *row.job)
-            && (!request.running || row.shelved.is_none())
+            && (!request.running || row.archived.is_none())
     });
-    let token = |((part, place), _): &(recording::Key, _)| format!("{part}:{}:{}", place.segment, place.offset);
+    let token = |((part, place), _): &(recording::Key, _)| format!("{part}:{}:{}", place.log_file, place.offset);
     let (rows, next_page_token) = page(rows.into_iter(), request.page_size, |_| 0, token);
     let summaries = rows.iter().filter_map(|(key, row)| call.recording.summary(*key, row).transpose());
     let mut processes: Vec<_> = summaries.collect::<Result<_, _>>().map_err(unreadable)?;

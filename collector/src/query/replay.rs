@@ -1,10 +1,10 @@
 //! Reads a stream back from the store through a ledger of its own, so that ingest never waits for it.
 
-use crate::ledger::{Happening, Ledger};
 use crate::recording::{Recording, Stream};
-use crate::status::unreadable;
+use crate::serving::status::unreadable;
 use crate::store::{Cursor, Place};
 use std::sync::Arc;
+use syclscope_ledger::{Happening, Ledger};
 use syclscope_proto::event::Record;
 use syclscope_proto::v1::Process;
 use tonic::Status;
@@ -53,7 +53,7 @@ impl Replay {
     /// Shows `observe` the events of the next entry. Returns false if there was none.
     pub fn step(&mut self, mut observe: impl FnMut(&Ledger, Record, Happening)) -> Result<bool, Status> {
         let Some((_, entry)) = self.cursor.next(self.until).map_err(unreadable)? else { return Ok(false) };
-        self.ledger.apply(&entry, |ledger, record| {
+        self.ledger.apply(entry.records(), |ledger, record| {
             if let Some(happening) = ledger.happening(record) {
                 observe(ledger, record, happening);
             }

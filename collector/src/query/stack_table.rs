@@ -1,8 +1,8 @@
 //! Numbers the stacks of one answer, so that each is sent once.
 
-use crate::findings::as_read;
-use crate::ledger::{Ledger, Site, call_site};
 use foldhash::HashMap;
+use syclscope_ledger::findings::as_read;
+use syclscope_ledger::{Ledger, Site, call_site};
 use syclscope_proto::v1::{Frame, Rules, Stack};
 
 #[derive(Default)]

@@ -2,9 +2,9 @@
 
 use super::replay::Replay;
 use super::stack_table::StackTable;
-use crate::ledger::Ledger;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use syclscope_ledger::Ledger;
 use syclscope_proto::v1::get_stack_timeline_response::Sample;
 use syclscope_proto::v1::get_timeline_response::Point;
 use syclscope_proto::v1::{GetStackTimelineResponse, Rules};

@@ -1,12 +1,11 @@
 //! A stream's ledger on disk, so that it can be had without its events.
 //!
-//! A running process has a checkpoint on the shelf of each segment that it was busy in. The latest serves a restart, and
-//! the earliest is where a replay begins once retention has taken the start. An ended process has one, on a shelf of
+//! A running process has a checkpoint in the folder of each log file that it was busy in. The latest serves a restart, and
+//! the earliest is where a replay begins once retention has taken the start. An ended process has one, in a folder of
 //! its own, which outlasts its events.
 
 use super::Stream;
 use super::roster::Row;
-use crate::ledger::Ledger;
 use crate::store::snapshot::{self, Snapshot};
 use crate::store::{self, Cursor, Place, Store};
 use anyhow::Result;
@@ -14,15 +13,16 @@ use std::cmp::Reverse;
 use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
-use syclscope_proto::files;
+use syclscope_ledger::Ledger;
+use syclscope_private_files as files;
 use syclscope_proto::v1::{Identity, Process};
 
 pub const DIRECTORY: &str = "checkpoints";
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Shelf {
-    /// Those that were made while this segment was open.
-    Segment(u64),
+pub enum CheckpointFolder {
+    /// Those that were made while this log file was open.
+    LogFile(u64),
     Ended,
 }
 
@@ -30,7 +30,7 @@ pub enum Shelf {
 #[derive(Clone, Copy, Default)]
 pub struct Saved {
     pub last: Place,
-    pub shelf: Option<Shelf>,
+    pub folder: Option<CheckpointFolder>,
 }
 
 #[derive(Clone, prost::Message)]
@@ -46,16 +46,16 @@ pub struct Head {
     pub summary: Process,
 }
 
-impl Shelf {
-    /// The segments' in their order, and then that of ended processes.
+impl CheckpointFolder {
+    /// The log files' in their order, and then that of ended processes.
     pub fn all(store: &Store) -> io::Result<Vec<Self>> {
         let numbers = store::numbers_in(&store.directory.join(DIRECTORY), "")?;
-        Ok(numbers.into_iter().map(Self::Segment).chain([Self::Ended]).collect())
+        Ok(numbers.into_iter().map(Self::LogFile).chain([Self::Ended]).collect())
     }
 
     pub fn directory(self, store: &Store) -> PathBuf {
         store.directory.join(DIRECTORY).join(match self {
-            Self::Segment(number) => format!("{number:08}"),
+            Self::LogFile(number) => format!("{number:08}"),
             Self::Ended => "ended".into(),
         })
     }
@@ -79,32 +79,32 @@ impl Shelf {
 
 impl Stream {
     /// The caller holds the intake. Returns the head, and the size of the file.
-    pub(super) fn save(&self, shelf: Shelf, durable: bool) -> Result<(Head, u64)> {
+    pub(super) fn save(&self, folder: CheckpointFolder, durable: bool) -> Result<(Head, u64)> {
         let ledger = self.ledger();
         let summary = ledger.summary(&self.identity);
         let head = Head { identity: self.identity.clone(), first: self.first, last: self.last(), summary };
         let encoded = snapshot::encode(&head, &*ledger)?;
         drop(ledger);
-        files::replace(&shelf.path(&self.store, self.id()), &encoded, durable)?;
+        files::replace(&folder.path(&self.store, self.id()), &encoded, durable)?;
         Ok((head, encoded.len() as u64))
     }
 
     /// The stream as it was when `row` was written, or later. `None` if nothing is left of it.
     pub(super) fn restore(store: &Arc<Store>, row: &Row) -> Result<Option<Self>> {
-        let load = |shelf: Shelf| {
+        let load = |folder: CheckpointFolder| {
             let stream = |(head, ledger): (Head, _)| {
-                Self::new(store, head.identity, head.first, ledger, Saved { last: head.last, shelf: Some(shelf) })
+                Self::new(store, head.identity, head.first, ledger, Saved { last: head.last, folder: Some(folder) })
             };
-            anyhow::Ok(shelf.load(store, &row.id)?.map(stream))
+            anyhow::Ok(folder.load(store, &row.id)?.map(stream))
         };
-        let mut stream = if row.shelved.is_some() { load(Shelf::Ended)? } else { None };
+        let mut stream = if row.archived.is_some() { load(CheckpointFolder::Ended)? } else { None };
         if stream.is_none() {
             let mut found = Vec::new();
-            for shelf in Shelf::all(store)? {
-                found.extend(shelf.head(store, &row.id)?.map(|head| (head.last, shelf)));
+            for folder in CheckpointFolder::all(store)? {
+                found.extend(folder.head(store, &row.id)?.map(|head| (head.last, folder)));
             }
             found.sort_by_key(|&(last, _)| Reverse(last));
-            stream = found.into_iter().find_map(|(_, shelf)| load(shelf).transpose()).transpose()?;
+            stream = found.into_iter().find_map(|(_, folder)| load(folder).transpose()).transpose()?;
         }
         // Only after damage is there anything to catch up on.
         let mut cursor = Cursor::new(store, &row.id, stream.as_ref().map_or(row.first.just_before(), Self::last));
@@ -122,8 +122,8 @@ impl Stream {
         if self.has_its_start() {
             return Ok((Ledger::default(), self.first.just_before()));
         }
-        for shelf in self.shelves_with_events()? {
-            if let Some((head, ledger)) = shelf.load(&self.store, self.id())? {
+        for folder in self.folders_with_events()? {
+            if let Some((head, ledger)) = folder.load(&self.store, self.id())? {
                 return Ok((ledger, head.last));
             }
         }
@@ -132,9 +132,9 @@ impl Stream {
 
     /// Like [`Self::earliest`], but the latest whose summary `is_early` enough.
     pub(crate) fn before(&self, is_early: impl Fn(&Process) -> bool) -> Result<(Ledger, Place)> {
-        for shelf in self.shelves_with_events()?.rev() {
-            if shelf.head(&self.store, self.id())?.is_some_and(|head| is_early(&head.summary))
-                && let Some((head, ledger)) = shelf.load(&self.store, self.id())?
+        for folder in self.folders_with_events()?.rev() {
+            if folder.head(&self.store, self.id())?.is_some_and(|head| is_early(&head.summary))
+                && let Some((head, ledger)) = folder.load(&self.store, self.id())?
                 // A round may have replaced it meanwhile.
                 && is_early(&head.summary)
             {
@@ -154,16 +154,22 @@ impl Stream {
         if self.has_its_start() {
             return Ok(0);
         }
-        let mut heads = self.shelves_with_events()?.filter_map(|shelf| shelf.head(&self.store, self.id()).transpose());
+        let mut heads =
+            self.folders_with_events()?.filter_map(|folder| folder.head(&self.store, self.id()).transpose());
         Ok(heads.next().transpose()?.map_or_else(|| self.ledger().now(), |head| head.summary.duration_micros))
     }
 
     fn has_its_start(&self) -> bool {
-        self.store.segment_path(self.first.segment).exists()
+        self.store.log_file_path(self.first.log_file).exists()
     }
 
-    fn shelves_with_events(&self) -> io::Result<impl DoubleEndedIterator<Item = Shelf>> {
-        let span = self.first.segment..=self.last().segment;
-        Ok(self.store.segment_numbers()?.into_iter().filter(move |number| span.contains(number)).map(Shelf::Segment))
+    fn folders_with_events(&self) -> io::Result<impl DoubleEndedIterator<Item = CheckpointFolder>> {
+        let span = self.first.log_file..=self.last().log_file;
+        Ok(self
+            .store
+            .log_file_numbers()?
+            .into_iter()
+            .filter(move |number| span.contains(number))
+            .map(CheckpointFolder::LogFile))
     }
 }

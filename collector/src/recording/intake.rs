@@ -1,14 +1,14 @@
 //! Adding to a recording. Every change is stored before a ledger sees it.
 
 use super::{OWN, Recording, Stream};
-use crate::access::Owner;
-use crate::ledger::Ledger;
+use crate::serving::access::Owner;
 use crate::store::Entry;
 use anyhow::{Context, Result};
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use syclscope_ledger::Ledger;
 use syclscope_proto::event::{Dropping, ExitCode, Fact, Signalled};
 use syclscope_proto::v1::{Batch, Identity};
 
@@ -32,7 +32,7 @@ impl Recording {
     pub(crate) fn add_batch(&self, stream: &Arc<Stream>, batch: Batch) -> Result<()> {
         let Batch { first_sequence, count, packed, dropped } = batch;
         // Before the batch, which may hold what came after a gap and not yet the gap's own record.
-        if dropped > 0 && !stream.ledger().has_dropped() {
+        if dropped > 0 && !stream.ledger().losses.has_dropped() {
             self.note(stream, Dropping { total: dropped })?;
         }
         self.add(stream, |ledger| {
@@ -73,7 +73,7 @@ impl Recording {
     fn add(&self, stream: &Arc<Stream>, make: impl FnOnce(&Ledger) -> Option<Entry>) -> Result<()> {
         let _intake = stream.intake.lock().unwrap();
         let Some(entry) = make(&stream.ledger()) else { return Ok(()) };
-        if stream.store.is_writable() && stream.is_shelved.swap(false, Relaxed) {
+        if stream.store.is_writable() && stream.is_archived.swap(false, Relaxed) {
             let has_returned = !stream.ledger().is_complete_to_the_end();
             stream.has_returned.store(has_returned, Relaxed);
             self.hold(stream, has_returned);

@@ -9,6 +9,7 @@ mod retention;
 mod roster;
 mod saving;
 mod stream;
+mod symbols;
 #[cfg(test)]
 mod tests;
 
@@ -16,11 +17,11 @@ pub use retention::Retention;
 pub use roster::{Key, Row};
 pub use stream::Stream;
 
-use crate::limits::Refusals;
+use crate::recording::symbols::Symbolizers;
+use crate::serving::limits::Refusals;
 use crate::store::{Place, Store};
-use crate::symbols::Symbolizers;
 use anyhow::Result;
-use checkpoint::Shelf;
+use checkpoint::CheckpointFolder;
 use roster::Roster;
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Bound::{Excluded, Unbounded};
@@ -74,7 +75,7 @@ pub struct Health {
     pub processes: BTreeMap<End, u64>,
     /// What retention has removed since the start.
     pub removed_bytes: u64,
-    /// Bytes of the segments that were found torn or damaged.
+    /// Bytes of the log files that were found torn or damaged.
     pub damaged_bytes: u64,
     /// Requests that were past a limit, or not allowed.
     pub refusals: u64,
@@ -125,7 +126,7 @@ impl Recording {
         }
     }
 
-    /// Those of its own store that are not shelved, in the order of their arrival.
+    /// Those of its own store that are not archived, in the order of their arrival.
     pub(crate) fn open_streams(&self) -> Vec<Arc<Stream>> {
         self.roster.read().unwrap().open.range((OWN, Place::default())..).map(|(_, stream)| stream.clone()).collect()
     }
@@ -164,7 +165,7 @@ impl Recording {
             return Ok(Some(stream));
         }
         let Some(restored) = Stream::restore(self.store_of(key), &row)? else { return Ok(None) };
-        restored.is_shelved.store(true, Relaxed);
+        restored.is_archived.store(true, Relaxed);
         let mut roster = self.roster.write().unwrap();
         let Some(row) = roster.row_mut(id) else { return Ok(None) };
         let stream = row.stream.upgrade().unwrap_or_else(|| restored.into());
@@ -176,7 +177,11 @@ impl Recording {
 
     /// Without reading its ledger back, unless its checkpoint is damaged.
     pub(crate) fn summary(&self, key: Key, row: &Row) -> Result<Option<Process>> {
-        let head = if row.stream.strong_count() == 0 { Shelf::Ended.head(self.store_of(key), &row.id)? } else { None };
+        let head = if row.stream.strong_count() == 0 {
+            CheckpointFolder::Ended.head(self.store_of(key), &row.id)?
+        } else {
+            None
+        };
         match head {
             Some(head) => Ok(Some(head.summary)),
             None => Ok(self.stream(&row.id)?.map(|stream| stream.summary())),
@@ -201,7 +206,7 @@ impl Recording {
     }
 
     fn keep_at_hand(&self, stream: &Arc<Stream>) {
-        crate::window::push(&mut self.at_hand.lock().unwrap(), AT_HAND, stream.clone());
+        syclscope_ledger::window::push(&mut self.at_hand.lock().unwrap(), AT_HAND, stream.clone());
     }
 
     fn store_of(&self, (part, _): Key) -> &Arc<Store> {

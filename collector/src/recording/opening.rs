@@ -7,8 +7,8 @@ use crate::store::{self, Entry, Place, Store};
 use anyhow::{Context, Result, ensure};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use syclscope_private_files as files;
 use syclscope_proto::event::{Caveat, Silent};
-use syclscope_proto::files;
 use syclscope_proto::v1::End;
 
 /// Each `run` that shares a directory has a store of its own in here.
@@ -72,8 +72,8 @@ impl Recording {
 fn load_store(roster: &mut Roster, part: u32, store: &Arc<Store>, progress: &dyn Fn(f64)) -> Result<Place> {
     let (position, rows) = roster::load(store)?;
     for row in rows {
-        let running = if row.shelved.is_none() { Stream::restore(store, &row)? } else { None };
-        if (running.is_some() || row.shelved.is_some()) && roster.insert(part, row).0 == part {
+        let running = if row.archived.is_none() { Stream::restore(store, &row)? } else { None };
+        if (running.is_some() || row.archived.is_some()) && roster.insert(part, row).0 == part {
             running.map(Arc::new).inspect(|stream| roster.hold(part, stream));
         }
     }
@@ -102,7 +102,7 @@ fn load_store(roster: &mut Roster, part: u32, store: &Arc<Store>, progress: &dyn
 /// Nobody is left to store that its end is missing, so each reader says so for itself.
 fn cut_short(stream: &Stream) {
     let why = b"Its recorder was killed, as at a job's time limit. This is how it stood when it was last stored.";
-    for packed in [stream.pack(&[Silent {}], &[]), stream.pack(&[Caveat {}], why)] {
+    for packed in [stream.pack(&[Silent {}], &[]), stream.pack(&[Caveat::default()], why)] {
         stream.apply(stream.last(), &Entry { packed, ..Entry::default() });
     }
 }

@@ -1,25 +1,25 @@
 //! Keeps a recording within its size and its age.
 //!
-//! The oldest segments go first, and only once a round has put all that they hold into checkpoints. The latest
+//! The oldest log files go first, and only once a round has put all that they hold into checkpoints. The latest
 //! checkpoint of a running process never goes. Those of ended processes have a share of the size to themselves, so that
 //! a busy program does not push out the post-mortem of another.
 
-use super::checkpoint::{self, Shelf};
+use super::checkpoint::{self, CheckpointFolder};
 use super::{OWN, Recording, roster};
-use crate::store::{self, Place, SEGMENT_BYTES, Store};
+use crate::store::{self, LOG_FILE_BYTES, Place, Store};
 use anyhow::{Context, Result};
 use std::fs;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, SystemTime};
-use syclscope_proto::files;
+use syclscope_private_files as files;
 
 /// Ended processes may take one part in this many of the size.
 const ENDED_SHARE: u64 = 4;
 const MAX_ENDED: usize = 50_000;
-/// A segment is at most one part in this many of the size, and of the age.
+/// A log file is at most one part in this many of the size, and of the age.
 const GRAIN: u32 = 16;
-/// Holds the number of the last segment from a release that had no retention.
+/// Holds the number of the last log file from a release that had no retention.
 const KEPT_FILE: &str = "kept";
 
 #[derive(Clone, Copy)]
@@ -38,7 +38,7 @@ impl Default for Retention {
 pub struct Policy {
     max_bytes: u64,
     max_age: Duration,
-    /// Segments up to this one, and their processes, neither count nor go.
+    /// Log files up to this one, and their processes, neither count nor go.
     kept: u64,
 }
 
@@ -46,16 +46,16 @@ impl Retention {
     pub(super) fn begin(self, store: &Store) -> Result<Policy> {
         let volume = nix::sys::statvfs::statvfs(&store.directory)?;
         let max_bytes = self.max_bytes.unwrap_or((4 << 30).min(volume.blocks() * volume.fragment_size() / 2));
-        store.tail()?.segment_bytes = SEGMENT_BYTES.min(max_bytes / u64::from(GRAIN));
+        store.tail()?.log_file_bytes = LOG_FILE_BYTES.min(max_bytes / u64::from(GRAIN));
         let (kept_file, checkpoints) = (store.directory.join(KEPT_FILE), store.directory.join(checkpoint::DIRECTORY));
         let is_from_before_retention = !checkpoints.exists() && !store.directory.join(roster::FILE).exists();
-        if let Some(last) = store.segment_numbers()?.pop().filter(|_| is_from_before_retention) {
+        if let Some(last) = store.log_file_numbers()?.pop().filter(|_| is_from_before_retention) {
             files::replace(&kept_file, last.to_string().as_bytes(), true)?;
         }
         files::make_private(&checkpoints)?;
         let kept = fs::read_to_string(&kept_file).map_or(Ok(0), |number| number.trim().parse());
         let kept =
-            kept.with_context(|| format!("{} must hold a segment's number, or be deleted", kept_file.display()))?;
+            kept.with_context(|| format!("{} must hold a log_file's number, or be deleted", kept_file.display()))?;
         if kept > 0 {
             tracing::info!(
                 "what an earlier release stored is kept; delete {} to let retention have it",
@@ -86,11 +86,11 @@ impl Recording {
         let (ended, mut bytes) = self.unwanted_ended(policy);
         bytes += store::size_and_time(&store.directory.join("catalogue")).0;
 
-        // From the newest back, everything is kept up to the first segment that does not fit.
-        let (open, mut unwanted, mut exempt) = (store.tail()?.end().segment, Vec::new(), 0);
-        for number in store.segment_numbers()?.into_iter().rev() {
-            let (events, written) = store::size_and_time(&store.segment_path(number));
-            let size = events + store::size_and_time(&Shelf::Segment(number).directory(store)).0;
+        // From the newest back, everything is kept up to the first log file that does not fit.
+        let (open, mut unwanted, mut exempt) = (store.tail()?.end().log_file, Vec::new(), 0);
+        for number in store.log_file_numbers()?.into_iter().rev() {
+            let (events, written) = store::size_and_time(&store.log_file_path(number));
+            let size = events + store::size_and_time(&CheckpointFolder::LogFile(number).directory(store)).0;
             if number <= policy.kept {
                 exempt += size;
             } else if number < open
@@ -108,34 +108,34 @@ impl Recording {
 
         // On a full disk this fails, and what earlier rounds have covered can still go.
         let covered = || self.round.lock().unwrap().position;
-        let needed = unwanted.iter().map(|&(segment, _)| Place { segment, offset: u64::MAX });
+        let needed = unwanted.iter().map(|&(log_file, _)| Place { log_file, offset: u64::MAX });
         if needed.chain(ended.iter().map(|&(_, last)| last)).max() >= Some(covered()) {
             let _ = self.save();
         }
         let position = covered();
         for (number, size) in unwanted.into_iter().rev() {
-            if number < position.segment && store.remove_segment(number).is_ok() {
+            if number < position.log_file && store.remove_log_file(number).is_ok() {
                 self.removed_bytes.fetch_add(size, Relaxed);
             } else {
                 store.bytes.fetch_add(size, Relaxed);
             }
         }
         ended.iter().filter(|&&(_, last)| last < position).for_each(|(id, _)| self.forget(id));
-        self.clear_shelves()
+        self.clear_folders()
     }
 
     /// The ended processes that have to go, each with its last entry, and the size of the rest.
     fn unwanted_ended(&self, policy: &Policy) -> (Vec<(Arc<str>, Place)>, u64) {
         let roster = self.roster.read().unwrap();
-        let rows = roster.rows.range((OWN, Place { segment: policy.kept.saturating_add(1), offset: 0 })..);
-        let mut ended: Vec<_> = rows.filter_map(|(_, row)| Some((row.shelved?, row))).collect();
-        ended.sort_by_key(|(shelved, _)| std::cmp::Reverse(shelved.since));
+        let rows = roster.rows.range((OWN, Place { log_file: policy.kept.saturating_add(1), offset: 0 })..);
+        let mut ended: Vec<_> = rows.filter_map(|(_, row)| Some((row.archived?, row))).collect();
+        ended.sort_by_key(|(archived, _)| std::cmp::Reverse(archived.since));
         let (mut bytes, mut wanted) = (0, 0);
-        for (shelved, _) in ended.iter().take(MAX_ENDED) {
-            if policy.is_old(shelved.since) || wanted > 0 && bytes + shelved.bytes > policy.max_bytes / ENDED_SHARE {
+        for (archived, _) in ended.iter().take(MAX_ENDED) {
+            if policy.is_old(archived.since) || wanted > 0 && bytes + archived.bytes > policy.max_bytes / ENDED_SHARE {
                 break;
             }
-            (bytes, wanted) = (bytes + shelved.bytes, wanted + 1);
+            (bytes, wanted) = (bytes + archived.bytes, wanted + 1);
         }
         (ended[wanted..].iter().map(|(_, row)| (row.id.clone(), row.last)).collect(), bytes)
     }
@@ -143,27 +143,28 @@ impl Recording {
     fn forget(&self, id: &str) {
         let mut roster = self.roster.write().unwrap();
         // It may have spoken again.
-        if let Some(shelved) = roster.row_mut(id).and_then(|row| row.shelved) {
+        if let Some(archived) = roster.row_mut(id).and_then(|row| row.archived) {
             roster.remove(id);
-            let _ = fs::remove_file(Shelf::Ended.path(&self.store, id));
-            self.removed_bytes.fetch_add(shelved.bytes, Relaxed);
+            let _ = fs::remove_file(CheckpointFolder::Ended.path(&self.store, id));
+            self.removed_bytes.fetch_add(archived.bytes, Relaxed);
         }
     }
 
-    /// Empties the shelves whose segments are gone, but for the latest checkpoints of running processes.
-    fn clear_shelves(&self) -> Result<()> {
+    /// Empties the folders whose log files are gone, but for the latest checkpoints of running processes.
+    fn clear_folders(&self) -> Result<()> {
         let _no_round = self.round.lock().unwrap();
         let (store, open) = (&self.store, self.open_streams());
-        let next = store.tail()?.end().segment;
-        for shelf in Shelf::all(store)? {
-            if matches!(shelf, Shelf::Segment(number) if number < next && !store.segment_path(number).exists()) {
+        let next = store.tail()?.end().log_file;
+        for folder in CheckpointFolder::all(store)? {
+            if matches!(folder, CheckpointFolder::LogFile(number) if number < next && !store.log_file_path(number).exists())
+            {
                 let is_latest = |id: &str| {
-                    open.iter().any(|stream| stream.id() == id && stream.intake.lock().unwrap().shelf == Some(shelf))
+                    open.iter().any(|stream| stream.id() == id && stream.intake.lock().unwrap().folder == Some(folder))
                 };
-                for id in store::names_in(&shelf.directory(store))?.iter().filter(|id| !is_latest(id)) {
-                    fs::remove_file(shelf.path(store, id))?;
+                for id in store::names_in(&folder.directory(store))?.iter().filter(|id| !is_latest(id)) {
+                    fs::remove_file(folder.path(store, id))?;
                 }
-                let _ = fs::remove_dir(shelf.directory(store));
+                let _ = fs::remove_dir(folder.directory(store));
             }
         }
         Ok(())

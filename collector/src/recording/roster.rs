@@ -1,8 +1,8 @@
 //! A line for every process of a recording, which is all that an ended one keeps in memory.
 
 use super::Stream;
-use super::checkpoint::Shelf;
-use crate::access::Owner;
+use super::checkpoint::CheckpointFolder;
+use crate::serving::access::Owner;
 use crate::store::snapshot::{self, Snapshot};
 use crate::store::{self, Place, Store};
 use anyhow::Result;
@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use std::collections::btree_map::{BTreeMap, Entry};
 use std::sync::{Arc, Weak};
 use std::time::SystemTime;
-use syclscope_proto::files;
+use syclscope_private_files as files;
 use syclscope_proto::v1::{End, Identity, Job};
 
 pub const FILE: &str = "roster";
@@ -29,15 +29,16 @@ pub struct Row {
     pub first: Place,
     /// The last entry in its checkpoint, or 0 before it has one.
     pub last: Place,
-    pub shelved: Option<Shelved>,
+    #[serde(rename = "shelved")]
+    pub archived: Option<Archived>,
     /// So that there is never more than one of it in memory.
     #[serde(skip)]
     pub stream: Weak<Stream>,
 }
 
-/// A checkpoint on the shelf of ended processes.
+/// A checkpoint in the folder of ended processes.
 #[derive(Clone, Copy, Serialize, Deserialize)]
-pub struct Shelved {
+pub struct Archived {
     pub end: End,
     pub bytes: u64,
     pub since: SystemTime,
@@ -47,9 +48,9 @@ pub struct Shelved {
 pub struct Roster {
     pub rows: BTreeMap<Key, Row>,
     keys: HashMap<Arc<str>, Key>,
-    /// The streams that are not shelved.
+    /// The streams that are not archived.
     pub open: BTreeMap<Key, Arc<Stream>>,
-    /// How many of the shelved ended in each way, so that a scrape need not count them.
+    /// How many of the archived ended in each way, so that a scrape need not count them.
     pub ends: BTreeMap<End, u64>,
 }
 
@@ -63,7 +64,7 @@ impl Row {
             start_unix_micros: identity.start_unix_micros,
             first,
             last: Place::default(),
-            shelved: None,
+            archived: None,
             stream: Weak::new(),
         }
     }
@@ -82,9 +83,9 @@ impl Roster {
     pub fn insert(&mut self, part: u32, row: Row) -> Key {
         let key = *self.keys.entry(row.id.clone()).or_insert((part, row.first));
         if let Entry::Vacant(place) = self.rows.entry(key) {
-            let shelved = row.shelved;
-            place.insert(Row { shelved: None, ..row });
-            self.set_shelved(key, shelved);
+            let archived = row.archived;
+            place.insert(Row { archived: None, ..row });
+            self.set_archived(key, archived);
         }
         key
     }
@@ -93,30 +94,30 @@ impl Roster {
     pub fn hold(&mut self, part: u32, stream: &Arc<Stream>) {
         let key = self.insert(part, Row::new(&stream.identity, stream.first));
         self.rows.entry(key).and_modify(|row| row.stream = Arc::downgrade(stream));
-        self.set_shelved(key, None);
+        self.set_archived(key, None);
         self.open.insert(key, stream.clone());
     }
 
-    pub fn shelve(&mut self, id: &str, shelved: Shelved) {
+    pub fn archive(&mut self, id: &str, archived: Archived) {
         if let Some(key) = self.key_of(id) {
-            self.set_shelved(key, Some(shelved));
+            self.set_archived(key, Some(archived));
             self.open.remove(&key);
         }
     }
 
     pub fn remove(&mut self, id: &str) {
         if let Some(key) = self.keys.remove(id) {
-            self.set_shelved(key, None);
+            self.set_archived(key, None);
             self.rows.remove(&key);
         }
     }
 
-    fn set_shelved(&mut self, key: Key, shelved: Option<Shelved>) {
+    fn set_archived(&mut self, key: Key, archived: Option<Archived>) {
         let Some(row) = self.rows.get_mut(&key) else { return };
-        if let Some(before) = std::mem::replace(&mut row.shelved, shelved) {
+        if let Some(before) = std::mem::replace(&mut row.archived, archived) {
             self.ends.entry(before.end).and_modify(|count| *count -= 1);
         }
-        shelved.inspect(|now| *self.ends.entry(now.end).or_default() += 1);
+        archived.inspect(|now| *self.ends.entry(now.end).or_default() += 1);
     }
 }
 
@@ -133,23 +134,24 @@ pub fn load(store: &Store) -> Result<(Place, Vec<Row>)> {
     if let Some(snapshot) = Snapshot::<Place>::open(&path)?
         && let Some(mut rows) = snapshot.body::<Vec<Row>>()
     {
-        let ended = HashSet::from_iter(store::names_in(&Shelf::Ended.directory(store))?);
+        let ended = HashSet::from_iter(store::names_in(&CheckpointFolder::Ended.directory(store))?);
         // Retention does not save the roster each time that it lets a process go.
         let is_gone = |row: &Row| {
-            row.shelved.is_some() && !ended.contains(&*row.id) && !store.segment_path(row.first.segment).exists()
+            row.archived.is_some() && !ended.contains(&*row.id) && !store.log_file_path(row.first.log_file).exists()
         };
         rows.retain(|row| store::is_stream_id(&row.id) && !is_gone(row));
         return Ok((snapshot.head, rows));
     }
     let mut rows = BTreeMap::<Place, Row>::new();
-    for shelf in Shelf::all(store)? {
-        for id in store::names_in(&shelf.directory(store))?.iter().filter(|name| store::is_stream_id(name)) {
-            let Some(head) = shelf.head(store, id)? else { continue };
+    for folder in CheckpointFolder::all(store)? {
+        for id in store::names_in(&folder.directory(store))?.iter().filter(|name| store::is_stream_id(name)) {
+            let Some(head) = folder.head(store, id)? else { continue };
             let row = rows.entry(head.first).or_insert_with(|| Row::new(&head.identity, head.first));
             if head.last >= row.last {
-                let (bytes, since) = store::size_and_time(&shelf.path(store, id));
+                let (bytes, since) = store::size_and_time(&folder.path(store, id));
                 row.last = head.last;
-                row.shelved = (shelf == Shelf::Ended).then_some(Shelved { end: head.summary.end(), bytes, since });
+                row.archived =
+                    (folder == CheckpointFolder::Ended).then_some(Archived { end: head.summary.end(), bytes, since });
             }
         }
     }

@@ -3,8 +3,8 @@
 //! A round notes the end of the log, saves every open stream that has changed, and then the roster. So a restart reads
 //! the log from that place only.
 
-use super::checkpoint::{Saved, Shelf};
-use super::roster::{self, Shelved};
+use super::checkpoint::{CheckpointFolder, Saved};
+use super::roster::{self, Archived};
 use super::{OWN, Recording, Stream};
 use crate::store::Place;
 use anyhow::Result;
@@ -52,8 +52,8 @@ impl Recording {
         for stream in self.open_streams() {
             let mut saved = stream.intake.lock().unwrap();
             if saved.last != stream.last() {
-                let shelf = Shelf::Segment(self.store.tail()?.end().segment);
-                bytes += self.save_stream(&stream, &mut saved, shelf)?;
+                let folder = CheckpointFolder::LogFile(self.store.tail()?.end().log_file);
+                bytes += self.save_stream(&stream, &mut saved, folder)?;
             }
         }
         let roster = self.roster.read().unwrap();
@@ -65,14 +65,14 @@ impl Recording {
         Ok(())
     }
 
-    /// Takes a stream out of memory, to the shelf of ended processes.
-    pub(crate) fn shelve(&self, stream: &Arc<Stream>) -> Result<()> {
+    /// Takes a stream out of memory, to the folder of ended processes.
+    pub(crate) fn archive(&self, stream: &Arc<Stream>) -> Result<()> {
         let _no_round = self.round.lock().unwrap();
         let mut saved = stream.intake.lock().unwrap();
-        let bytes = self.save_stream(stream, &mut saved, Shelf::Ended)?.next_multiple_of(BLOCK_BYTES);
-        let shelved = Shelved { end: stream.ledger().end(), bytes, since: SystemTime::now() };
-        self.roster.write().unwrap().shelve(stream.id(), shelved);
-        stream.is_shelved.store(true, Relaxed);
+        let bytes = self.save_stream(stream, &mut saved, CheckpointFolder::Ended)?.next_multiple_of(BLOCK_BYTES);
+        let archived = Archived { end: stream.ledger().end(), bytes, since: SystemTime::now() };
+        self.roster.write().unwrap().archive(stream.id(), archived);
+        stream.is_archived.store(true, Relaxed);
         stream.local.lock().unwrap().take();
         self.store.bytes.fetch_add(bytes, Relaxed);
         self.keep_at_hand(stream);
@@ -82,17 +82,19 @@ impl Recording {
     /// Makes the recording quick to open. Nothing is lost without it.
     pub fn close(&self) {
         let mut settled = self.open_streams().into_iter().filter(|stream| stream.is_settled());
-        let _ = settled.try_for_each(|stream| self.shelve(&stream)).and_then(|()| self.save());
+        let _ = settled.try_for_each(|stream| self.archive(&stream)).and_then(|()| self.save());
         self.store.catalogue.write();
         self.store.lock().inspect(|lock| lock.note_closed());
     }
 
-    fn save_stream(&self, stream: &Stream, saved: &mut Saved, shelf: Shelf) -> Result<u64> {
+    fn save_stream(&self, stream: &Stream, saved: &mut Saved, folder: CheckpointFolder) -> Result<u64> {
         // Where the whole log is kept, a checkpoint only saves time: it need not be synced, nor kept for replays.
         let is_needed = self.retention.is_some();
-        let (head, bytes) = self.counting_failure(stream.save(shelf, is_needed))?;
-        let earlier = std::mem::replace(saved, Saved { last: head.last, shelf: Some(shelf) }).shelf;
-        if let Some(earlier) = earlier.filter(|&earlier| earlier != shelf && (!is_needed || earlier == Shelf::Ended)) {
+        let (head, bytes) = self.counting_failure(stream.save(folder, is_needed))?;
+        let earlier = std::mem::replace(saved, Saved { last: head.last, folder: Some(folder) }).folder;
+        if let Some(earlier) =
+            earlier.filter(|&earlier| earlier != folder && (!is_needed || earlier == CheckpointFolder::Ended))
+        {
             let _ = std::fs::remove_file(earlier.path(&self.store, stream.id()));
         }
         if let Some(row) = self.roster.write().unwrap().row_mut(stream.id()) {

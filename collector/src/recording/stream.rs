@@ -1,13 +1,13 @@
 //! One process image: who it is, and its ledger.
 
 use super::checkpoint::Saved;
-use crate::findings::Case;
-use crate::ledger::{Histograms, Ledger};
-use crate::local_process::LocalProcess;
+use crate::host::local_process::LocalProcess;
 use crate::store::{Entry, Place, Store};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, RwLock, RwLockReadGuard};
 use std::time::Instant;
+use syclscope_ledger::findings::Case;
+use syclscope_ledger::{Histograms, Ledger};
 use syclscope_proto::event::Fact;
 use syclscope_proto::packed::Packer;
 use syclscope_proto::v1::{Identity, MemoryKind, Process, Rules};
@@ -23,8 +23,8 @@ pub struct Stream {
     ledger: RwLock<Ledger>,
     /// Held from storing an entry to applying it. Readers of the ledger do not wait for the disk.
     pub(super) intake: Mutex<Saved>,
-    /// It is on the shelf of ended processes, and the collector looks after it no more.
-    pub(super) is_shelved: AtomicBool,
+    /// It is in the folder of ended processes, and the collector looks after it no more.
+    pub(super) is_archived: AtomicBool,
     pub(super) has_returned: AtomicBool,
     pub(crate) is_being_symbolised: AtomicBool,
     pub(crate) last_heard: Mutex<Instant>,
@@ -41,7 +41,7 @@ impl Stream {
             last: saved.last.into(),
             ledger: ledger.into(),
             intake: saved.into(),
-            is_shelved: false.into(),
+            is_archived: false.into(),
             has_returned: false.into(),
             is_being_symbolised: false.into(),
             last_heard: Instant::now().into(),
@@ -79,7 +79,7 @@ impl Stream {
 
     pub(super) fn apply(&self, place: Place, entry: &Entry) {
         let mut ledger = self.ledger.write().unwrap();
-        ledger.apply(entry, |_, _| {});
+        ledger.apply(entry.records(), |_, _| {});
         *self.last.lock().unwrap() = place;
     }
 
@@ -98,7 +98,7 @@ impl Stream {
     /// Whether nothing more will change: the process is gone and its symbols are in, or it has long been silent.
     pub fn is_settled(&self) -> bool {
         let ledger = self.ledger();
-        self.is_shelved.load(Relaxed)
+        self.is_archived.load(Relaxed)
             || ledger.is_complete_to_the_end() && ledger.sharing.pins.is_empty() && !ledger.places.needs_symbols()
     }
 

@@ -1,12 +1,12 @@
 use super::*;
 use crate::fuzzing::report;
-use crate::ledger::Ledger;
 use crate::store::{self, Entry};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use std::fs;
 use std::path::Path;
 use std::time::Duration;
+use syclscope_ledger::Ledger;
 use syclscope_proto::event::{Alloc, Ended, Free};
 use syclscope_proto::packed::Packer;
 use syclscope_proto::v1::{Batch, Identity};
@@ -45,16 +45,16 @@ impl Program {
         }
         let packed = packer.finish();
         let entry = Entry { first_sequence, count: steps, packed: packed.clone(), ..Entry::default() };
-        self.truth.apply(&entry, |_, _| {});
+        self.truth.apply(entry.records(), |_, _| {});
         let batch = Batch { first_sequence, count: steps, packed, dropped: 0 };
         recording.add_batch(&self.stream(recording), batch).unwrap();
     }
 
     fn end(&mut self, recording: &Recording) {
         let stream = self.stream(recording);
-        self.truth.apply(&Entry { packed: stream.pack(&[Ended {}], &[]), ..Entry::default() }, |_, _| {});
+        self.truth.apply(Entry { packed: stream.pack(&[Ended {}], &[]), ..Entry::default() }.records(), |_, _| {});
         recording.note(&stream, Ended {}).unwrap();
-        recording.shelve(&stream).unwrap();
+        recording.archive(&stream).unwrap();
     }
 
     /// `None` if the recording has forgotten it.
@@ -154,7 +154,7 @@ fn the_size_stays_within_its_limit_and_a_replay_begins_where_the_events_do() {
     assert_eq!(stream.history_from_micros().unwrap(), ledger.now());
     let mut cursor = store::Cursor::new(&recording.store, &program.id, after);
     while let Some((_, entry)) = cursor.next(stream.last()).unwrap() {
-        ledger.apply(&entry, |_, _| {});
+        ledger.apply(entry.records(), |_, _| {});
     }
     assert_eq!(report(&ledger), report(&program.truth));
 
@@ -177,7 +177,7 @@ fn age_takes_the_ended_and_the_events_but_not_what_a_running_process_holds() {
     ended.work(&recording, 100);
     ended.end(&recording);
     recording.prune().unwrap();
-    assert!(recording.store.segment_numbers().unwrap().is_empty());
+    assert!(recording.store.log_file_numbers().unwrap().is_empty());
     drop(recording);
     let recording = open(scratch.path(), brief);
     assert_eq!((running.is_exact_in(&recording), ended.is_exact_in(&recording)), (Some(true), None));
@@ -189,26 +189,26 @@ fn a_restart_does_not_read_what_a_round_has_covered() {
     let (recording, mut program) = (open(scratch.path(), Retention::default()), Program::new(1));
     program.work(&recording, 1000);
     recording.save().unwrap();
-    let (segment, covered) = (recording.store.segment_path(1), recording.store.tail().unwrap().end().offset);
+    let (log_file, covered) = (recording.store.log_file_path(1), recording.store.tail().unwrap().end().offset);
     program.work(&recording, 1000);
     drop(recording);
-    let mut bytes = fs::read(&segment).unwrap();
+    let mut bytes = fs::read(&log_file).unwrap();
     bytes[16..covered as usize].fill(0);
-    fs::write(&segment, bytes).unwrap();
+    fs::write(&log_file, bytes).unwrap();
     let recording = open(scratch.path(), Retention::default());
     assert_eq!((program.is_exact_in(&recording), recording.health().damaged_bytes), (Some(true), 0));
 }
 
 #[test]
-fn a_damaged_checkpoint_is_made_good_from_the_segments() {
+fn a_damaged_checkpoint_is_made_good_from_the_log_directory() {
     let scratch = tempfile::tempdir().unwrap();
     let (recording, mut programs) = (open(scratch.path(), Retention::default()), [1, 2].map(Program::new));
     programs.iter_mut().for_each(|program| program.work(&recording, 1000));
     programs[1].end(&recording);
     recording.close();
     let files = [
-        Shelf::Segment(1).path(&recording.store, &programs[0].id),
-        Shelf::Ended.path(&recording.store, &programs[1].id),
+        CheckpointFolder::LogFile(1).path(&recording.store, &programs[0].id),
+        CheckpointFolder::Ended.path(&recording.store, &programs[1].id),
     ];
     drop(recording);
     let whole = files.clone().map(|file| fs::read(file).unwrap());

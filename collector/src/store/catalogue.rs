@@ -1,7 +1,7 @@
-//! Where each stream's entries lie in the segments that are complete. All use of sled is here.
+//! Where each stream's entries lie in the log files that are complete. All use of sled is here.
 //!
-//! It holds nothing that the segments do not. So it is never synced, its failures are no errors, and what it lacks is
-//! found by reading the segment again.
+//! It holds nothing that the log files do not. So it is never synced, its failures are no errors, and what it lacks is
+//! found by reading the log file again.
 
 use foldhash::HashMap;
 use std::path::PathBuf;
@@ -10,7 +10,7 @@ use std::sync::{Mutex, OnceLock};
 const CACHE_BYTES: u64 = 2 << 20;
 const FLUSH_MILLIS: u64 = 10_000;
 
-/// The offsets in one segment, by stream.
+/// The offsets in one log file, by stream.
 pub type Index = HashMap<String, Vec<u32>>;
 
 #[derive(Default)]
@@ -22,7 +22,7 @@ pub struct Catalogue {
     unwritten: Mutex<HashMap<u64, Indexed>>,
 }
 
-/// With the segment's length, by which an index of some other file of that name is told.
+/// With the log file's length, by which an index of some other file of that name is told.
 type Indexed = (u64, Index);
 
 impl Catalogue {
@@ -30,40 +30,40 @@ impl Catalogue {
         Self { directory: Some(directory), ..Self::default() }
     }
 
-    pub fn insert(&self, segment: u64, length: u64, index: Index) {
-        self.unwritten.lock().unwrap().insert(segment, (length, index));
+    pub fn insert(&self, log_file: u64, length: u64, index: Index) {
+        self.unwritten.lock().unwrap().insert(log_file, (length, index));
     }
 
-    /// `None` if the segment is not in the catalogue.
-    pub fn offsets(&self, segment: u64, length: u64, stream_id: &str) -> Option<Vec<u32>> {
-        // A reader's last segment may still be growing, but it asks only for what was there when it began.
+    /// `None` if the log file is not in the catalogue.
+    pub fn offsets(&self, log_file: u64, length: u64, stream_id: &str) -> Option<Vec<u32>> {
+        // A reader's last log file may still be growing, but it asks only for what was there when it began.
         let fits = |indexed| indexed == length || self.directory.is_none();
         let of_stream =
             |(indexed, index): &Indexed| fits(*indexed).then(|| index.get(stream_id).cloned().unwrap_or_default());
-        let unwritten = self.unwritten.lock().unwrap().get(&segment).and_then(of_stream);
+        let unwritten = self.unwritten.lock().unwrap().get(&log_file).and_then(of_stream);
         unwritten
-            .or_else(|| of_stream(&rmp_serde::from_slice(&self.database()?.get(segment.to_be_bytes()).ok()??).ok()?))
+            .or_else(|| of_stream(&rmp_serde::from_slice(&self.database()?.get(log_file.to_be_bytes()).ok()??).ok()?))
     }
 
-    /// Each thread that writes to sled keeps some of what it replaced. So one thread does, with one key a segment.
+    /// Each thread that writes to sled keeps some of what it replaced. So one thread does, with one key a log file.
     pub fn write(&self) {
         let unwritten = self.directory.as_ref().map(|_| std::mem::take(&mut *self.unwritten.lock().unwrap()));
-        for (segment, indexed) in unwritten.into_iter().flatten() {
+        for (log_file, indexed) in unwritten.into_iter().flatten() {
             if let (Some(database), Ok(encoded)) = (self.database(), rmp_serde::to_vec(&indexed)) {
-                let _ = database.insert(segment.to_be_bytes(), encoded);
+                let _ = database.insert(log_file.to_be_bytes(), encoded);
             }
         }
     }
 
-    pub fn remove(&self, segment: u64) {
-        self.unwritten.lock().unwrap().remove(&segment);
-        self.database().map(|database| database.remove(segment.to_be_bytes()));
+    pub fn remove(&self, log_file: u64) {
+        self.unwritten.lock().unwrap().remove(&log_file);
+        self.database().map(|database| database.remove(log_file.to_be_bytes()));
     }
 
     fn database(&self) -> Option<&sled::Db> {
         let directory = self.directory.as_ref()?;
         let open = || {
-            syclscope_proto::files::make_private(directory)?;
+            syclscope_private_files::make_private(directory)?;
             sled::Config::new().path(directory).cache_capacity(CACHE_BYTES).flush_every_ms(Some(FLUSH_MILLIS)).open()
         };
         let reopen = |error| {

@@ -12,7 +12,7 @@ pub struct Cursor {
     stream_id: String,
     /// The next entry is the first one beyond this.
     after: Place,
-    /// The segment of `after`, and the stream's entries that are known to be left in it.
+    /// The log file of `after`, and the stream's entries that are known to be left in it.
     ahead: Option<(File, VecDeque<u64>)>,
 }
 
@@ -35,13 +35,13 @@ impl Cursor {
                         Some((entry, _)) if entry.stream_id == self.stream_id => return Ok(Some((self.after, entry))),
                         _ => tracing::warn!(
                             "{} is damaged at byte {offset}",
-                            self.store.segment_path(self.after.segment).display()
+                            self.store.log_file_path(self.after.log_file).display()
                         ),
                     }
                 }
-                None if self.after.segment < until.segment => {
-                    let next = self.store.segment_numbers()?.into_iter().find(|&number| number > self.after.segment);
-                    self.after = Place { segment: next.unwrap_or(u64::MAX).min(until.segment), offset: 0 };
+                None if self.after.log_file < until.log_file => {
+                    let next = self.store.log_file_numbers()?.into_iter().find(|&number| number > self.after.log_file);
+                    self.after = Place { log_file: next.unwrap_or(u64::MAX).min(until.log_file), offset: 0 };
                 }
                 _ => break,
             }
@@ -50,11 +50,11 @@ impl Cursor {
     }
 
     fn look_ahead(&self) -> Result<Option<(File, VecDeque<u64>)>> {
-        let file = match File::open(self.store.segment_path(self.after.segment)) {
+        let file = match File::open(self.store.log_file_path(self.after.log_file)) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
             opened => opened?,
         };
-        let offsets = self.store.offsets(self.after.segment, file.metadata()?.len(), &self.stream_id)?;
+        let offsets = self.store.offsets(self.after.log_file, file.metadata()?.len(), &self.stream_id)?;
         let ahead = offsets.into_iter().map(u64::from).filter(|&offset| offset > self.after.offset);
         Ok(Some((file, ahead.collect())))
     }

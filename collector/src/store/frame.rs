@@ -1,4 +1,4 @@
-//! What segments and snapshots share: a header that names the format, and checksummed frames.
+//! What log files and snapshots share: a header that names the format, and checksummed frames.
 
 use prost::Message;
 use std::fs::File;

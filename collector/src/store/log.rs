@@ -1,7 +1,7 @@
-//! The end of the log: appending to the open segment, and moving on to the next.
+//! The end of the log: appending to the open log file, and moving on to the next.
 
 use super::catalogue::Index;
-use super::{Entry, Place, Store, frame, segment};
+use super::{Entry, Place, Store, frame, log_file};
 use anyhow::{Context, Result, ensure};
 use std::fs::{self, File};
 use std::io;
@@ -10,13 +10,13 @@ use std::sync::atomic::{AtomicU64, Ordering::*};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
-pub const SEGMENT_BYTES: u64 = 32 << 20;
+pub const LOG_FILE_BYTES: u64 = 32 << 20;
 
 pub struct Tail {
-    /// The open segment's number, or that of the next if none is open.
+    /// The open log file's number, or that of the next if none is open.
     number: u64,
     open: Option<(Arc<Open>, Index)>,
-    pub segment_bytes: u64,
+    pub log_file_bytes: u64,
     /// Since the store was opened.
     pub appended_bytes: u64,
 }
@@ -31,22 +31,22 @@ struct Open {
 
 impl Tail {
     pub fn new(number: u64) -> Self {
-        Self { number, open: None, segment_bytes: SEGMENT_BYTES, appended_bytes: 0 }
+        Self { number, open: None, log_file_bytes: LOG_FILE_BYTES, appended_bytes: 0 }
     }
 
     /// No later entry lies before this.
     pub fn end(&self) -> Place {
-        Place { segment: self.number, offset: self.open.as_ref().map_or(0, |(open, _)| open.written.load(Relaxed)) }
+        Place { log_file: self.number, offset: self.open.as_ref().map_or(0, |(open, _)| open.written.load(Relaxed)) }
     }
 
-    /// Before anything is appended: keeps places rising though the last segments are gone.
+    /// Before anything is appended: keeps places rising though the last log files are gone.
     pub fn start_after(&mut self, place: Place) {
-        self.number = self.number.max(place.segment + u64::from(place.offset > 0));
+        self.number = self.number.max(place.log_file + u64::from(place.offset > 0));
     }
 
-    /// `None` unless `segment` is the open one.
-    pub fn offsets(&self, segment: u64, stream_id: &str) -> Option<Vec<u32>> {
-        let (_, index) = self.open.as_ref().filter(|_| segment == self.number)?;
+    /// `None` unless `log_file` is the open one.
+    pub fn offsets(&self, log_file: u64, stream_id: &str) -> Option<Vec<u32>> {
+        let (_, index) = self.open.as_ref().filter(|_| log_file == self.number)?;
         Some(index.get(stream_id).cloned().unwrap_or_default())
     }
 }
@@ -76,14 +76,14 @@ impl Store {
         let frame = frame::encode(entry)?;
         let mut guard = self.tail()?;
         let tail = &mut *guard;
-        if tail.end().offset >= tail.segment_bytes {
+        if tail.end().offset >= tail.log_file_bytes {
             self.seal(tail);
         }
         let (open, index) = match &mut tail.open {
             Some(open) => open,
-            none => none.insert((self.create_segment(tail.number)?, Index::default())),
+            none => none.insert((self.create_log_file(tail.number)?, Index::default())),
         };
-        let place = Place { segment: tail.number, offset: open.written.load(Relaxed) };
+        let place = Place { log_file: tail.number, offset: open.written.load(Relaxed) };
         // What a full disk took of it is cut off again, or else written over.
         open.file.write_all_at(&frame, place.offset).inspect_err(|_| drop(open.file.set_len(place.offset)))?;
         let end = place.offset + frame.len() as u64;
@@ -93,11 +93,11 @@ impl Store {
         self.bytes.fetch_add(frame.len() as u64, Relaxed);
         let open = open.clone();
         drop(guard);
-        open.sync_up_to(end).inspect_err(|_| self.seal_if(|segment, _| segment == place.segment))?;
+        open.sync_up_to(end).inspect_err(|_| self.seal_if(|log_file, _| log_file == place.log_file))?;
         Ok(place)
     }
 
-    /// Ends the open segment, if `condition` says so of its number and its age.
+    /// Ends the open log file, if `condition` says so of its number and its age.
     pub fn seal_if(&self, condition: impl FnOnce(u64, Duration) -> bool) {
         if let Ok(mut tail) = self.tail()
             && tail.open.as_ref().is_some_and(|(open, _)| condition(tail.number, open.began.elapsed()))
@@ -113,10 +113,10 @@ impl Store {
         }
     }
 
-    fn create_segment(&self, number: u64) -> io::Result<Arc<Open>> {
-        let (path, header) = (self.segment_path(number), frame::header(segment::MAGIC));
+    fn create_log_file(&self, number: u64) -> io::Result<Arc<Open>> {
+        let (path, header) = (self.log_file_path(number), frame::header(log_file::MAGIC));
         let file = File::options().write(true).create_new(true).mode(0o600).open(&path)?;
-        let begun = file.write_all_at(&header, 0).and_then(|()| File::open(self.segments())?.sync_all());
+        let begun = file.write_all_at(&header, 0).and_then(|()| File::open(self.log_directory())?.sync_all());
         begun.inspect_err(|_| drop(fs::remove_file(&path)))?;
         Ok(Arc::new(Open {
             file,

@@ -1,4 +1,4 @@
-//! A recording on disk: a log of entries in segments, a catalogue that indexes them, and snapshots.
+//! A recording on disk: a log of entries in log files, a catalogue that indexes them, and snapshots.
 //!
 //! Invariants:
 //! - [`Store::append`] returns only once the entry is synced.
@@ -10,13 +10,13 @@ mod cursor;
 pub mod frame;
 mod lock;
 mod log;
-pub mod segment;
+pub mod log_file;
 pub mod snapshot;
 
 pub use cursor::Cursor;
 pub use lock::{is_being_written, was_cut_short};
-pub use log::SEGMENT_BYTES;
-pub use segment::{Entry, is_stream_id};
+pub use log::LOG_FILE_BYTES;
+pub use log_file::{Entry, is_stream_id};
 
 use anyhow::{Context, Result};
 use catalogue::{Catalogue, Index};
@@ -29,15 +29,16 @@ use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::sync::atomic::AtomicU64;
 use std::time::SystemTime;
-use syclscope_proto::files;
+use syclscope_private_files as files;
 
-const SEGMENTS: &str = "segments";
+const LOG_DIRECTORY: &str = "segments";
 
 /// Where an entry lies in the log.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, prost::Message)]
 pub struct Place {
     #[prost(uint64, tag = "1")]
-    pub segment: u64,
+    #[serde(rename = "segment")]
+    pub log_file: u64,
     #[prost(uint64, tag = "2")]
     pub offset: u64,
 }
@@ -55,7 +56,7 @@ pub struct Store {
     writer: Option<Writer>,
     /// Its size when it was last measured, and what has been appended since.
     pub bytes: AtomicU64,
-    /// The bytes that were not intact, by segment, since one may be scanned again.
+    /// The bytes that were not intact, by log file, since one may be scanned again.
     damage: Mutex<BTreeMap<u64, usize>>,
 }
 
@@ -92,15 +93,15 @@ pub fn size_and_time(path: &Path) -> (u64, SystemTime) {
 }
 
 pub fn holds_a_store(directory: &Path) -> io::Result<bool> {
-    directory.join(SEGMENTS).try_exists()
+    directory.join(LOG_DIRECTORY).try_exists()
 }
 
 impl Store {
     pub fn open_to_write(directory: &Path) -> Result<Self> {
         let reader = Self::open_to_read(directory);
-        files::make_private(&reader.segments())?;
+        files::make_private(&reader.log_directory())?;
         let lock = lock::Lock::take(directory)?;
-        let tail = log::Tail::new(reader.segment_numbers()?.pop().unwrap_or(0) + 1);
+        let tail = log::Tail::new(reader.log_file_numbers()?.pop().unwrap_or(0) + 1);
         let catalogue = Catalogue::in_directory(directory.join("catalogue"));
         Ok(Self { catalogue, writer: Some(Writer { lock, tail: tail.into() }), ..reader })
     }
@@ -125,30 +126,30 @@ impl Store {
         progress: &dyn Fn(f64),
         mut visit: impl FnMut(Place, Entry) -> Result<()>,
     ) -> Result<()> {
-        let mut numbers = self.segment_numbers()?;
-        numbers.retain(|&number| number >= from.segment);
-        for (done, &segment) in numbers.iter().enumerate() {
-            let start = if segment == from.segment { from.offset } else { 0 };
-            self.scan_segment(segment, start, |offset, entry| {
-                progress((done as f64 + offset as f64 / SEGMENT_BYTES as f64) / numbers.len() as f64);
-                visit(Place { segment, offset }, entry)
+        let mut numbers = self.log_file_numbers()?;
+        numbers.retain(|&number| number >= from.log_file);
+        for (done, &log_file) in numbers.iter().enumerate() {
+            let start = if log_file == from.log_file { from.offset } else { 0 };
+            self.scan_log_file(log_file, start, |offset, entry| {
+                progress((done as f64 + offset as f64 / LOG_FILE_BYTES as f64) / numbers.len() as f64);
+                visit(Place { log_file, offset }, entry)
             })?;
         }
         Ok(())
     }
 
-    fn scan_segment(&self, segment: u64, from: u64, visit: impl FnMut(u64, Entry) -> Result<()>) -> Result<()> {
-        let path = self.segment_path(segment);
+    fn scan_log_file(&self, log_file: u64, from: u64, visit: impl FnMut(u64, Entry) -> Result<()>) -> Result<()> {
+        let path = self.log_file_path(log_file);
         let scanned = match fs::read(&path) {
             // The writer's retention may have just removed it.
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(0),
-            bytes => bytes.map_err(Into::into).and_then(|bytes| segment::scan(&bytes, from as usize, visit)),
+            bytes => bytes.map_err(Into::into).and_then(|bytes| log_file::scan(&bytes, from as usize, visit)),
         };
         let damaged = scanned.with_context(|| path.display().to_string())?;
         let mut damage = self.damage.lock().unwrap();
-        if damaged > damage.get(&segment).copied().unwrap_or(0) {
+        if damaged > damage.get(&log_file).copied().unwrap_or(0) {
             tracing::warn!("skipped {damaged} torn or damaged bytes of {}", path.display());
-            damage.insert(segment, damaged);
+            damage.insert(log_file, damaged);
         }
         Ok(())
     }
@@ -157,37 +158,37 @@ impl Store {
         self.damage.lock().unwrap().values().sum::<usize>() as u64
     }
 
-    /// Where a stream's entries lie in a segment of this length.
-    fn offsets(&self, segment: u64, length: u64, stream_id: &str) -> Result<Vec<u32>> {
-        let in_tail = self.tail().ok().and_then(|tail| tail.offsets(segment, stream_id));
-        if let Some(offsets) = in_tail.or_else(|| self.catalogue.offsets(segment, length, stream_id)) {
+    /// Where a stream's entries lie in a log file of this length.
+    fn offsets(&self, log_file: u64, length: u64, stream_id: &str) -> Result<Vec<u32>> {
+        let in_tail = self.tail().ok().and_then(|tail| tail.offsets(log_file, stream_id));
+        if let Some(offsets) = in_tail.or_else(|| self.catalogue.offsets(log_file, length, stream_id)) {
             return Ok(offsets);
         }
         let mut index = Index::default();
-        self.scan_segment(segment, 0, |offset, entry| {
+        self.scan_log_file(log_file, 0, |offset, entry| {
             index.entry(entry.stream_id).or_default().push(offset.try_into()?);
             Ok(())
         })?;
         let offsets = index.get(stream_id).cloned().unwrap_or_default();
-        self.catalogue.insert(segment, length, index);
+        self.catalogue.insert(log_file, length, index);
         Ok(offsets)
     }
 
-    pub fn remove_segment(&self, segment: u64) -> io::Result<()> {
-        fs::remove_file(self.segment_path(segment))?;
-        self.catalogue.remove(segment);
+    pub fn remove_log_file(&self, log_file: u64) -> io::Result<()> {
+        fs::remove_file(self.log_file_path(log_file))?;
+        self.catalogue.remove(log_file);
         Ok(())
     }
 
-    pub fn segment_numbers(&self) -> io::Result<Vec<u64>> {
-        numbers_in(&self.segments(), ".seg")
+    pub fn log_file_numbers(&self) -> io::Result<Vec<u64>> {
+        numbers_in(&self.log_directory(), ".seg")
     }
 
-    pub fn segment_path(&self, segment: u64) -> PathBuf {
-        self.segments().join(format!("{segment:08}.seg"))
+    pub fn log_file_path(&self, log_file: u64) -> PathBuf {
+        self.log_directory().join(format!("{log_file:08}.seg"))
     }
 
-    fn segments(&self) -> PathBuf {
-        self.directory.join(SEGMENTS)
+    fn log_directory(&self) -> PathBuf {
+        self.directory.join(LOG_DIRECTORY)
     }
 }

@@ -58,6 +58,6 @@ impl<'a, H: Message + Default> Snapshot<'a, H> {
 }
 
 fn damaged<T>(path: &Path) -> Option<T> {
-    tracing::warn!("{} is damaged; what it held is worked out from the segments, as far as they go", path.display());
+    tracing::warn!("{} is damaged; what it held is worked out from the log, as far as they go", path.display());
     None
 }

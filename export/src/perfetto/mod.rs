@@ -11,7 +11,7 @@ use slices::Slices;
 use std::io::Write;
 use syclscope_proto::names::Named;
 use syclscope_proto::v1::{End, Process, Stack};
-use syclscope_words::frames;
+use syclscope_wording::frames;
 use trace::{Key, Trace};
 use wire::{EventType, TrackEvent};
 

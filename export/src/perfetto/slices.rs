@@ -12,7 +12,7 @@ use std::collections::BTreeSet;
 use std::io::Write;
 use syclscope_proto::names::Named;
 use syclscope_proto::v1::{Lifetime, MemoryKind, Stack, StreamLifetimesResponse};
-use syclscope_words::frames;
+use syclscope_wording::frames;
 
 /// The tracks of one call site, each with the time from which it is free.
 type Lanes = BTreeSet<(u64, u64)>;

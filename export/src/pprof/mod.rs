@@ -10,7 +10,7 @@ use indexmap::{IndexMap, IndexSet};
 use prost::Message;
 use std::io::Write;
 use syclscope_proto::v1::{Frame, Measure, Process};
-use syclscope_words::frames;
+use syclscope_wording::frames;
 use wire::{Function, Label, Line, Location, Mapping, Profile, Sample, ValueType};
 
 /// Each gives two sample types: `_objects` and `_space`. The first four are those of Go's heap profiles.

@@ -27,7 +27,7 @@ impl<W: Write> Table for Csv<W> {
     fn text(text: &str) -> Bytes {
         let mut quoter = csv::Writer::from_writer(Vec::new());
         // It closes a field only when the next begins.
-        let _ = quoter.write_field(without_formulas(&syclscope_words::printable(text))).and(quoter.write_field(""));
+        let _ = quoter.write_field(without_formulas(&syclscope_wording::printable(text))).and(quoter.write_field(""));
         let mut field = quoter.into_inner().unwrap_or_default();
         field.pop();
         field.into()

@@ -10,7 +10,7 @@ use anyhow::Result;
 use bytes::Bytes;
 use syclscope_proto::names::Named;
 use syclscope_proto::v1::{Lifetime, MemoryKind, Process, Stack};
-use syclscope_words::frames;
+use syclscope_wording::frames;
 
 pub trait Table {
     /// Prepares a text once for all the rows that have it.

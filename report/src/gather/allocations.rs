@@ -3,7 +3,8 @@
 use super::ROWS;
 use super::largest::Largest;
 use anyhow::Result;
-use syclscope_proto::v1::{Lifetime, Process, QueryClient, Rules, Stack, StreamLifetimesRequest};
+use syclscope_endpoint::QueryClient;
+use syclscope_proto::v1::{Lifetime, Process, Rules, Stack, StreamLifetimesRequest};
 
 #[derive(Default)]
 pub struct Allocations {

@@ -5,7 +5,8 @@ use super::largest::Largest;
 use anyhow::Result;
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use syclscope_proto::v1::{Buffer, Event, Frame, Process, QueryClient, StreamEventsRequest};
+use syclscope_endpoint::QueryClient;
+use syclscope_proto::v1::{Buffer, Event, Frame, Process, StreamEventsRequest};
 
 const BUFFER_KINDS: [&str; 5] = ["buffer_create", "image_create", "view_create", "associate", "destroy"];
 /// Of one buffer.

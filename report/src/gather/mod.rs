@@ -9,9 +9,10 @@ pub use events::{BufferStory, Events};
 
 use anyhow::Result;
 use std::cell::Cell;
+use syclscope_endpoint::QueryClient;
 use syclscope_proto::v1::{
     GetProfileRequest, GetStackTimelineRequest, GetStackTimelineResponse, GetTimelineRequest, GetTimelineResponse,
-    Holder, Measure, Process, QueryClient, Rules,
+    Holder, Measure, Process, Rules,
 };
 
 /// The most that are drawn side by side.
@@ -44,7 +45,7 @@ pub async fn subjects<'a>(
     progress: &dyn Fn(f64),
 ) -> Result<Vec<Subject<'a>>> {
     let mut processes: Vec<_> = processes.iter().collect();
-    processes.sort_by_cached_key(|process| syclscope_words::weight(process));
+    processes.sort_by_cached_key(|process| syclscope_wording::weight(process));
     let expected: u64 =
         processes.iter().take(DETAILED_PROCESSES).map(|one| one.totals.unwrap_or_default().allocations).sum();
     let read = Cell::new(0);

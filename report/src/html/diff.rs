@@ -9,7 +9,7 @@ use crate::stacks::Stacks;
 use crate::words::{self, counted, tame};
 use maud::{Markup, html};
 use serde_json::{Value, json};
-use syclscope_proto::names::{size, time};
+use syclscope_wording::{size, time};
 
 const LISTED: usize = 256;
 const IN_FLAME: usize = 8000;

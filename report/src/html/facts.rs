@@ -5,8 +5,8 @@ use crate::budget::Share;
 use crate::gather::Subject;
 use crate::words::{self, counted, number, spaced, tame};
 use maud::{Markup, html};
-use syclscope_proto::names::size;
 use syclscope_proto::v1::Process;
+use syclscope_wording::size;
 
 const ROWS: usize = 1024;
 

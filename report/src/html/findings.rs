@@ -6,8 +6,9 @@ use crate::source::Sources;
 use crate::verdict::Charge;
 use crate::words::{self, counted, number, tame};
 use maud::{Markup, html};
-use syclscope_proto::names::{Named, size, time};
+use syclscope_proto::names::Named;
 use syclscope_proto::v1::{FindingKind, Holder};
+use syclscope_wording::{size, time};
 
 /// So that a flood of one kind does not crowd out the others.
 const PER_KIND: usize = 64;

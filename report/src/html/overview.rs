@@ -6,8 +6,8 @@ use crate::verdict::Charge;
 use crate::words::{self, counted, number, tame};
 use maud::{Markup, html};
 use std::collections::BTreeSet;
-use syclscope_proto::names::{size, time};
 use syclscope_proto::v1::{End, Process, Totals};
+use syclscope_wording::{size, time};
 
 const NOTES: usize = 10;
 

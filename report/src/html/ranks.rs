@@ -7,8 +7,8 @@ use crate::gather::{DETAILED_PROCESSES, DRAWN_PROCESSES, Subject};
 use crate::sites;
 use crate::words::{self, counted, tame};
 use maud::{Markup, html};
-use syclscope_proto::names::size;
 use syclscope_proto::v1::{Frame, Process};
+use syclscope_wording::size;
 
 /// A peak that is this much above the median is pointed out.
 const OUTLIER_PERCENT: f64 = 10.;

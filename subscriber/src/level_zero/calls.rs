@@ -8,7 +8,7 @@ use crate::{annotations, definitions, os, ur};
 use level_zero_sys::*;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::LazyLock;
-use syclscope_proto::endpoint::CALLS_VARIABLE;
+use syclscope_endpoint::CALLS_VARIABLE;
 use syclscope_proto::event::*;
 use syclscope_proto::v1::{Layer, MemoryKind, ObjectKind};
 

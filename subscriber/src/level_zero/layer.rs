@@ -62,8 +62,7 @@ fn tables_of(loader: &Path) -> Option<Vec<String>> {
 
 /// Through a real file, since a debugger can hang on a library that is named by a descriptor.
 fn load(library: &[u8]) -> Option<&'static Library> {
-    let path =
-        syclscope_proto::endpoint::user_directory().ok()?.join(format!("layer-{}.so", uuid::Uuid::new_v4().simple()));
+    let path = syclscope_endpoint::user_directory().ok()?.join(format!("layer-{}.so", uuid::Uuid::new_v4().simple()));
     let loaded =
         os::without_signals(|| std::fs::write(&path, library)).ok().and_then(|()| os::open_library(&path).ok());
     let _ = std::fs::remove_file(path);

@@ -11,7 +11,7 @@ mod wrappers;
 
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use syclscope_proto::endpoint::HOOK_VARIABLE;
+use syclscope_endpoint::HOOK_VARIABLE;
 
 /// The most words that any call takes.
 const WORDS: usize = 14;
@@ -30,5 +30,5 @@ fn is_chosen(choice: &str) -> bool {
 }
 
 fn loader_path() -> Option<PathBuf> {
-    crate::os::loaded_library_path(&[syclscope_dpcpp::LOADER])
+    crate::os::loaded_library_path(&[syclscope_runtime_detection::LOADER])
 }

@@ -46,7 +46,7 @@ impl Recorder {
 
     /// Puts a sentence into the notes of this process's summary.
     pub fn caveat(&self, sentence: &str) {
-        self.state(Caveat {}, sentence.as_bytes());
+        self.state(Caveat::default(), sentence.as_bytes());
     }
 
     pub fn add_context(&self, context: u64, devices: &[u64]) {

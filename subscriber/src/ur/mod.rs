@@ -152,6 +152,6 @@ fn record_refusal(recorder: &Recorder, call: Call, planned: Option<Planned>) {
 }
 
 #[cfg(test)]
-pub fn conditions(release: syclscope_dpcpp::Release) -> Vec<String> {
+pub fn conditions(release: syclscope_runtime_detection::Release) -> Vec<String> {
     [abi::conditions(), abi::call_conditions(), plan::conditions(release)].concat()
 }

@@ -7,8 +7,8 @@ use crate::identity;
 use std::ffi::c_void;
 use std::ops::RangeInclusive;
 use std::sync::LazyLock;
-use syclscope_dpcpp::Release;
 use syclscope_proto::v1::{MemoryKind, ObjectKind};
+use syclscope_runtime_detection::Release;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Role {

@@ -4,9 +4,9 @@
 //! argument: what it is to us, its position, and its name. A test holds each row to `ur_api.h`.
 
 use super::plan::{Role::*, Row, Slot};
-use syclscope_dpcpp::Release::{self, *};
 use syclscope_proto::v1::MemoryKind::{Device, Host, Shared};
 use syclscope_proto::v1::ObjectKind::*;
+use syclscope_runtime_detection::Release::{self, *};
 
 const OLDEST: Release = V2025_0;
 const NEWEST: Release = V2026_2;

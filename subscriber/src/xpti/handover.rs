@@ -4,8 +4,8 @@ use super::neighbours;
 use crate::{identity, os};
 use libloading::os::unix::Library;
 use std::path::Path;
-use syclscope_dpcpp::FRAMEWORK;
-use syclscope_dpcpp::variable::{DISPATCHER, SWITCH};
+use syclscope_runtime_detection::FRAMEWORK;
+use syclscope_runtime_detection::variable::{DISPATCHER, SWITCH};
 
 pub enum Decision {
     StandIn,

@@ -9,9 +9,9 @@ use crate::recorder::{self, Recorder};
 use std::ffi::{CStr, CString};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use syclscope_dpcpp::variable::SUBSCRIBERS;
-use syclscope_dpcpp::{PTI, PTI_LOSS, PTI_REMEDY, is_named};
-use syclscope_proto::endpoint::ENDPOINT_VARIABLE;
+use syclscope_endpoint::ENDPOINT_VARIABLE;
+use syclscope_runtime_detection::variable::SUBSCRIBERS;
+use syclscope_runtime_detection::{PTI, PTI_LOSS, PTI_REMEDY, is_named};
 
 static PROFILED: AtomicBool = AtomicBool::new(false);
 

@@ -22,7 +22,8 @@ impl Framework {
     /// It is loaded with local scope, so it has to be opened by name.
     fn find() -> Option<&'static Self> {
         if FRAMEWORK.get().is_none() {
-            let library = os::open_library(std::env::var_os(syclscope_dpcpp::variable::DISPATCHER)?).ok()?;
+            let library =
+                os::open_library(std::env::var_os(syclscope_runtime_detection::variable::DISPATCHER)?).ok()?;
             // SAFETY: the types are those of `xpti_trace_framework.h`.
             let found = unsafe {
                 Self {

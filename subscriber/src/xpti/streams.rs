@@ -5,8 +5,8 @@ use super::neighbours;
 use crate::recorder::{self, Recorder};
 use crate::{definitions, guard, identity, os, ur};
 use std::ffi::c_void;
-use syclscope_dpcpp::variable::{LAYERS, TRACING_LAYER};
 use syclscope_proto::event::{Accessor, Associate, BufferConstruct, Destruct, Dissociate, ImageConstruct, Origin};
+use syclscope_runtime_detection::variable::{LAYERS, TRACING_LAYER};
 
 /// The streams that we know. In direct mode the numbers are their ids.
 #[derive(Clone, Copy, PartialEq, Eq)]

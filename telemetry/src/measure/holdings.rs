@@ -3,7 +3,6 @@
 use super::{device_label, handle_labels, memory_labels, transferred_bytes};
 use crate::catalogue::Metric::*;
 use crate::samples::{Labels, Samples};
-use syclscope_proto::names;
 use syclscope_proto::v1::{End, Process};
 
 pub fn holdings(process: &Process) -> Samples {
@@ -35,7 +34,7 @@ pub fn holdings(process: &Process) -> Samples {
 }
 
 fn killer(process: &Process) -> Option<String> {
-    let name = |number: u32| names::signal(number).map_or_else(|| number.to_string(), String::from);
+    let name = |number: u32| syclscope_wording::signal_name(number).map_or_else(|| number.to_string(), String::from);
     match process.end() {
         End::Killed => process.signal.map(name),
         End::Abrupt if process.exit_code.is_none() => Some("unknown".into()),

@@ -5,7 +5,7 @@ use crate::samples::{Labels, OTHER, Samples};
 use std::cmp::Reverse;
 use syclscope_proto::names::Named;
 use syclscope_proto::v1::{End, Finding, Frame, Process};
-use syclscope_words::frames;
+use syclscope_wording::frames;
 
 /// How many findings of one kind have their call site named.
 const NAMED: usize = 5;

@@ -7,9 +7,10 @@ use opentelemetry_otlp::LogExporter;
 use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::logs::{SdkLogRecord, SdkLogger, SdkLoggerProvider};
 use std::time::SystemTime;
-use syclscope_proto::names::{Named, size};
+use syclscope_proto::names::Named;
 use syclscope_proto::v1::{Finding, FindingKind, Process};
-use syclscope_words::frames;
+use syclscope_wording::frames;
+use syclscope_wording::size;
 
 /// Keeps one process from filling the SDK's queue.
 const MOST_PER_PROCESS: usize = 100;

@@ -1,0 +1,5 @@
+//! What the collector learns from the node itself, and adds to the recordings.
+
+pub mod local_process;
+pub mod pins;
+pub mod sampler;

@@ -1,0 +1,165 @@
+//! The journals in the spool: they tell that a process has ended, and hold what it had not sent.
+//!
+//! Any user may put a file there. A journal is its file's owner's, whatever it says.
+
+use crate::recording::{Recording, Stream};
+use crate::serving::access::Owner;
+use crate::serving::limits;
+use anyhow::{Context, Result, anyhow, ensure};
+use foldhash::HashMap;
+use std::fs::{self, File};
+use std::io;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+use syclscope_journal::{self as journal, Journal};
+use syclscope_proto::event::{Dropped, Ended};
+use syclscope_proto::v1::{Batch, Identity};
+
+/// So that the ledgers of a long outage's processes are not all in memory at once.
+const DEAD_PER_SWEEP: usize = 256;
+/// The kernel tells how a process ended a moment after its journal is let go.
+const WAIT_FOR_STATUS: Duration = Duration::from_secs(1);
+/// A draft that is older belongs to a process that was killed while it made its journal.
+const DRAFT_AGE: Duration = Duration::from_secs(10);
+
+#[derive(Clone)]
+pub struct Spool {
+    directory: PathBuf,
+    /// What the last sweep left for the next.
+    left: HashMap<PathBuf, Left>,
+}
+
+#[derive(Clone, Copy)]
+enum Left {
+    /// It was complained about, and is not read again.
+    Unreadable,
+    WaitingForStatus(Instant),
+}
+
+impl Spool {
+    pub fn new(directory: PathBuf) -> Self {
+        Self { directory, left: HashMap::default() }
+    }
+
+    pub fn has_journal_of(&self, stream: &Stream) -> bool {
+        self.file_of(stream).is_some()
+    }
+
+    fn file_of(&self, stream: &Stream) -> Option<File> {
+        let (file, uid) = open(&journal::path_in(&self.directory, stream.id())).ok()?;
+        (Owner::of(&stream.identity) == Owner::User(uid)).then_some(file)
+    }
+
+    /// Takes in what a live process has written up to now, without waiting for its sender.
+    pub fn catch_up(&self, recording: &Recording, stream: &Arc<Stream>) -> Result<()> {
+        let journal = self.file_of(stream).and_then(|file| Journal::copy_of(&file).ok());
+        journal.map_or(Ok(()), |journal| read_tail(recording, stream, &journal, false))
+    }
+
+    /// With `last`, also reads the journals of live processes, which will have no other chance.
+    pub fn sweep(&mut self, recording: &Recording, last: bool) {
+        let mut files: Vec<_> = fs::read_dir(&self.directory).into_iter().flatten().flatten().collect();
+        let modified = |file: &fs::DirEntry| file.metadata().and_then(|status| status.modified()).ok();
+        // Processes that never connected are then listed about in the order that they ran.
+        files.sort_by_cached_key(modified);
+        let (before, mut dead) = (std::mem::take(&mut self.left), 0);
+        for file in files {
+            let path = file.path();
+            if path.extension().is_none_or(|extension| extension != journal::EXTENSION) {
+                let is_old = modified(&file).is_some_and(|time| time.elapsed().is_ok_and(|age| age > DRAFT_AGE));
+                if is_old && path.extension().is_some_and(|extension| extension == "draft") {
+                    let _ = fs::remove_file(path);
+                }
+            } else if let Some(&Left::Unreadable) = before.get(&path) {
+                self.left.insert(path, Left::Unreadable);
+            } else if dead < DEAD_PER_SWEEP || last {
+                // A failure to store is counted, and the next sweep tries again.
+                let left = visit(recording, &path, before.get(&path).copied(), last, &mut dead).unwrap_or_default();
+                self.left.extend(left.map(|left| (path, left)));
+            }
+        }
+    }
+}
+
+/// The file and its owner. Neither a link nor a FIFO may lead us astray.
+fn open(path: &Path) -> io::Result<(File, u32)> {
+    let file = File::options().read(true).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK).open(path)?;
+    let status = file.metadata()?;
+    if status.is_file() { Ok((file, status.uid())) } else { Err(io::Error::other("it is not a file")) }
+}
+
+fn visit(recording: &Recording, path: &Path, left: Option<Left>, last: bool, dead: &mut usize) -> Result<Option<Left>> {
+    let unreadable = |error: anyhow::Error| {
+        let is_there = path.symlink_metadata().is_ok();
+        is_there.then(|| tracing::warn!("cannot take in {path:?}: {error:#}"));
+        Ok(is_there.then_some(Left::Unreadable))
+    };
+    let (file, uid) = match open(path) {
+        Ok(opened) => opened,
+        Err(error) if matches!(error.raw_os_error(), Some(libc::EMFILE | libc::ENFILE)) => return Ok(None),
+        Err(error) => return unreadable(error.into()),
+    };
+    let abandoned = journal::is_abandoned(&file);
+    let known = path.file_stem().and_then(|id| recording.row(id.to_str()?));
+    if known.is_some() && !abandoned && !last {
+        return Ok(None);
+    }
+    let local = known.and_then(|(_, row)| row.stream.upgrade()?.local());
+    let status = local.as_ref().filter(|_| abandoned).and_then(|local| local.status());
+    let since = if let Some(Left::WaitingForStatus(since)) = left { since } else { Instant::now() };
+    if !last
+        && status.is_none()
+        && local.is_some_and(|local| local.may_get_status())
+        && since.elapsed() < WAIT_FOR_STATUS
+    {
+        return Ok(Some(Left::WaitingForStatus(since)));
+    }
+
+    let (journal, identity) = match read(&file, uid, path) {
+        Ok(read) => read,
+        Err(error) => return unreadable(error),
+    };
+    let Some(stream) = recording.find_or_add(identity)? else {
+        return unreadable(anyhow!("its stream is somebody else's"));
+    };
+    if (abandoned || last) && !stream.ledger().is_complete_to_the_end() {
+        status.map_or(Ok(()), |status| recording.note_status(&stream, status))?;
+        read_tail(recording, &stream, &journal, abandoned)?;
+    }
+    if abandoned {
+        *dead += 1;
+        return fs::remove_file(path).context("it cannot be removed").map_or_else(unreadable, |()| Ok(None));
+    }
+    Ok(None)
+}
+
+fn read(file: &File, uid: u32, path: &Path) -> Result<(Journal, Identity)> {
+    let journal = Journal::copy_of(file)?;
+    let identity = Identity { uid, remote: false, ..journal.identity()? };
+    limits::check_identity(&identity).map_err(|fault| anyhow!(fault))?;
+    ensure!(path.file_stem() == Some(identity.stream_id.as_ref()), "its name is not its stream's");
+    Ok((journal, identity))
+}
+
+fn read_tail(recording: &Recording, stream: &Arc<Stream>, journal: &Journal, abandoned: bool) -> Result<()> {
+    let mut position = journal.acknowledged();
+    loop {
+        let batch = journal.next_batch(&mut position, abandoned, |_| {});
+        let more = batch.packed.len() >= journal::BATCH_BYTES;
+        // A batch with no records shows as a gap of its length.
+        let is_sound = limits::check_records(&batch.packed, Some(batch.count)).is_ok();
+        recording.add_batch(stream, if is_sound { batch } else { Batch { packed: Vec::new(), ..batch } })?;
+        if !more {
+            break;
+        }
+    }
+    if journal.dropped() > 0 {
+        recording.note(stream, Dropped { total: journal.dropped() })?;
+    }
+    if abandoned {
+        recording.note(stream, Ended {})?;
+    }
+    Ok(())
+}

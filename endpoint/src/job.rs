@@ -1,0 +1,16 @@
+//! The job that this process is a part of, as its environment says.
+
+use syclscope_proto::job::{MAX_VALUE_BYTES, VARIABLES};
+use syclscope_proto::v1::{Identity, Job};
+
+/// The variables of this process that [`VARIABLES`] lists.
+pub fn variables_here() -> impl Iterator<Item = (String, String)> {
+    let value = |name| std::env::var(name).ok().filter(|value| (1..=MAX_VALUE_BYTES).contains(&value.len()));
+    VARIABLES.into_iter().filter_map(move |name| Some((name.to_owned(), value(name)?)))
+}
+
+/// This process's rank, unless it has none or is the only one.
+pub fn rank_among_many() -> Option<u32> {
+    let job = Job::of(&Identity { job_variables: variables_here().collect(), ..Identity::default() })?;
+    job.rank.filter(|_| job.ranks != Some(1))
+}

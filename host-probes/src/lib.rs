@@ -1,0 +1,10 @@
+//! What is read from outside a program: what the kernel driver charges to a process, how full a device is, and how a
+//! process ended.
+
+pub mod exits;
+pub mod fdinfo;
+pub mod sysman;
+
+pub use exits::{Exits, Watch};
+pub use fdinfo::{DriverCharge, charged};
+pub use sysman::{Sysman, Usage};

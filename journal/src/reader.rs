@@ -1,0 +1,93 @@
+//! Taking batches out of a journal: by the sender, or by the collector once the process is gone.
+
+use super::*;
+use std::sync::atomic::Ordering::{Acquire, Release};
+use syclscope_proto::event::{MAX_WORDS, Record};
+use syclscope_proto::packed::Packer;
+use syclscope_proto::v1::Batch;
+
+/// A batch ends with the record that takes it past this size.
+pub const BATCH_BYTES: usize = 512 << 10;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Position {
+    pub(super) offset: u64,
+    /// How many records lie before it.
+    pub sequence: u64,
+}
+
+/// Whether the process that wrote this journal is gone. It holds across PID namespaces.
+pub fn is_abandoned(file: &File) -> bool {
+    file.try_lock_shared().is_ok()
+}
+
+impl Journal {
+    /// Where the records begin that no collector has acknowledged.
+    pub fn acknowledged(&self) -> Position {
+        let slot = Self::position_slot(self.header(ACKNOWLEDGED).load(Acquire));
+        Position { offset: self.header(slot).load(Acquire), sequence: self.header(slot + 1).load(Relaxed) }
+    }
+
+    /// How many bytes of records wait for that.
+    pub fn backlog_bytes(&self) -> u64 {
+        8 * self.header(HEAD).load(Relaxed).saturating_sub(self.acknowledged().offset)
+    }
+
+    /// Frees what lies before `position`. Only the sender calls this.
+    pub fn acknowledge(&self, position: Position) {
+        let turn = self.header(ACKNOWLEDGED).load(Relaxed) + 1;
+        let slot = Self::position_slot(turn);
+        self.header(slot).store(position.offset, Release);
+        self.header(slot + 1).store(position.sequence, Relaxed);
+        self.header(ACKNOWLEDGED).store(turn, Release);
+    }
+
+    fn position_slot(turn: u64) -> usize {
+        ACKNOWLEDGED + 1 + 2 * (turn % 2) as usize
+    }
+
+    /// Packs the records at `position`, shows each to `inspect`, and moves `position` past them.
+    ///
+    /// An unfinished record ends the batch, unless the journal is `abandoned`: then a kill tore it,
+    /// and it is skipped.
+    pub fn next_batch(&self, position: &mut Position, abandoned: bool, mut inspect: impl FnMut(Record)) -> Batch {
+        let first_sequence = position.sequence;
+        // Bounded, so that a damaged header cannot keep a collector scanning.
+        let reach = self.acknowledged().offset.min(u64::MAX / 2) + MAX_CHUNKS * CHUNK_WORDS;
+        let head = self.header(HEAD).load(Relaxed).min(reach);
+        let mut packer = Packer::default();
+        let mut bytes = Vec::new();
+        while position.offset < head && packer.packed().len() < BATCH_BYTES {
+            let offset = position.offset;
+            let slots = self.rest_of_chunk(offset);
+            let Some(label) = Label::from_word(slots[0].load(Acquire), offset) else {
+                if !abandoned {
+                    break;
+                }
+                position.offset += 1;
+                continue;
+            };
+            let read =
+                |index: usize| slots.get(index).unwrap_or_else(|| self.word(offset + index as u64)).load(Relaxed);
+            let mut words = [0; MAX_WORDS];
+            for (index, word) in words.iter_mut().enumerate().take(label.words) {
+                *word = read(1 + index);
+            }
+            bytes.clear();
+            for index in 1 + label.words..label.length() as usize {
+                bytes.extend(read(index).to_le_bytes());
+            }
+            let record = Record { kind: label.kind, words: &words, bytes: &bytes[..label.bytes] };
+            inspect(record);
+            packer.push(record);
+            position.offset += label.length();
+            position.sequence = position.sequence.wrapping_add(1);
+        }
+        Batch {
+            first_sequence,
+            count: position.sequence.wrapping_sub(first_sequence),
+            packed: packer.finish(),
+            dropped: self.dropped(),
+        }
+    }
+}

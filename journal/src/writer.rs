@@ -1,0 +1,223 @@
+//! Making a journal, and adding records and space to it.
+
+use super::*;
+use nix::libc;
+use nix::sys::resource::{Resource, getrlimit};
+use std::fs::{self, OpenOptions};
+use std::ops::Range;
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::OpenOptionsExt;
+use std::sync::PoisonError;
+use std::sync::atomic::Ordering::{Acquire, Release};
+use std::time::{Duration, Instant};
+use syclscope_proto::event::{MAX_BYTES, MAX_WORDS, Record};
+
+/// A journal grows only while this many times its size is still free.
+const FREE_SPACE_FACTOR: u64 = 8;
+/// A chunk is reused only once the writers have left it, so one alone would be full for good on a full disk.
+const FIRST_CHUNKS: u64 = 2;
+/// How many chunks the sender gets ready for a journal that is growing.
+const SPARE_CHUNKS: u64 = 4;
+const RETRY_GROWTH: Duration = Duration::from_millis(100);
+/// Kept back from ordinary records.
+const RESERVE_WORDS: u64 = 64;
+
+/// There is no room for a record.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Full;
+
+#[derive(Clone, Copy)]
+pub enum Urgency {
+    Ordinary,
+    /// May use the reserve, so that a full journal can still say how the program ended.
+    Last,
+}
+
+#[derive(Default)]
+pub(super) struct Space {
+    /// How many chunks of the file are in use.
+    chunks: u64,
+    /// How many are ready for use, where that is more.
+    prepared: u64,
+    /// The first chunk of the run that has not been reused.
+    oldest: u64,
+    /// When the spool last had no room, so that not every dropped event asks again.
+    refused: Option<Instant>,
+}
+
+impl Space {
+    fn is_running_out(&self) -> bool {
+        self.chunks > FIRST_CHUNKS && self.prepared <= self.chunks + SPARE_CHUNKS / 2
+    }
+}
+
+impl Journal {
+    /// Makes a journal in `spool`, where it appears whole and locked.
+    pub fn create(spool: &Path, identity: &Identity) -> io::Result<Self> {
+        let path = path_in(spool, &identity.stream_id);
+        let draft = path.with_extension("draft");
+        let file = OpenOptions::new().read(true).write(true).create_new(true).mode(0o600).open(&draft)?;
+        let made = (|| {
+            file.try_lock()?;
+            overwrite_in_place(&file);
+            reserve(&file, FIRST_CHUNKS)?;
+            let journal = Self::new(Mapping::shared(&file)?, Some(path.clone())).start(identity)?;
+            fs::rename(&draft, &path)?;
+            Ok(journal)
+        })();
+        made.inspect_err(|_| drop(fs::remove_file(&draft)))
+    }
+
+    /// Makes a journal that dies with the process.
+    pub fn in_memory(identity: &Identity) -> io::Result<Self> {
+        Self::new(Mapping::anonymous()?, None).start(identity)
+    }
+
+    fn start(mut self, identity: &Identity) -> io::Result<Self> {
+        let encoded = identity.encode_to_vec();
+        let room = &self.mapping.words()[IDENTITY..HEADER_WORDS as usize];
+        if encoded.len() > room.len() * 8 {
+            return Err(io::Error::other("the process's identity is too long"));
+        }
+        for (slot, word) in room.iter().zip(as_words(&encoded)) {
+            slot.store(word, Relaxed);
+        }
+        self.header(IDENTITY_BYTES).store(encoded.len() as u64, Relaxed);
+        self.header(MAGIC).store(MAGIC_WORD, Relaxed);
+        self.header(VERSION).store(FORMAT_VERSION.into(), Relaxed);
+        (0..FIRST_CHUNKS).for_each(|chunk| self.table_entry(chunk).store(chunk, Relaxed));
+        self.header(LIMIT).store(FIRST_CHUNKS * CHUNK_WORDS, Relaxed);
+        self.space = Mutex::new(Space { chunks: FIRST_CHUNKS, ..Space::default() });
+        Ok(self)
+    }
+
+    /// Adds a record, with no lock, I/O or allocation. Bytes beyond [`MAX_BYTES`] are cut off.
+    #[inline(always)]
+    pub fn append(&self, record: Record, urgency: Urgency) -> Result<(), Full> {
+        // The loops have fixed bounds, so that they unroll and each kind of record pays for its own fields alone.
+        let words = *record.words;
+        let used = (0..MAX_WORDS).fold(0, |used, index| if words[index] != 0 { index + 1 } else { used });
+        let bytes = &record.bytes[..record.bytes.len().min(MAX_BYTES)];
+        let label = Label { kind: record.kind, words: used, bytes: bytes.len() };
+        let offset = self.claim(label.length(), urgency)?;
+        let slots = self.rest_of_chunk(offset);
+        if bytes.is_empty() && MAX_WORDS < slots.len() {
+            mapping::fetch_beyond(&slots[0]);
+            for index in 0..MAX_WORDS {
+                if index < used {
+                    slots[1 + index].store(words[index], Relaxed);
+                }
+            }
+        } else {
+            self.fill_across_chunks(offset + 1, &{ words }[..used], bytes);
+        }
+        slots[0].store(label.to_word(offset), Release);
+        Ok(())
+    }
+
+    #[inline]
+    pub(super) fn claim(&self, length: u64, urgency: Urgency) -> Result<u64, Full> {
+        let needed = match urgency {
+            Urgency::Ordinary => length + RESERVE_WORDS,
+            Urgency::Last => length,
+        };
+        let advance = |head| (head + needed <= self.header(LIMIT).load(Acquire)).then_some(head + length);
+        self.header(HEAD).fetch_update(Relaxed, Relaxed, advance).map_err(|_| Full)
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn fill_across_chunks(&self, offset: u64, words: &[u64], bytes: &[u8]) {
+        for (offset, word) in (offset..).zip(words.iter().copied().chain(as_words(bytes))) {
+            self.word(offset).store(word, Relaxed);
+        }
+    }
+
+    /// Makes room after [`Full`], by reusing a chunk or else by taking a new one. Tells whether it is time to [`Self::prepare`].
+    pub fn make_room(&self) -> Result<bool, Full> {
+        let mut space = self.space.lock().unwrap_or_else(PoisonError::into_inner);
+        let limit = self.header(LIMIT).load(Relaxed);
+        if limit - self.header(HEAD).load(Relaxed) > CHUNK_WORDS / 2 {
+            return Ok(false); // Another thread has just done it.
+        }
+        let mut is_running_out = false;
+        let place = if self.acknowledged().offset / CHUNK_WORDS > space.oldest {
+            space.oldest += 1;
+            self.table_entry(space.oldest - 1).load(Relaxed)
+        } else if self.grow(&mut space) {
+            is_running_out = space.is_running_out();
+            space.chunks - 1
+        } else {
+            return Err(Full);
+        };
+        self.table_entry(limit / CHUNK_WORDS).store(place, Relaxed);
+        self.header(LIMIT).store(limit + CHUNK_WORDS, Release);
+        Ok(is_running_out)
+    }
+
+    fn grow(&self, space: &mut Space) -> bool {
+        if space.chunks == MAX_CHUNKS || space.refused.is_some_and(|refused| refused.elapsed() < RETRY_GROWTH) {
+            return false;
+        }
+        let grown = space.chunks < space.prepared || self.extend(space.chunks..space.chunks + 1);
+        space.refused = (!grown).then(Instant::now);
+        space.chunks += u64::from(grown);
+        grown
+    }
+
+    /// Spares the program's threads the system calls and the page faults of growth. Only the sender calls this.
+    pub fn prepare(&self) {
+        let mut space = self.space.lock().unwrap_or_else(PoisonError::into_inner);
+        let wanted = space.chunks.max(space.prepared)..MAX_CHUNKS.min(space.chunks + SPARE_CHUNKS);
+        if space.is_running_out() && !wanted.is_empty() && self.extend(wanted.clone()) {
+            space.prepared = wanted.end;
+        }
+    }
+
+    fn extend(&self, chunks: Range<u64>) -> bool {
+        // By name, since the program may close or reuse any descriptor that we keep.
+        let is_reserved = self.path().is_none_or(|path| {
+            let file = OpenOptions::new().write(true).open(path);
+            file.and_then(|file| reserve(&file, chunks.end)).is_ok()
+        });
+        if is_reserved {
+            self.mapping
+                .prepare_to_write(HEADER_WORDS + chunks.start * CHUNK_WORDS, (chunks.end - chunks.start) * CHUNK_WORDS);
+        }
+        is_reserved
+    }
+
+    pub fn count_dropped(&self) {
+        self.header(DROPPED).fetch_add(1, Relaxed);
+    }
+}
+
+/// Btrfs would else need new space for each page that is written again. File systems that do not copy refuse the flag.
+fn overwrite_in_place(empty: &File) {
+    const FS_NOCOW_FL: libc::c_long = 0x0080_0000;
+    // SAFETY: the request reads the flags that it is given, and nothing more.
+    unsafe { libc::ioctl(empty.as_raw_fd(), libc::FS_IOC_SETFLAGS, &FS_NOCOW_FL) };
+}
+
+fn reserve(file: &File, chunks: u64) -> io::Result<()> {
+    let bytes = (HEADER_WORDS + chunks * CHUNK_WORDS) * 8;
+    let volume = nix::sys::statvfs::fstatvfs(file)?;
+    let free = volume.blocks_available().saturating_mul(volume.fragment_size());
+    if bytes * FREE_SPACE_FACTOR > free {
+        return Err(io::ErrorKind::StorageFull.into());
+    }
+    // Going over this limit would raise SIGXFSZ in the program.
+    if bytes > getrlimit(Resource::RLIMIT_FSIZE)?.0 {
+        return Err(io::ErrorKind::FileTooLarge.into());
+    }
+    let reserved = file.metadata()?.len().min(bytes - 1);
+    Ok(nix::fcntl::posix_fallocate(file, reserved as i64, (bytes - reserved) as i64)?)
+}
+
+fn as_words(bytes: &[u8]) -> impl Iterator<Item = u64> {
+    bytes.chunks(8).map(|piece| {
+        let mut word = [0; 8];
+        word[..piece.len()].copy_from_slice(piece);
+        u64::from_le_bytes(word)
+    })
+}
