@@ -9,7 +9,10 @@ const JSON: &[(&str, &[&str])] = &[
     ("skip", &["Event.stack", "Event.stack_number"]),
     ("flatten", &["Process.totals", "Device.totals", "MemoryTotals.totals"]),
     (r#"serialize_with = "crate::names::name::<End, _>""#, &["Process.end"]),
-    (r#"serialize_with = "crate::names::name::<FindingKind, _>""#, &["Finding.kind", "Suppression.kind"]),
+    (
+        r#"serialize_with = "crate::names::name::<FindingKind, _>""#,
+        &["Finding.kind", "OmittedFindings.kind", "Suppression.kind"],
+    ),
     (r#"serialize_with = "crate::names::name::<ObjectKind, _>""#, &["object_kind"]),
     (r#"serialize_with = "crate::names::name::<Layer, _>""#, &["layer"]),
     (r#"serialize_with = "crate::names::name::<LossClass, _>""#, &["Loss.class"]),
@@ -17,7 +20,7 @@ const JSON: &[(&str, &[&str])] = &[
     (r#"serialize_with = "crate::names::name::<Hook, _>""#, &["Process.level_zero_hook"]),
     (
         r#"serialize_with = "crate::names::name::<MemoryKind, _>""#,
-        &["MemoryTotals.kind", "Allocation.kind", "Slab.kind", "Lifetime.kind", "Event.memory_kind"],
+        &["MemoryTotals.kind", "Allocation.kind", "Slab.kind", "Lifetime.kind", "Holder.kind", "memory_kind"],
     ),
     (
         r#"serialize_with = "crate::names::hex""#,
@@ -26,8 +29,8 @@ const JSON: &[(&str, &[&str])] = &[
 ];
 
 /// What a ledger holds, and so what its checkpoints are read back into.
-const IN_CHECKPOINTS: [&str; 8] =
-    ["Frame", "Mark", "ObjectCounts", "Pool", "Slab", "Totals", "Transfers", "GetTimelineResponse.Point"];
+const IN_CHECKPOINTS: [&str; 9] =
+    ["Frame", "Mark", "Misuse", "ObjectCounts", "Pool", "Slab", "Totals", "Transfers", "GetTimelineResponse.Point"];
 
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=syclscope");

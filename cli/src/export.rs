@@ -3,15 +3,15 @@
 use crate::args::SelectionArgs;
 use crate::process::say;
 use crate::progress::Progress;
-use crate::signals;
 use crate::source::{self, Listing};
+use crate::{rules, signals};
 use anyhow::{Context, Result, ensure};
 use std::fs::{self, File, Permissions};
 use std::io::{self, IsTerminal, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use syclscope_export::Format;
-use syclscope_proto::v1::{Process, Rules};
+use syclscope_proto::v1::Process;
 use syclscope_wording::time;
 use tempfile::NamedTempFile;
 use tokio::signal::unix::SignalKind;
@@ -32,6 +32,9 @@ pub struct Args {
     /// Where to write it, or `-` for standard output
     #[arg(long, short, value_name = "FILE")]
     output: PathBuf,
+    /// A TOML file of wrappers, and of findings to hide
+    #[arg(long, value_name = "FILE")]
+    suppress: Option<PathBuf>,
     #[command(flatten)]
     selection: SelectionArgs,
 }
@@ -80,11 +83,12 @@ fn draft_of(path: &Path) -> io::Result<NamedTempFile> {
 }
 
 async fn export(args: &Args, out: impl Write + Send, bar: impl FnOnce() -> Option<Progress>) -> Result<()> {
+    let rules = rules::read(args.suppress.as_deref())?;
     let Listing { mut source, processes: listed } = source::listing(&args.selection).await?;
-    let processes = source.in_full(listed, &Rules::default()).await?;
+    let processes = source.in_full(listed, &rules).await?;
     let bar = bar();
     let advance = |fraction| bar.iter().for_each(|bar| bar.set(fraction));
-    let rows = syclscope_export::write(args.format, source.client, &processes, out, &advance).await;
+    let rows = syclscope_export::write(args.format, source.client, &processes, &rules, out, &advance).await;
     drop(bar);
     let rows = rows.with_context(|| format!("cannot export to {}", args.output.display()))?;
     if args.format == Format::Csv && rows > SPREADSHEET_ROWS {

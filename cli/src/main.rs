@@ -23,6 +23,7 @@ mod source;
 mod state;
 mod toml_file;
 mod top;
+mod trust;
 mod view;
 
 use anyhow::Result;

@@ -1,9 +1,9 @@
 //! What `fuzz/` and the property tests do with bytes from outside. A panic is a fault.
 
+use crate::recording::diagnosis;
 use crate::serving::limits;
 use crate::store::{Entry, log_file};
 use syclscope_ledger::Ledger;
-use syclscope_ledger::findings::Case;
 use syclscope_proto::v1::{Identity, Process, Rules};
 
 /// Takes `packed` through all that a client's records go through, whether or not ingest would refuse them.
@@ -32,18 +32,41 @@ pub fn log_file(bytes: &[u8]) {
 
 fn apply(ledger: &mut Ledger, entry: &Entry) {
     ledger.apply(entry.records(), |ledger, record| {
-        ledger.happening(record).map(|happening| ledger.describe(0, record, happening));
+        ledger.outline(record).map(|outline| ledger.describe(0, record, outline));
     });
 }
 
 pub(crate) fn report(ledger: &Ledger) -> Process {
-    let case = Case { ledger, rules: &Rules::default() };
-    let totals = ledger.memory.accounts.total;
-    assert_eq!(totals.allocations - totals.frees, ledger.memory.live_count() as u64);
-    Process {
-        findings: case.diagnose().0,
-        held_at_peak: case.holders(ledger.memory.holders.at_peak(), usize::MAX),
-        graphs: ledger.graphs(),
-        ..ledger.summary(&Identity::default())
+    let totals = ledger.memory.accounts.total.totals();
+    assert_eq!(totals.allocations - totals.frees, ledger.memory.live(None).count() as u64);
+    diagnosis::of(ledger, &Identity::default(), &Rules::default())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::store::frame;
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+    use syclscope_proto::event::Record;
+    use syclscope_proto::packed::Packer;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(2), cases: 512, ..ProptestConfig::default() })]
+
+        #[test]
+        fn any_records_leave_the_ledger_usable(records in prop::collection::vec(
+            (
+                prop_oneof![4 => 1..64u8, 1 => 112..128u8, 3 => prop::sample::select(&[20u8, 21, 22, 28, 29, 30, 31, 38][..])],
+                prop::array::uniform16(prop_oneof![8 => 0..4u64, 1 => any::<u64>(), 1 => Just(u64::MAX)]),
+            ),
+            0..100,
+        )) {
+            let mut packer = Packer::default();
+            records.iter().for_each(|(kind, words)| packer.push(Record { kind: *kind, words, bytes: &[] }));
+            let entry = Entry { stream_id: "a".repeat(32), count: records.len() as u64, packed: packer.finish(), ..Entry::default() };
+            batch(&entry.packed);
+            log_file(&frame::encode(&entry).unwrap());
+        }
     }
 }

@@ -15,5 +15,4 @@ pub use serving::access::Access;
 pub use serving::limits::Limits;
 pub use serving::server::{Server, Settings, connect_in_process, recover};
 pub use store::{is_being_written, size_and_time};
-pub use syclscope_ledger::findings::as_read;
-pub use syclscope_ledger::{Histogram, Histograms};
+pub use syclscope_ledger::memory::{Histogram, Histograms};

@@ -9,7 +9,7 @@ use anyhow::Result;
 use query::Query;
 use std::io::{BufWriter, Write};
 use syclscope_endpoint::QueryClient;
-use syclscope_proto::v1::Process;
+use syclscope_proto::v1::{Process, Rules};
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Format {
@@ -29,10 +29,11 @@ pub async fn write(
     format: Format,
     client: QueryClient,
     processes: &[Process],
+    rules: &Rules,
     out: impl Write + Send,
     progress: &dyn Fn(f64),
 ) -> Result<u64> {
-    let mut query = Query::new(client, processes, progress);
+    let mut query = Query::new(client, processes, rules, progress);
     let mut out = BufWriter::with_capacity(1 << 16, out);
     match format {
         Format::Pprof => pprof::write(&mut query, processes, &mut out).await?,

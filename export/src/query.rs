@@ -6,24 +6,27 @@ use syclscope_proto::v1::*;
 
 pub struct Query<'a> {
     client: QueryClient,
+    rules: &'a Rules,
     progress: &'a dyn Fn(f64),
     expected: u64,
     read: u64,
 }
 
 impl<'a> Query<'a> {
-    pub fn new(client: QueryClient, processes: &[Process], progress: &'a dyn Fn(f64)) -> Self {
+    pub fn new(client: QueryClient, processes: &[Process], rules: &'a Rules, progress: &'a dyn Fn(f64)) -> Self {
         let expected = processes.iter().map(|process| process.totals.unwrap_or_default().allocations).sum();
-        Self { client, progress, expected, read: 0 }
+        Self { client, rules, progress, expected, read: 0 }
     }
 
     pub fn allocations_read(&self) -> u64 {
         self.read
     }
 
-    pub async fn holders(&mut self, process: &Process, measure: Measure) -> Result<Vec<Holder>> {
-        let request = GetProfileRequest { process: process.selector(), measure: measure.into(), ..Default::default() };
-        Ok(self.client.get_profile(request).await?.into_inner().holders)
+    pub async fn profile(&mut self, process: &Process, measure: Measure) -> Result<GetProfileResponse> {
+        let (process, rules) = (process.selector(), Some(self.rules.clone()));
+        let request =
+            GetProfileRequest { process, rules, measure: measure.into(), by_stack: true, ..Default::default() };
+        Ok(self.client.get_profile(request).await?.into_inner())
     }
 
     pub async fn timeline(&mut self, process: &Process) -> Result<GetTimelineResponse> {
@@ -32,21 +35,30 @@ impl<'a> Query<'a> {
 
     /// It borrows nothing, so that the collector can replay for it and for [`Self::lifetimes`] at once.
     pub fn stack_timeline(&self, process: &Process) -> impl Future<Output = Result<GetStackTimelineResponse>> + use<> {
-        let (mut client, request) =
-            (self.client.clone(), GetStackTimelineRequest { process: process.selector(), rules: None });
+        let (mut client, request) = (
+            self.client.clone(),
+            GetStackTimelineRequest { process: process.selector(), rules: Some(self.rules.clone()) },
+        );
         async move { Ok(client.get_stack_timeline(request).await?.into_inner()) }
     }
 
-    /// Hands on one message at a time, so that memory does not grow with the number of allocations.
+    /// Hands on one message at a time, with the stacks so far, so that memory does not grow with the number of allocations.
     pub async fn lifetimes(
         &mut self,
         process: &Process,
-        mut take: impl FnMut(&StreamLifetimesResponse) -> Result<()>,
+        mut take: impl FnMut(&StackTree, &[Lifetime]) -> Result<()>,
     ) -> Result<()> {
-        let request = StreamLifetimesRequest { process: process.selector(), ..Default::default() };
+        let request = StreamLifetimesRequest {
+            process: process.selector(),
+            rules: Some(self.rules.clone()),
+            as_tree: true,
+            largest: 0,
+        };
+        let mut tree = StackTree::default();
         let mut messages = self.client.stream_lifetimes(request).await?.into_inner();
         while let Some(message) = messages.message().await? {
-            take(&message)?;
+            tree.append(message.tree.unwrap_or_default());
+            take(&tree, &message.lifetimes)?;
             self.read += message.lifetimes.len() as u64;
             (self.progress)(self.read as f64 / self.expected.max(self.read).max(1) as f64);
         }

@@ -104,9 +104,9 @@ impl Batch {
         self.add(Table::Processes, &key, summary(process, [after_start(0), seen, overdue, peaked]));
 
         let (time, holders) = if running { (seen, &process.held_now) } else { (peaked, &process.held_at_peak) };
-        // Stacks that share a call site would have one key, and replace each other.
+        // Holders that share a call site would have one key, and replace each other.
         let mut sites = BTreeMap::<CallSite, (u64, u64)>::new();
-        for holder in holders {
+        for holder in holders.iter().filter(|holder| holder.others.is_none()) {
             let (count, bytes) = sites.entry(CallSite::of(holder.call_site.as_ref())).or_default();
             (*count, *bytes) = (count.saturating_add(holder.count), bytes.saturating_add(holder.bytes));
         }
@@ -223,7 +223,7 @@ mod tests {
     #[test]
     fn stacks_of_one_call_site_are_one_sample() {
         let call_site = Some(Frame { function: "f".into(), file: "a.cpp".into(), line: 3, ..Frame::default() });
-        let holder = |bytes| Holder { bytes, count: 1, call_site: call_site.clone(), stack: vec![] };
+        let holder = |bytes| Holder { bytes, count: 1, call_site: call_site.clone(), ..Holder::default() };
         let process = Process { end: End::Running.into(), held_now: vec![holder(5), holder(7)], ..Process::default() };
         let [sample] = &rows(&process, Table::Samples)[..] else { panic!() };
         assert_eq!(json!([sample["place"], sample["count"], sample["bytes"]]), json!(["a.cpp:3", 2, 12]));

@@ -1,17 +1,34 @@
 //! The ledger's state, as Query's messages.
 
-use super::graphs::{self, Reference};
-use super::{Allocation, Key, Ledger, call_site};
-use syclscope_proto::v1::{self, Device, Graph, Hook, Identity, Job, MemoryTotals, Process};
+use crate::Ledger;
+use crate::memory::accounts::Row;
+use crate::memory::peaks::Gauge;
+use crate::memory::{Allocation, Key, Space};
+use crate::stacks::Resolver;
+use crate::work::graphs::{self, Reference};
+use itertools::Itertools;
+use syclscope_proto::v1::{self, Device, End, Graph, Hook, Identity, Job, Layer, MemoryTotals, Peak, Process};
+
+const TRACER_NOTE: &str = "Level Zero was seen through its tracing API, which misses the start and the teardown: \
+                           reserved bytes may be off, and no Level Zero leak is claimed.";
+
+fn is_used(gauge: &Gauge) -> bool {
+    gauge.totals().allocations > 0 || gauge.totals().failed_allocations > 0
+}
 
 impl Ledger {
     /// Everything but the findings, holders, graphs and marks, in time that does not depend on how much is live.
     pub fn summary(&self, identity: &Identity) -> Process {
         let accounts = &self.memory.accounts;
-        let used = accounts.by_kind.iter().filter(|(_, _, totals)| totals.allocations + totals.failed_allocations > 0);
-        let mut memory: Vec<_> = used
-            .map(|&(device, kind, totals)| MemoryTotals { device, kind: kind.into(), totals: Some(totals) })
-            .collect();
+        let row = |Row { account, gauge, .. }: &Row| {
+            is_used(gauge).then(|| MemoryTotals {
+                device: account.device,
+                kind: account.kind.into(),
+                totals: Some(gauge.totals()),
+            })
+        };
+        let mut memory = Vec::from_iter(accounts.rows.iter().filter_map(row));
+        let (losses, doubts) = (self.losses.list(self.silent), self.doubts());
         memory.sort_by_key(|row| (row.device.is_none(), row.device, row.kind));
         Process {
             id: identity.stream_id.clone(),
@@ -26,25 +43,26 @@ impl Ledger {
             end: self.end().into(),
             signal: self.signal,
             events: self.events,
-            dropped_events: self.losses.list(self.silent).iter().map(|loss| loss.events).fold(0, u64::saturating_add),
-            losses: self.losses.list(self.silent),
-            doubts: self.doubts.clone(),
+            dropped_events: losses.iter().map(|loss| loss.events).fold(0, u64::saturating_add),
+            losses,
+            peaks: self.peaks(),
             incomplete: self.has_gap(),
-            totals: Some(accounts.total),
-            peak_micros: accounts.peak_time,
+            totals: Some(accounts.total.totals()),
+            peak_micros: accounts.total.peaked().time,
             buffers: Some(self.buffers.buffer_counts),
             images: Some(self.buffers.image_counts),
             devices: self.devices.indexes().map(|index| self.device(index)).collect(),
             memory,
             level_zero_hook: self.hook.into(),
-            reserved_bytes: self.slabs.bytes,
-            peak_reserved_bytes: self.slabs.peak_bytes,
+            reserved_bytes: self.memory.reserved.bytes,
+            peak_reserved_bytes: self.memory.reserved.peak_bytes,
             imported_bytes: self.sharing.imported_bytes(),
             pinned: self.sharing.pinned(),
             handles: self.objects.counts(),
             pools: self.memory.pools.values().copied().collect(),
             transfers: Some(self.transfers),
-            notes: self.notes(identity),
+            notes: self.notes(identity, &doubts),
+            doubts,
             uid: identity.uid,
             job: Job::of(identity),
             exit_code: self.exit_code,
@@ -52,23 +70,49 @@ impl Ledger {
         }
     }
 
-    fn notes(&self, identity: &Identity) -> Vec<String> {
+    /// Without their holders.
+    pub fn peaks(&self) -> Vec<Peak> {
+        let accounts = &self.memory.accounts;
+        let peak = |(space, gauge): &(Space, Gauge)| {
+            let marks_since = accounts.marks.saturating_sub(gauge.peaked().marks) as usize;
+            Peak {
+                device: space.device(),
+                host: *space == Space::Host,
+                bytes: gauge.totals().peak_bytes,
+                time_micros: gauge.peaked().time,
+                after_mark: self.marks.iter().nth_back(marks_since).map(|mark| mark.name.clone()).unwrap_or_default(),
+                live_bytes: gauge.live_bytes(),
+                holders: Vec::new(),
+            }
+        };
+        accounts.spaces.iter().filter(|(_, gauge)| is_used(gauge)).sorted_by_key(|(space, _)| space).map(peak).collect()
+    }
+
+    fn doubts(&self) -> Vec<String> {
+        // What the program has from Level Zero itself may be leaked, or may have been freed unseen.
+        let has_unjudged = || {
+            self.memory.live(None).any(|(_, live)| self.memory.class(live).native)
+                || self.objects.live().any(|(_, object)| object.layer == Layer::LevelZero)
+        };
+        let is_in_doubt = self.hook == Hook::Tracer && self.end() == End::Exited && has_unjudged();
+        self.doubts.iter().cloned().chain(is_in_doubt.then(|| TRACER_NOTE.into())).collect()
+    }
+
+    fn notes(&self, identity: &Identity, doubts: &[String]) -> Vec<String> {
         let has_gpu = self.devices.indexes().any(|index| self.devices.gpu(index).is_some());
         let notes = [
             (
                 !identity.direct && self.pending.had_unplaced && has_gpu,
                 "Under Intel's XPTI framework the runtime also allocates each buffer on its context's first device, which it would not do untraced. Direct mode avoids that.",
             ),
-            (
-                self.hook == Hook::Tracer && has_gpu,
-                "Level Zero was seen through its tracing API, which misses the start and the teardown: reserved bytes may be off, and no Level Zero leak is claimed.",
-            ),
+            (self.hook == Hook::Tracer && has_gpu, TRACER_NOTE),
         ];
         notes
             .into_iter()
             .filter(|&(applies, _)| applies)
             .map(|(_, note)| note.into())
-            .chain(self.caveats.iter().cloned())
+            .chain(self.caveats.iter().chain(doubts).cloned())
+            .unique()
             .collect()
     }
 
@@ -84,7 +128,7 @@ impl Ledger {
             pci_address: gpu.map_or_else(String::new, |gpu| gpu.pci_address()),
             tile: gpu.and_then(|gpu| gpu.description.tile.checked_sub(1)).map(|tile| tile as u32),
             integrated: gpu.is_some_and(|gpu| gpu.description.integrated != 0),
-            reserved_bytes: self.slabs.on_device(Some(index)).or(gpu.map(|_| 0)),
+            reserved_bytes: self.memory.reserved.on_device(Some(index)).or(gpu.map(|_| 0)),
             driver_device_bytes: readings.driver.map(|driver| driver.device_bytes),
             driver_system_bytes: readings.driver.map(|driver| driver.system_bytes),
             unexplained_bytes: readings.unexplained_bytes,
@@ -94,8 +138,8 @@ impl Ledger {
         }
     }
 
-    pub fn graphs(&self) -> Vec<Graph> {
-        let message = |graph: &graphs::Graph, destroyed| {
+    pub(crate) fn graphs(&self, resolver: &mut Resolver) -> Vec<Graph> {
+        let mut message = |graph: &graphs::Graph, destroyed| {
             let mut message = Graph {
                 id: graph.id,
                 native: graph.native,
@@ -103,7 +147,7 @@ impl Ledger {
                 nodes: graph.contents.nodes,
                 per_replay: Some(graph.contents.transfers),
                 replays: graph.replays,
-                call_site: call_site(&self.places.stack(graph.site), &[]),
+                call_site: resolver.call_site(self.places.origin(graph.site)),
                 ..Graph::default()
             };
             for reference in graph.contents.references.values() {
@@ -118,25 +162,22 @@ impl Ledger {
             }
             message
         };
-        let live = self.graphs.executables.values().map(|graph| message(graph, false));
-        let mut graphs: Vec<_> = live.chain(self.graphs.destroyed.iter().map(|graph| message(graph, true))).collect();
+        let live = self.graphs.executables.values().map(|graph| (graph, false));
+        let all = live.chain(self.graphs.destroyed.iter().map(|graph| (graph, true)));
+        let mut graphs = Vec::from_iter(all.map(|(graph, destroyed)| message(graph, destroyed)));
         graphs.sort_by_key(|graph| graph.id);
         graphs
     }
 
-    pub fn allocation(&self, key: Key) -> Option<v1::Allocation> {
-        match key {
-            Key::Pointer(address) => {
-                self.memory.pointer(address).map(|live| self.allocation_message(address, None, live))
-            }
-            Key::Storage(handle) => self.memory.storage(handle).map(|live| {
-                self.allocation_message(live.native_pointer, Some((handle, live.buffer_id)), &live.allocation)
-            }),
-        }
+    pub fn live_allocation(&self, resolver: &mut Resolver, key: Key, allocation: &Allocation) -> v1::Allocation {
+        let (address, buffer_id) = self.memory.address_and_buffer(key);
+        let storage = if let Key::Storage(handle) = key { Some((handle, buffer_id)) } else { None };
+        self.allocation_message(resolver, address, storage, allocation)
     }
 
-    pub(super) fn allocation_message(
+    pub(crate) fn allocation_message(
         &self,
+        resolver: &mut Resolver,
         address: u64,
         storage: Option<(u64, Option<u64>)>,
         allocation: &Allocation,
@@ -151,7 +192,7 @@ impl Ledger {
             alignment: class.alignment,
             since_micros: allocation.since,
             thread: allocation.thread,
-            stack: self.places.stack(allocation.site),
+            stack: resolver.frames(self.places.origin(allocation.site)),
             buffer_id,
             handle,
             pool: class.pool,

@@ -6,6 +6,7 @@ pub mod frame;
 pub mod job;
 pub mod names;
 pub mod packed;
+mod stack_tree;
 
 /// The gRPC package `syclscope.v1`.
 #[allow(clippy::large_enum_variant)]

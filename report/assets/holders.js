@@ -19,7 +19,7 @@ function showHolders(series, moment, timeText) {
     "div",
     element("h3", element("b", size(moment.bytes)), ` live at ${timeText}`, moment.name ? element("span.among", moment.name) : null),
     held.slice(0, LISTED_HOLDERS).map(row),
-    rest.length > 0 && element("p.note", `${size(sum(rest.map(({ bytes }) => bytes)))} at ${counted(rest.length, "more call site")}`),
+    rest.length > 0 && element("p.note", `${size(sum(rest.map(({ bytes }) => bytes)))} at ${counted(rest.length, "more holder")}`),
     idle.map(({ site, colour }) => element("p.key.idle", swatch(colour), siteLabel(site))),
     reserved > 0 && element("p.key", swatch("reserved"), `${size(reserved)} reserved, in use or idle`),
   );

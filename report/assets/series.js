@@ -1,4 +1,4 @@
-// One process's history: its samples, and the call sites that get a band of their own.
+// One process's history: its samples, and the holders that get a band of their own.
 
 const COLOURS = Array.from({ length: 10 }, (_, index) => `c${index}`);
 
@@ -36,12 +36,12 @@ class Series {
         sites.get(stack.site)[index] += bytes;
       }
     });
-    const accused = this.process.accused.map(frameAt);
+    const accused = this.process.accused.map((holder) => allHolders[holder]);
     const bands = [...sites]
       .map(([site, bytes]) => ({ site, bytes, most: Math.max(...bytes) }))
       .sort((first, second) => accused.includes(second.site) - accused.includes(first.site) || second.most - first.most)
       .slice(0, COLOURS.length);
-    const shared = data.coloured.map(frameAt);
+    const shared = data.coloured.map((holder) => allHolders[holder]);
     const spare = COLOURS.filter((_, index) => !bands.some(({ site }) => site === shared[index]));
     for (const band of bands) {
       band.colour = COLOURS[shared.indexOf(band.site)] ?? spare.pop();

@@ -13,16 +13,24 @@ const SMALLER_STACK = { site: SMALLER, frames: [SMALLER] };
 
 const allFrames = data.places.frames.map(([[name, place], source]) => makeFrame(name, place, source));
 const frameAt = (index) => allFrames[index] ?? NO_STACK;
-const allStacks = data.places.stacks.map(([site, frames]) => ({
-  site: frameAt(site),
-  frames: frames.length ? frames.map(frameAt) : [NO_STACK],
-}));
+/** A holder is a line, or one part of a line. It reads like its call site's frame, with the part after it. */
+const allHolders = data.places.holders.map(([callSite, part]) => {
+  const frame = frameAt(callSite);
+  return part ? { ...frame, frame, part, words: `${frame.words} ${part.toLowerCase()}` } : frame;
+});
+/** A holder's stack with no frames stands for those of its stacks that are too small to be in the data. */
+const allStacks = data.places.stacks.map(([holder, frames]) => {
+  const site = allHolders[holder];
+  const alone = site === NO_STACK ? [NO_STACK] : [site.frame ?? site, SMALLER];
+  return { site, frames: frames.length ? frames.map(frameAt) : alone };
+});
 
 const stackWords = (stack) => (stack.words ??= stack.frames.map((frame) => frame.words).join(" "));
 
 function siteLabel(frame) {
   const label = element("span.site", element("span.function", frame.name), " ", element("span.place", frame.shortPlace));
-  return Object.assign(label, { title: `${frame.name} ${frame.place}` });
+  if (frame.part) label.append(" ", element("span.place", frame.part));
+  return Object.assign(label, { title: [frame.name, frame.place, frame.part ?? ""].join(" ").trim() });
 }
 
 function frameInFull(frame) {
@@ -33,7 +41,8 @@ function frameInFull(frame) {
 const UNFOLDED_FRAMES = 2;
 
 /** Many frames within the call site are folded away. */
-function stackList({ site, frames }) {
+function stackList({ site: holder, frames }) {
+  const site = holder.frame ?? holder;
   const items = frames.map((frame) => element(frame === site ? "li.call-site" : "li", frameInFull(frame)));
   const within = frames.indexOf(site);
   if (within > UNFOLDED_FRAMES) {
@@ -43,7 +52,7 @@ function stackList({ site, frames }) {
   return element("ol.stack", items);
 }
 
-/** A holding is `{stack, bytes, count}`. Gives `{site, bytes, count, holdings}` for each call site, largest first. */
+/** A holding is `{stack, bytes, count}`. Gives `{site, bytes, count, holdings}` for each holder, largest first. */
 function bySite(holdings) {
   const sites = new Map();
   for (const holding of holdings) {
@@ -59,7 +68,7 @@ function bySite(holdings) {
 
 const STACKS_OF_A_SITE = 5;
 
-/** The ways in which a call site was reached. `holdings` are largest first. */
+/** The ways in which a holder's line was reached. `holdings` are largest first. */
 function stackLists(holdings) {
   const heading = ({ bytes, count }) => size(bytes) + (count ? ` in ${counted(count, "allocation")}` : "");
   const lists = holdings.slice(0, STACKS_OF_A_SITE).flatMap((one) => [element("h3", heading(one)), stackList(one.stack)]);

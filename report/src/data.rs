@@ -1,25 +1,30 @@
 //! The JSON that the scripts draw from. Rows are arrays, to save space; the scripts name their fields again.
 
 use crate::budget::Share;
-use crate::gather::{Allocations, BufferStory, Detail, ROWS, Subject};
+use crate::gather::{Allocations, BufferStory, Detail, Profile, ROWS, Subject};
 use crate::source::Sources;
 use crate::stacks::Stacks;
-use crate::{sites, words};
+use crate::{sites, text};
 use serde_json::{Value, json};
 use std::cmp::Reverse;
+use std::collections::HashMap;
 use syclscope_proto::names::Named;
 use syclscope_proto::v1::get_stack_timeline_response::Sample;
-use syclscope_proto::v1::{Buffer, End, Holder, Lifetime, Process};
+use syclscope_proto::v1::{Buffer, End, Lifetime, Process};
 
 /// The limits begin higher than one process needs, so that a small cut takes rows and leaves the timeline alone.
 const SAMPLES: usize = 8192;
 const HOLDERS_PER_SAMPLE: usize = 1024;
 const PROFILE_STACKS: usize = 8000;
+const PROFILE_HOLDERS: usize = 4000;
 const MOMENTS: usize = 4000;
 
 pub fn of(subjects: &[Subject], sources: &Sources, share: Share) -> Value {
     let mut stacks = Stacks::new(sources);
-    let coloured: Vec<_> = sites::coloured(subjects).into_iter().map(|site| stacks.frame(site)).collect();
+    let coloured: Vec<_> = sites::coloured(subjects)
+        .into_iter()
+        .map(|it| stacks.holder(it.call_site.as_ref(), it.part.as_ref()))
+        .collect();
     let detailed = subjects.iter().filter_map(|subject| Some((subject.process, subject.detail.as_ref()?)));
     let processes: Vec<_> = detailed.map(|(one, detail)| process(one, detail, &mut stacks, share)).collect();
     json!({"coloured": coloured, "processes": processes, "places": stacks})
@@ -27,31 +32,31 @@ pub fn of(subjects: &[Subject], sources: &Sources, share: Share) -> Value {
 
 fn process<'a>(process: &'a Process, detail: &'a Detail, stacks: &mut Stacks<'a>, share: Share) -> Value {
     let (totals, events) = (process.totals.unwrap_or_default(), &detail.events);
-    let accused = process.findings.iter().filter_map(|finding| finding.call_site.as_ref()).take(share.of(64).min(4));
+    let accused = process.findings.iter().filter(|finding| finding.call_site.is_some()).take(share.of(64).min(4));
     let marks = process.marks.iter().rev().take(share.of(MOMENTS)).rev();
     let failures = share.cut(&events.failures, MOMENTS).0.iter();
     let gaps = share.cut(&events.gaps, MOMENTS).0.iter();
     let buffers = [&events.live_buffers, &events.destroyed_buffers].map(|stories| share.cut(stories, ROWS).0);
-    let [peak, end, allocated] = detail.profiles.each_ref().map(|holders| profile(holders, stacks, share));
+    let [peak, end, allocated] = detail.profiles.each_ref().map(|each| profile(each, stacks, share));
     json!({
-        "id": words::tame(&process.id),
-        "label": words::process_label(process),
-        "ending": words::ending(process),
+        "id": text::tame(&process.id),
+        "label": text::process_label(process),
+        "ending": text::ending(process),
         "running": process.end() == End::Running,
         "duration": process.duration_micros,
         "historyFrom": process.history_from_micros,
         "peakTime": process.peak_micros,
         "peakBytes": totals.peak_bytes,
         "capacity": capacity(process),
-        "accused": accused.map(|site| stacks.frame(site)).collect::<Vec<_>>(),
+        "accused": accused.map(|it| stacks.holder(it.call_site.as_ref(), it.part.as_ref())).collect::<Vec<_>>(),
         "interval": detail.timeline.interval_micros,
         "sampleCount": detail.timeline.samples.len(),
         "samples": samples(detail, stacks, share),
         "markCount": process.marks.len(),
-        "marks": marks.map(|mark| json!([mark.time_micros, words::tame(&mark.name), mark.live_bytes])).collect::<Value>(),
+        "marks": marks.map(|mark| json!([mark.time_micros, text::tame(&mark.name), mark.live_bytes])).collect::<Value>(),
         "failureCount": totals.failed_allocations,
         "failures": failures.map(|event| json!([event.time_micros, event.bytes])).collect::<Value>(),
-        "gaps": gaps.map(|event| json!([event.time_micros, words::tame(event.detail())])).collect::<Value>(),
+        "gaps": gaps.map(|event| json!([event.time_micros, text::tame(event.detail())])).collect::<Value>(),
         "profiles": {"peak": peak, "end": end, "allocated": allocated},
         "allocationCount": totals.allocations,
         "allocations": allocations(&detail.allocations, stacks, share),
@@ -60,10 +65,11 @@ fn process<'a>(process: &'a Process, detail: &'a Detail, stacks: &mut Stacks<'a>
     })
 }
 
-/// The size of the device, if all the memory that matters is on one.
+/// The size of the device, if all that the chart shows is on it.
 fn capacity(process: &Process) -> Option<u64> {
-    let mut used = process.devices.iter().filter(|device| device.totals.unwrap_or_default().peak_bytes > 0);
-    used.next().filter(|_| used.next().is_none())?.device_total_bytes
+    let mut used = process.peaks.iter().filter(|peak| peak.bytes > 0);
+    let index = used.next().filter(|_| used.next().is_none())?.device?;
+    process.devices.get(index as usize)?.device_total_bytes
 }
 
 /// About `most` samples: of each stretch the one with most live bytes, the one with most reserved, and the last.
@@ -85,7 +91,12 @@ fn thin(samples: &[Sample], most: usize) -> Vec<&Sample> {
 }
 
 fn samples<'a>(detail: &'a Detail, stacks: &mut Stacks<'a>, share: Share) -> Value {
-    let mut number = stacks.renumber(&detail.timeline.stacks);
+    let mut numbers = HashMap::new();
+    let mut number = |stack: u32| {
+        *numbers
+            .entry(stack)
+            .or_insert_with(|| detail.timeline.stacks.get(stack as usize).map(|stack| stacks.whole(stack)))
+    };
     let row = |sample: &Sample| {
         let mut held: Vec<_> = sample.stacks.iter().zip(&sample.bytes).collect();
         held.sort_by_key(|&(_, bytes)| Reverse(bytes));
@@ -96,13 +107,19 @@ fn samples<'a>(detail: &'a Detail, stacks: &mut Stacks<'a>, share: Share) -> Val
     thin(&detail.timeline.samples, share.of(SAMPLES)).into_iter().map(row).collect()
 }
 
-fn profile<'a>(holders: &'a [Holder], stacks: &mut Stacks<'a>, share: Share) -> Value {
-    let (kept, left_out) = share.cut(holders, PROFILE_STACKS);
-    let row = |holder: &'a Holder| {
-        json!([stacks.stack(holder.call_site.as_ref(), &holder.stack), holder.bytes, holder.count])
-    };
-    let bytes = holders.iter().map(|holder| holder.bytes).fold(0, u64::saturating_add);
-    json!({"bytes": bytes, "leftOut": left_out, "held": kept.iter().map(row).collect::<Value>()})
+/// The stacks that are left out still count for their holders.
+fn profile<'a>(profile: &'a Profile, stacks: &mut Stacks<'a>, share: Share) -> Value {
+    let (kept, left_out) = share.cut(&profile.amounts, PROFILE_STACKS);
+    let mut rows =
+        Vec::from_iter(kept.iter().map(|it| json!([stacks.in_tree(&profile.tree, it.stack), it.bytes, it.count])));
+    for sum in share.cut(&profile.by_holder(&profile.amounts[kept.len()..]), PROFILE_HOLDERS).0 {
+        if let Some(holder) = profile.tree.holder_of(sum.stack) {
+            // With no frames it reads as that holder's smaller stacks.
+            rows.push(json!([stacks.whole(holder), sum.bytes, sum.count]));
+        }
+    }
+    let bytes = profile.amounts.iter().map(|amount| amount.bytes).fold(0, u64::saturating_add);
+    json!({"bytes": bytes, "leftOut": left_out, "held": rows})
 }
 
 /// Device addresses are beyond a JavaScript number.
@@ -111,7 +128,8 @@ fn hex(address: u64) -> Option<String> {
 }
 
 fn allocations<'a>(allocations: &'a Allocations, stacks: &mut Stacks<'a>, share: Share) -> Value {
-    let mut number = stacks.renumber(&allocations.stacks);
+    let mut numbers = HashMap::new();
+    let mut number = |stack| *numbers.entry(stack).or_insert_with(|| stacks.in_tree(&allocations.tree, stack));
     let row = |it: &Lifetime| {
         let (made, freed) = (number(it.stack), it.freed_stack.map(&mut number));
         let (address, kind) = (hex(it.address), it.kind().name());
@@ -134,7 +152,7 @@ fn allocations<'a>(allocations: &'a Allocations, stacks: &mut Stacks<'a>, share:
 /// `float[2][3]`
 fn shape(buffer: &Buffer) -> String {
     let extents: String = buffer.range.iter().take(3).map(|extent| format!("[{extent}]")).collect();
-    format!("{}{}{extents}", if buffer.image { "image of " } else { "" }, words::tame(&buffer.element_type))
+    format!("{}{}{extents}", if buffer.image { "image of " } else { "" }, text::tame(&buffer.element_type))
 }
 
 fn buffer<'a>(story: &'a BufferStory, stacks: &mut Stacks<'a>) -> Value {

@@ -4,31 +4,70 @@ use crate::{Sources, gather, html};
 use anyhow::Result;
 use serde::Serialize;
 use syclscope_endpoint::QueryClient;
-use syclscope_proto::v1::{Frame, GetProcessRequest, GetTimelineResponse, Process};
+use syclscope_proto::v1::{Frame, GetTimelineResponse, Part, Process};
+use syclscope_wording::processes;
 
 #[derive(Default, Serialize)]
 pub struct Diff {
-    pub devices: Vec<DevicePeaks>,
-    /// Those whose bytes differ, largest change first.
-    pub stacks: Vec<StackChange>,
+    pub devices: Vec<Peaks>,
+    /// Pinned host memory, if either side had any. It is not gated.
+    pub host: Option<Peaks>,
+    /// The holders whose bytes differ, summed over the processes. The largest change is first.
+    pub stacks: Vec<Change>,
+    /// Why the peaks say less than they seem to, a sentence each.
+    pub warnings: Vec<String>,
 }
 
+/// Of one device, or of the host, in the process that had the most there. Each pair is of A and of B.
 #[derive(Default, Serialize)]
-pub struct DevicePeaks {
-    pub index: u32,
+pub struct Peaks {
+    pub index: Option<u32>,
     pub name: String,
-    /// In A and in B.
     pub peak_bytes: [u64; 2],
     pub regression: bool,
+    /// When each peak came, if they are in different phases of the program.
+    pub moved: Option<[String; 2]>,
+    /// For a regression that [`Diff::stacks`] does not add up to: what differs between these two peaks.
+    pub stacks: Vec<Change>,
 }
 
-#[derive(Default, Serialize)]
-pub struct StackChange {
+/// One holder in A and in B.
+#[derive(Clone, Default, Serialize)]
+pub struct Change {
+    pub name: String,
+    pub device: Option<u32>,
+    pub kind: String,
     pub bytes: [u64; 2],
     pub count: [u64; 2],
     pub call_site: Option<Frame>,
+    pub part: Option<Part>,
+    /// The call path that changed most.
     pub stack: Vec<Frame>,
+    /// Set in a last row: how many smaller changes it stands for.
+    pub others: Option<u64>,
 }
+
+impl Peaks {
+    /// `device 1`, `host`
+    pub fn place(&self) -> String {
+        processes::space(self.index, self.index.is_none() && self.name == HOST)
+    }
+
+    pub fn movement(&self) -> Option<String> {
+        let [before, after] = self.moved.as_ref()?;
+        Some(format!("The peak of {} has moved to another phase: in A it is {before}, and in B {after}.", self.place()))
+    }
+}
+
+impl Change {
+    /// `device 1`, `host`
+    pub fn place(&self) -> String {
+        processes::space(self.device, self.kind == "host")
+    }
+}
+
+/// The name of [`Diff::host`].
+pub const HOST: &str = "pinned host memory";
 
 /// A or B.
 pub struct Side {
@@ -42,22 +81,18 @@ pub struct Side {
 }
 
 impl Side {
-    /// `name` is a mark's, or a recording's.
+    /// `name` is a mark's, or a recording's. `processes` have their marks.
     pub async fn new<'a>(
         client: &QueryClient,
         processes: impl Iterator<Item = &'a Process>,
         name: &str,
         is_mark: bool,
     ) -> Result<Self> {
-        let largest = processes.max_by_key(|process| process.totals.unwrap_or_default().peak_bytes);
+        let largest = processes.max_by_key(|process| processes::peak_bytes(process));
         let process = largest.ok_or_else(|| anyhow::anyhow!("nothing was recorded"))?;
-        let mut moment_micros = Some(process.peak_micros);
-        if is_mark {
-            // A listing has no marks.
-            let request = GetProcessRequest { process: process.selector(), rules: None };
-            let marks = client.clone().get_process(request).await?.into_inner().process.unwrap_or_default().marks;
-            moment_micros = marks.iter().rfind(|mark| mark.name == name).map(|mark| mark.time_micros);
-        }
+        let marked = process.marks.iter().rfind(|mark| mark.name == name).map(|mark| mark.time_micros);
+        let moment_micros =
+            if is_mark { marked } else { processes::highest_peak(process).map(|peak| peak.time_micros) };
         Ok(Self {
             name: name.into(),
             is_mark,

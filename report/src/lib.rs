@@ -11,8 +11,8 @@ mod html;
 mod sites;
 mod source;
 mod stacks;
+mod text;
 mod verdict;
-mod words;
 
 pub use source::Sources;
 

@@ -51,7 +51,7 @@ impl Sources {
         let line = |number: u32| file.lines.get(number.checked_sub(1)? as usize);
         line(frame.line)?;
         let numbers = frame.line.saturating_sub(context)..=frame.line + context;
-        let lines = numbers.filter_map(|number| Some((number, crate::words::tame(line(number)?)))).collect();
+        let lines = numbers.filter_map(|number| Some((number, crate::text::tame(line(number)?)))).collect();
         Some(Excerpt { lines, modified_unix_micros: file.modified_unix_micros })
     }
 }

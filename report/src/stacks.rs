@@ -1,10 +1,12 @@
-//! The frames and stacks of a page's data, each written once and referred to by its number.
+//! The frames, holders and stacks of a page's data, each written once and referred to by its number.
 
 use crate::source::Sources;
-use crate::words;
+use crate::text;
+use indexmap::IndexSet;
 use serde::Serialize;
 use std::collections::HashMap;
-use syclscope_proto::v1::{Frame, Stack};
+use syclscope_proto::v1::{Frame, Part, Stack, StackTree};
+use syclscope_wording::holders;
 
 /// What a frame is to a reader. Two calls on one line are one place.
 #[derive(Clone, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
@@ -12,7 +14,7 @@ pub struct Place(String, String);
 
 impl Place {
     pub fn of(frame: &Frame) -> Self {
-        Self(words::function(frame), words::place(frame))
+        Self(text::function(frame), text::place(frame))
     }
 }
 
@@ -20,22 +22,22 @@ impl Place {
 pub struct Stacks<'a> {
     /// Each with its line of source.
     frames: Vec<(Place, Option<String>)>,
-    /// The call site, and the frames from the innermost.
-    stacks: Vec<(Option<usize>, Vec<usize>)>,
+    /// The call site, and what tells it from the other holders of that line.
+    holders: IndexSet<(Option<usize>, String)>,
+    /// The holder, and the frames from the innermost.
+    stacks: IndexSet<(usize, Vec<usize>)>,
     #[serde(skip)]
     known_frames: HashMap<&'a Frame, usize>,
     #[serde(skip)]
     known_places: HashMap<Place, usize>,
-    #[serde(skip)]
-    known_stacks: HashMap<(Option<usize>, Vec<usize>), usize>,
     #[serde(skip)]
     sources: &'a Sources,
 }
 
 impl<'a> Stacks<'a> {
     pub fn new(sources: &'a Sources) -> Self {
-        let (known_frames, known_places, known_stacks) = Default::default();
-        Self { frames: Vec::new(), stacks: Vec::new(), known_frames, known_places, known_stacks, sources }
+        let (frames, holders, stacks, known_frames, known_places) = Default::default();
+        Self { frames, holders, stacks, known_frames, known_places, sources }
     }
 
     pub fn frame(&mut self, frame: &'a Frame) -> usize {
@@ -47,22 +49,27 @@ impl<'a> Stacks<'a> {
         })
     }
 
-    pub fn stack(&mut self, call_site: Option<&'a Frame>, frames: &'a [Frame]) -> usize {
-        let stack = (call_site.map(|frame| self.frame(frame)), frames.iter().map(|frame| self.frame(frame)).collect());
-        *self.known_stacks.entry(stack).or_insert_with_key(|stack| {
-            self.stacks.push(stack.clone());
-            self.stacks.len() - 1
-        })
+    pub fn holder(&mut self, call_site: Option<&'a Frame>, part: Option<&Part>) -> usize {
+        let holder = (
+            call_site.map(|frame| self.frame(frame)),
+            part.map(|part| text::tame(&holders::part(part))).unwrap_or_default(),
+        );
+        self.holders.insert_full(holder).0
     }
 
-    /// Turns the stack numbers of one of Query's answers into the page's.
-    pub fn renumber(&mut self, answered: &'a [Stack]) -> impl FnMut(u32) -> usize {
-        let mut numbers = HashMap::new();
-        move |number| {
-            *numbers.entry(number).or_insert_with(|| match answered.get(number as usize) {
-                Some(stack) => self.stack(stack.call_site.as_ref(), &stack.frames),
-                None => self.stack(None, &[]),
-            })
-        }
+    pub fn stack(&mut self, holder: usize, frames: impl IntoIterator<Item = &'a Frame>) -> usize {
+        let frames = frames.into_iter().map(|frame| self.frame(frame)).collect();
+        self.stacks.insert_full((holder, frames)).0
+    }
+
+    pub fn whole(&mut self, stack: &'a Stack) -> usize {
+        let holder = self.holder(stack.call_site.as_ref(), stack.part.as_ref());
+        self.stack(holder, &stack.frames)
+    }
+
+    pub fn in_tree(&mut self, tree: &'a StackTree, stack: u32) -> usize {
+        let named = tree.holder_of(stack);
+        let holder = self.holder(named.and_then(|it| it.call_site.as_ref()), named.and_then(|it| it.part.as_ref()));
+        self.stack(holder, tree.frames_of(stack))
     }
 }

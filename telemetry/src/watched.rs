@@ -12,6 +12,7 @@ use std::time::{Duration, Instant};
 use syclscope_collector::Stream;
 use syclscope_proto::names::Named;
 use syclscope_proto::v1::{End, Finding, Process, Rules};
+use syclscope_wording::frames;
 
 const DIAGNOSIS_INTERVAL: Duration = Duration::from_secs(2);
 /// A diagnosis holds up its process's ingest, so it gets no more than this part of the time.
@@ -124,8 +125,9 @@ impl Watched {
     /// Of what stays the same while a finding grows.
     fn hash_of(&self, finding: &Finding) -> u64 {
         let series = finding.growth.as_ref().map(|growth| &growth.of);
-        let identity =
-            (finding.kind, finding.object_kind, finding.layer, series, syclscope_collector::as_read(&finding.stack));
+        // Its stack and its part of the line may change.
+        let line = finding.call_site.as_ref().map(frames::with_place);
+        let identity = (finding.kind, finding.object_kind, finding.layer, series, finding.device, line);
         self.known_findings.hasher().hash_one(identity)
     }
 }

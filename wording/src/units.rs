@@ -1,8 +1,25 @@
-//! Sizes, times, signals and file names as text.
+//! Numbers, sizes, times, signals and file names as text.
 
 use jiff::{Span, SpanRelativeTo};
 use nix::sys::signal::Signal;
 use std::time::Duration;
+use syclscope_proto::names::Named;
+
+/// `1,024`
+pub fn number(count: u64) -> String {
+    if count < 1000 { count.to_string() } else { format!("{},{:03}", number(count / 1000), count % 1000) }
+}
+
+/// `2 buffers`, `3 processes`
+pub fn counted(count: u64, noun: &str) -> String {
+    let plural = if noun.ends_with('s') { "es" } else { "s" };
+    format!("{} {noun}{}", number(count), if count == 1 { "" } else { plural })
+}
+
+/// `held at death`
+pub fn spaced(value: impl Named) -> String {
+    value.name().replace('_', " ")
+}
 
 /// `libsycl.so.8`, without its directory.
 pub fn file_name(path: &str) -> &str {
@@ -32,4 +49,9 @@ pub fn parse_duration(text: &str) -> Result<Duration, &'static str> {
 /// `SIGKILL`. A real-time signal has no name.
 pub fn signal_name(number: u32) -> Option<&'static str> {
     Signal::try_from(number as i32).ok().map(Signal::as_str)
+}
+
+/// `SIGKILL`, `signal 34`
+pub fn signal(number: u32) -> String {
+    signal_name(number).map_or_else(|| format!("signal {number}"), String::from)
 }

@@ -1,6 +1,7 @@
 //! `syclscope run`: a private collector around one program.
 
 mod child;
+mod gate;
 mod output;
 
 use crate::args::{ModeArgs, named};
@@ -20,8 +21,7 @@ use std::time::Duration;
 use syclscope_collector::{Recording, Server, Settings};
 use syclscope_endpoint as endpoint;
 use syclscope_endpoint::job;
-use syclscope_proto::names::Named;
-use syclscope_proto::v1::{End, FindingKind, Process};
+use syclscope_proto::v1::{FindingKind, Process};
 
 const GATE_FAILED: u8 = 3;
 /// A shared file system may hang.
@@ -117,7 +117,7 @@ async fn record(args: RunArgs, signals: Signals) -> Result<u8> {
             let page = report::render(&mut source, &processes, &rules);
             file.write(&progress::while_waiting("Making the report", page).await?)?;
         }
-        anyhow::Ok(gate(&args.fail_on, &processes, is_stored))
+        anyhow::Ok(gate::objection(&args.fail_on, &processes, is_stored))
     };
     let reported = reported.await;
     // It comes to the oldest runs last, so after a short program they would stay for ever.
@@ -154,21 +154,5 @@ fn tell(args: &RunArgs, processes: &[Process], recording: &Path) {
 fn warn_of_launcher(program: &Path) {
     if let Some(launcher) = LAUNCHERS.into_iter().find(|&launcher| program.file_stem() == Some(launcher.as_ref())) {
         say(&format!("`run` sees this node only; for all nodes: {launcher} syclscope run --data-dir DIR -- PROGRAM"));
-    }
-}
-
-/// Why the run does not pass. What could not be seen is no proof of a clean run.
-fn gate(kinds: &[FindingKind], processes: &[Process], is_stored: bool) -> Option<String> {
-    let mut found = processes.iter().flat_map(|process| &process.findings).map(|finding| finding.kind());
-    if kinds.is_empty() {
-        None
-    } else if let Some(kind) = found.find(|kind| kinds.contains(kind)) {
-        Some(format!("found {}", kind.name()))
-    } else if processes.is_empty() {
-        Some("nothing was recorded".into())
-    } else if let Some(survivor) = processes.iter().find(|process| process.end() == End::Running) {
-        Some(format!("process {} is still running", survivor.pid))
-    } else {
-        (!is_stored || processes.iter().any(|process| process.incomplete)).then(|| "the recording is incomplete".into())
     }
 }

@@ -10,6 +10,7 @@ use ratatui::layout::{Constraint, Layout, Rect};
 use ratatui::text::Line;
 use ratatui::widgets::{Paragraph, TableState, Wrap};
 use syclscope_proto::v1::Process;
+use syclscope_wording::processes;
 use syclscope_wording::{size, time};
 
 const NEVER: u16 = u16::MAX;
@@ -99,10 +100,12 @@ fn draw_processes(frame: &mut Frame, area: Rect, state: &mut State) {
         Column::fixed(">PID", 7, 26, &|process| process.pid.to_string()),
         Column::rest("EXECUTABLE", &name),
         Column::fixed("JOB", 10, from(110, &|process| !job(process).is_empty()), &|process| job(process)),
-        Column::fixed(">RANK", 5, from(50, &|process| view::rank(process).is_some()), &|process| rank_text(process)),
+        Column::fixed(">RANK", 5, from(50, &|process| view::text::rank(process).is_some()), &|process| {
+            rank_text(process)
+        }),
         Column::fixed("STATE", 17, if is_live { NEVER } else { 58 }, &|process| view::state(process)),
-        Column::fixed(">LIVE", SIZE, 0, &|process| size(process.totals.unwrap_or_default().live_bytes)),
-        Column::fixed(">PEAK", SIZE, 42, &|process| size(process.totals.unwrap_or_default().peak_bytes)),
+        Column::fixed(">LIVE", SIZE, 0, &|process| size(processes::live_bytes(process))),
+        Column::fixed(">PEAK", SIZE, 42, &|process| size(processes::peak_bytes(process))),
         Column::fixed(">RESERVED", SIZE, 85, &|process| size(process.reserved_bytes)),
         Column::fixed(">AGE", 11, if is_live { 70 } else { 100 }, &age),
     ];

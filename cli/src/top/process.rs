@@ -1,15 +1,15 @@
-//! The pages of one process: its call sites, and the stacks of one of them.
+//! The pages of one process: its holders, and the stack of one of them.
 
-use super::state::{Opened, Site};
+use super::state::{Opened, key_of};
 use super::widgets::{self, Column, SIZE, SPACING, STRONG};
-use crate::view::{self, call_site, counted, findings};
+use crate::view::{self, counted, findings, fit, holders};
 use ratatui::Frame;
 use ratatui::layout::{Constraint, Layout, Rect};
 use ratatui::style::Stylize;
 use ratatui::text::{Line, Text};
 use syclscope_proto::names::Named;
-use syclscope_proto::v1::{End, Process};
-use syclscope_wording::{size, time};
+use syclscope_proto::v1::{End, Holder, Process};
+use syclscope_wording::{processes, size, time};
 
 const COUNT: u16 = 11;
 /// A narrower table has no counts.
@@ -22,7 +22,7 @@ pub fn title(opened: &Opened) -> String {
 
 pub fn draw(frame: &mut Frame, area: Rect, opened: &mut Opened) {
     if opened.stacks.is_some() {
-        return draw_stacks(frame, area, opened);
+        return draw_stack(frame, area, opened);
     }
     let verdicts = verdicts(&opened.process, area);
     let chart_rows = if area.height < 10 { 0 } else { area.height / 4 };
@@ -36,14 +36,16 @@ pub fn draw(frame: &mut Frame, area: Rect, opened: &mut Opened) {
     let age = widgets::age_micros(&opened.process, opened.is_live);
     widgets::sparkline(frame, chart, widgets::highest(&opened.timeline, age, chart.width));
     frame.render_widget(Text::from(verdicts), below_chart);
-    draw_sites(frame, sites, opened);
+    draw_holders(frame, sites, opened);
 }
 
 fn totals(process: &Process) -> String {
-    let totals = process.totals.unwrap_or_default();
-    let [live, peak, reserved] = [totals.live_bytes, totals.peak_bytes, process.reserved_bytes].map(size);
-    let allocations = counted(totals.allocations, "allocation");
-    format!("{live} live, peak {peak} at {}, {reserved} reserved, {allocations}", time(process.peak_micros))
+    let each = process.peaks.iter().map(|peak| {
+        let (place, [live, most]) = (processes::space(peak.device, peak.host), [peak.live_bytes, peak.bytes].map(size));
+        format!("{place}: {live} live, peak {most} at {}; ", time(peak.time_micros))
+    });
+    let allocations = counted(process.totals.unwrap_or_default().allocations, "allocation");
+    format!("{}{} reserved, {allocations}", String::from_iter(each), size(process.reserved_bytes))
 }
 
 /// A line for each of the weightiest findings.
@@ -52,12 +54,17 @@ fn verdicts(process: &Process, area: Rect) -> Vec<Line<'static>> {
     let shown = if process.findings.len() > room { room.saturating_sub(1) } else { process.findings.len() };
     let (shown, rest) = process.findings.split_at(shown);
     let lines = shown.iter().map(|finding| {
-        let what = format!("{}: {}, ", finding.kind().name(), findings::amount(finding));
-        let place = call_site(finding.call_site.as_ref(), usize::from(area.width).saturating_sub(what.len()).max(20));
+        let what = format!("{}: {}, ", finding.kind().name(), syclscope_wording::findings::amount(finding, process));
+        let place = fit::holder(
+            finding.call_site.as_ref(),
+            finding.part.as_ref(),
+            usize::from(area.width).saturating_sub(what.len()).max(20),
+        );
         what + &place
     });
-    let rest =
-        (!rest.is_empty()).then(|| format!("{}{}", if shown.is_empty() { "" } else { "and " }, findings::kinds(rest)));
+    let rest = (!rest.is_empty()).then(|| {
+        format!("{}{}", if shown.is_empty() { "" } else { "and " }, findings::kinds(process, false, shown.len()))
+    });
     lines.chain(rest).take(room).map(|line| Line::from(line).red()).collect()
 }
 
@@ -69,47 +76,51 @@ fn moment(opened: &Opened) -> &'static str {
     }
 }
 
-fn draw_sites(frame: &mut Frame, area: Rect, opened: &mut Opened) {
-    let sites = opened.sites();
-    if sites.is_empty() {
+fn draw_holders(frame: &mut Frame, area: Rect, opened: &mut Opened) {
+    let all = opened.holders();
+    if all.is_empty() {
         let text = if opened.is_full { format!("Nothing is held {}.", moment(opened)) } else { "Asking...".into() };
         return frame.render_widget(Line::from(text), area);
     }
-    let totals = opened.process.totals.unwrap_or_default();
-    let all = if opened.at_peak { totals.peak_bytes } else { totals.live_bytes };
-    let heading = match sites.iter().fold(all, |rest, site| rest.saturating_sub(site.bytes)) {
-        0 => "CALL SITE".into(),
-        rest => format!("CALL SITE (smaller stacks hold {})", size(rest)),
-    };
     let held = format!(">HELD {}", moment(opened).to_uppercase());
     let held_width = SIZE.max(held.len() as u16 - 1);
-    let taken = held_width + SPACING + if area.width >= WITH_COUNTS { COUNT + SPACING } else { 0 };
-    let place = |site: &Site| call_site(site.holders[0].call_site.as_ref(), area.width.saturating_sub(taken).into());
-    let count = |site: &Site| site.holders.iter().map(|holder| holder.count).sum::<u64>().to_string();
-    let columns: [Column<Site>; _] = [
-        Column::fixed(&held, held_width, 0, &|site| size(site.bytes)),
-        Column::fixed(">ALLOCATIONS", COUNT, WITH_COUNTS, &count),
-        Column::rest(&heading, &place),
+    let places = Vec::from_iter(all.iter().map(|holder| holders::whereabouts(holder)));
+    let place_width = places.iter().map(String::len).max().unwrap_or(0) as u16;
+    // From this width on the places are shown. They are not where all are the same.
+    let with_places = if places.iter().all(|place| *place == places[0]) { u16::MAX } else { 0 };
+    let optional =
+        [(COUNT, WITH_COUNTS), (place_width, with_places)].into_iter().filter(|&(_, from)| area.width >= from);
+    let taken = held_width + SPACING + optional.map(|(width, _)| width + SPACING).sum::<u16>();
+    let name = |holder: &&Holder| holders::name(holder, area.width.saturating_sub(taken).into());
+    let columns: [Column<&Holder>; _] = [
+        Column::fixed(&held, held_width, 0, &|holder| size(holder.bytes)),
+        Column::fixed(">ALLOCATIONS", COUNT, WITH_COUNTS, &|holder| holder.count.to_string()),
+        Column::fixed("ON", place_width, with_places, &|holder| holders::whereabouts(holder)),
+        Column::rest("HOLDER", &name),
     ];
-    let chosen = sites.iter().position(|site| Some(&site.frame) == opened.chosen.as_ref());
+    let chosen = all.iter().position(|holder| Some(key_of(holder)) == opened.chosen);
     let mut table = opened.table.with_selected(chosen.or(Some(0)));
-    widgets::table(frame, area, &columns, &sites, &mut table);
+    widgets::table(frame, area, &columns, &all, &mut table);
     opened.table = table;
 }
 
-fn draw_stacks(frame: &mut Frame, area: Rect, opened: &mut Opened) {
-    let site = opened.sites().into_iter().find(|site| Some(&site.frame) == opened.chosen.as_ref());
+fn draw_stack(frame: &mut Frame, area: Rect, opened: &mut Opened) {
     let mut lines = Vec::new();
-    for holder in site.into_iter().flat_map(|site| site.holders) {
-        let held = format!("{} {} in {}", size(holder.bytes), moment(opened), counted(holder.count, "allocation"));
-        lines.push(Line::styled(held, STRONG));
-        lines.extend(holder.stack.iter().map(|place| {
-            let line = Line::from(format!("  {}", call_site(Some(place), area.width.saturating_sub(2).into())));
-            if Some(place) == holder.call_site.as_ref() { line.cyan() } else { line }
-        }));
-    }
-    if lines.is_empty() {
-        lines.push(format!("This call site is not among the largest holders {}.", moment(opened)).into());
+    match opened.holders().into_iter().find(|holder| Some(key_of(holder)) == opened.chosen) {
+        None => lines.push(format!("This holder is not among the largest {}.", moment(opened)).into()),
+        Some(holder) => {
+            let paths = match holder.call_paths {
+                paths @ 2.. if holder.others.is_none() => format!("; the largest of {}:", counted(paths, "call path")),
+                _ => String::new(),
+            };
+            let held =
+                format!("{} {} in {}{paths}", size(holder.bytes), moment(opened), counted(holder.count, "allocation"));
+            lines.push(Line::styled(held, STRONG));
+            lines.extend(holder.stack.iter().map(|place| {
+                let line = Line::from(format!("  {}", fit::place(place, area.width.saturating_sub(2).into())));
+                if Some(place) == holder.call_site.as_ref() { line.cyan() } else { line }
+            }));
+        }
     }
     let scrolled = opened.stacks.unwrap_or(0).min(lines.len().saturating_sub(area.height.into()));
     opened.stacks = Some(scrolled);

@@ -6,7 +6,8 @@ use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 use ratatui::widgets::TableState;
 use std::cmp::Reverse;
 use std::sync::Arc;
-use syclscope_proto::v1::{End, Frame, GetTimelineResponse, Holder, Process};
+use syclscope_proto::v1::{End, GetTimelineResponse, Holder, Process};
+use syclscope_wording::processes;
 
 const PAGE: isize = 10;
 
@@ -48,17 +49,17 @@ pub struct Opened {
     /// No collector knows it any more.
     pub is_gone: bool,
     pub at_peak: bool,
-    pub chosen: Option<Frame>,
+    pub chosen: Option<HolderKey>,
     pub table: TableState,
-    /// While the stacks of the chosen call site are shown: how far they are scrolled.
+    /// While the stack of the chosen holder is shown: how far it is scrolled.
     pub stacks: Option<usize>,
 }
 
-/// The holders that have one call site.
-pub struct Site<'a> {
-    pub frame: Frame,
-    pub bytes: u64,
-    pub holders: Vec<&'a Holder>,
+/// What stays the same of a holder between two answers.
+pub type HolderKey = (String, Option<u32>, i32);
+
+pub fn key_of(holder: &Holder) -> HolderKey {
+    (if holder.others.is_some() { String::new() } else { holder.name.clone() }, holder.device, holder.kind)
 }
 
 /// Where in a list of `length` a step from `from` ends.
@@ -129,9 +130,9 @@ impl State {
         match &mut self.opened {
             Some(Opened { stacks: Some(scrolled), .. }) => *scrolled = scrolled.saturating_add_signed(step),
             Some(opened) => {
-                let sites = opened.sites();
-                let to = moved(opened.table.selected(), step, sites.len());
-                opened.chosen = sites.get(to).map(|site| site.frame.clone());
+                let holders = opened.holders();
+                let to = moved(opened.table.selected(), step, holders.len());
+                opened.chosen = holders.get(to).copied().map(key_of);
             }
             None => {
                 let processes = sorted(&self.snapshot, self.order);
@@ -162,10 +163,9 @@ impl State {
 pub fn sorted(snapshot: &Snapshot, order: Order) -> Vec<&Process> {
     let mut processes = Vec::from_iter(&snapshot.processes);
     processes.sort_by_key(|process| {
-        let totals = process.totals.unwrap_or_default();
         let bytes = match order {
-            Order::Live => totals.live_bytes,
-            Order::Peak => totals.peak_bytes,
+            Order::Live => processes::live_bytes(process),
+            Order::Peak => processes::peak_bytes(process),
             Order::Start => 0,
         };
         (Reverse(bytes), process.start_unix_micros)
@@ -183,20 +183,12 @@ impl Opened {
         }
     }
 
-    /// Largest first.
-    pub fn sites(&self) -> Vec<Site<'_>> {
-        let mut sites: Vec<Site> = Vec::new();
-        for holder in if self.at_peak { &self.process.held_at_peak } else { &self.process.held_now } {
-            let frame = syclscope_collector::as_read(holder.call_site.as_slice()).pop().unwrap_or_default();
-            match sites.iter_mut().find(|site| site.frame == frame) {
-                Some(site) => {
-                    site.bytes = site.bytes.saturating_add(holder.bytes);
-                    site.holders.push(holder);
-                }
-                None => sites.push(Site { frame, bytes: holder.bytes, holders: vec![holder] }),
-            }
+    /// Largest first. At the peak they come device by device, since each has its own.
+    pub fn holders(&self) -> Vec<&Holder> {
+        if self.at_peak {
+            self.process.peaks.iter().flat_map(|peak| &peak.holders).collect()
+        } else {
+            Vec::from_iter(&self.process.held_now)
         }
-        sites.sort_by_key(|site| Reverse(site.bytes));
-        sites
     }
 }

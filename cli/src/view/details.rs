@@ -2,17 +2,19 @@
 
 use super::findings::{self, Room};
 use super::style::{STRONG, paint_lines};
-use super::{counted, facts, headline, line, tables, user};
+use super::text::{headline, line, user};
+use super::{facts, tables};
 use syclscope_proto::v1::{Job, Process};
+use syclscope_wording::counted;
 use syclscope_wording::{size, time};
 
 /// Nothing is cut or wrapped.
 const ALL: usize = usize::MAX;
 
 pub fn of(process: &Process, with_suppressed: bool) -> String {
-    let suppressed = match process.suppressed.len() as u64 {
+    let suppressed = match syclscope_wording::findings::count(process, true) {
         count @ 1.. if with_suppressed => {
-            format!("\n  {}:\n{}", counted(count, "suppressed finding"), findings::of(&process.suppressed, Room::ALL))
+            format!("\n  {}:\n{}", counted(count, "suppressed finding"), findings::of(process, true, Room::ALL))
         }
         _ => facts::suppressed(process),
     };
@@ -20,6 +22,7 @@ pub fn of(process: &Process, with_suppressed: bool) -> String {
         paint_lines(STRONG, &headline(process, ALL)),
         started(process),
         process.job.as_ref().map(job).unwrap_or_default(),
+        facts::peaks(process, ALL, false, ALL),
         facts::totals(process, ALL),
         facts::pins(process, ALL, ALL),
         moved(process),
@@ -27,7 +30,7 @@ pub fn of(process: &Process, with_suppressed: bool) -> String {
         history(process),
         facts::notes(process, ALL),
         facts::verdict(process, ALL),
-        findings::of(&process.findings, Room::ALL),
+        findings::of(process, false, Room::ALL),
         suppressed,
     ]
     .concat()

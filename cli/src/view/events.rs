@@ -1,12 +1,14 @@
 //! A line for each event. There may be many millions, so numbers avoid `fmt`, and a stack is formatted once.
 
-use super::{Place, printable, stack};
-use anyhow::Result;
+use super::fit;
+use super::text::stack;
+use anyhow::{Context, Result};
 use foldhash::HashMap;
 use std::borrow::Cow;
 use std::io::{self, Write};
 use syclscope_proto::names::Named;
 use syclscope_proto::v1::{Event, Frame, StreamEventsResponse};
+use syclscope_wording::printable;
 use syclscope_wording::printable_json;
 
 pub struct Lines {
@@ -39,11 +41,10 @@ impl Lines {
             } else {
                 self.start(out, event)?;
             }
-            match event.stack_number.and_then(|number| endings.get(number as usize)) {
-                Some(ending) => put(out, &[ending]),
-                // An older collector numbers no stacks.
-                None => put(out, &[&self.ending(&event.stack)?]),
-            }
+            let ending = endings
+                .get(event.stack_number() as usize)
+                .context("the collector named a stack that it had not sent")?;
+            put(out, &[ending]);
         }
         if self.is_json
             && let Cow::Owned(safe) = printable_json(str::from_utf8(out)?)
@@ -56,7 +57,7 @@ impl Lines {
     fn ending(&self, frames: &[Frame]) -> Result<String> {
         Ok(match frames {
             _ if self.is_json => format!(",\"stack\":{}}}\n", serde_json::to_string(frames)?),
-            [frame] => format!("  {}\n", Place(frame)),
+            [frame] => format!("  {}\n", fit::located(frame)),
             frames => format!("\n{}", stack(frames)),
         })
     }

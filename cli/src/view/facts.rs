@@ -1,21 +1,50 @@
 //! The lines about a process that `run` and `show` have in common. Each function is told how long a line may be.
 
 use super::style::{DOUBTFUL, GOOD, paint_lines};
-use super::{counted, fit};
-use syclscope_proto::v1::{End, ObjectCounts, Process};
+use super::{fit, holders};
+use std::cmp::Reverse;
+use syclscope_proto::v1::{End, ObjectCounts, Peak, Process};
+use syclscope_wording::counted;
+use syclscope_wording::{findings, losses, processes};
 use syclscope_wording::{size, time};
 
 pub fn labelled(label: &str, value: &str, columns: usize) -> String {
     fit::wrapped(&format!("  {label:<8} "), value, columns)
 }
 
+/// Each device's peak, and the host's. Of more than `most`, the fullest.
+pub fn peaks(process: &Process, most: usize, with_holders: bool, columns: usize) -> String {
+    let mut devices = Vec::from_iter(processes::device_peaks(process));
+    devices.sort_by_key(|peak| Reverse(peak.bytes));
+    let rest = devices.split_off(if devices.len() > most.saturating_add(1) { most } else { devices.len() });
+    devices.sort_by_key(|peak| (peak.device.is_none(), peak.device));
+    let line = |peak: &Peak| {
+        let mark = if peak.after_mark.is_empty() {
+            String::new()
+        } else {
+            format!(" after {:?}", fit::start_of(&peak.after_mark, 24))
+        };
+        let figures =
+            format!("peak {} at {}{mark}, {} live", size(peak.bytes), time(peak.time_micros), size(peak.live_bytes));
+        let largest = peak.holders.first().filter(|holder| with_holders && holder.others.is_none()).map(|holder| {
+            let lead = format!("{:11}{} of it by ", "", size(holder.bytes));
+            format!("{lead}{}\n", holders::name(holder, columns - lead.len()))
+        });
+        labelled(&processes::space(peak.device, peak.host), &figures, columns) + &largest.unwrap_or_default()
+    };
+    let rest = rest.first().map(|highest| {
+        labelled(
+            "",
+            &format!("and {}, with peaks of up to {}", counted(rest.len() as u64, "more device"), size(highest.bytes)),
+            columns,
+        )
+    });
+    devices.into_iter().map(line).chain(rest).chain(processes::host_peak(process).map(line)).collect()
+}
+
 pub fn totals(process: &Process, columns: usize) -> String {
     let line = |label, value: &str| labelled(label, value, columns);
-    let totals = process.totals.unwrap_or_default();
-    let mut text = line(
-        "memory",
-        &format!("peak {} at {}, {} live", size(totals.peak_bytes), time(process.peak_micros), size(totals.live_bytes)),
-    );
+    let (totals, mut text) = (process.totals.unwrap_or_default(), String::new());
     if process.peak_reserved_bytes > 0 {
         text += &line(
             "reserved",
@@ -59,20 +88,28 @@ pub fn notes(process: &Process, columns: usize) -> String {
 
 /// What the findings, or their absence, are worth.
 pub fn verdict(process: &Process, columns: usize) -> String {
+    let lost = losses::lost(&process.losses);
     if process.incomplete {
-        let lost = syclscope_wording::losses::lost(&process.losses);
-        let gap = labelled("gap", &format!("{lost}: the totals may be off, and no leak is claimed"), columns);
-        return paint_lines(DOUBTFUL, &gap);
+        return paint_lines(
+            DOUBTFUL,
+            &labelled("gap", &format!("{lost}: the totals may be off, and no leak is claimed"), columns),
+        );
     }
-    match (process.findings.is_empty(), process.end()) {
+    let gap = (!process.losses.is_empty())
+        .then(|| labelled("gap", &format!("{lost}: a misuse may be missed, but the memory is exact"), columns));
+    let verdict = match (process.findings.is_empty(), process.end()) {
         (false, _) => String::new(),
+        (true, _) if !process.doubts.is_empty() => {
+            paint_lines(DOUBTFUL, "  no findings, but not everything was seen: see the notes")
+        }
         (true, End::Running) => "  no findings so far; leaks are known once it ends\n".into(),
         (true, _) => paint_lines(GOOD, "  no findings"),
-    }
+    };
+    gap.map(|gap| paint_lines(DOUBTFUL, &gap)).unwrap_or_default() + &verdict
 }
 
 pub fn suppressed(process: &Process) -> String {
-    match process.suppressed.len() as u64 {
+    match findings::count(process, true) {
         0 => String::new(),
         count => format!("  {}; `show --suppressed` prints them\n", counted(count, "suppressed finding")),
     }

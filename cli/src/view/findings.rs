@@ -1,10 +1,12 @@
 //! Findings, each with its evidence and its stack.
 
 use super::style::{BAD, DOUBTFUL, PLACE, headed, paint};
-use super::{call_site, counted, fit, table};
+use super::{fit, holders};
+use itertools::Itertools;
 use syclscope_proto::names::Named;
-use syclscope_proto::v1::{Finding, FindingKind, Frame, Holder};
-use syclscope_wording::{size, time};
+use syclscope_proto::v1::{Finding, Frame, Process};
+use syclscope_wording::findings::{self, Severity};
+use syclscope_wording::{counted, number, time};
 
 /// How much may be shown.
 #[derive(Clone, Copy, PartialEq)]
@@ -19,50 +21,44 @@ impl Room {
     pub const ALL: Self = Self { findings: usize::MAX, frames: usize::MAX, columns: usize::MAX };
 }
 
-pub fn of(findings: &[Finding], room: Room) -> String {
-    let (shown, rest) = findings.split_at(room.findings.min(findings.len()));
+pub fn of(process: &Process, suppressed: bool, room: Room) -> String {
+    let all = if suppressed { &process.suppressed } else { &process.findings };
+    let shown = &all[..room.findings.min(all.len())];
     let mut text = String::new();
     for alike in shown.chunk_by(|first, second| first.advice == second.advice) {
-        text.extend(alike.iter().map(|finding| one(finding, room)));
+        text.extend(alike.iter().map(|finding| one(finding, process, room)));
         text += &fit::wrapped("    ", &alike[0].advice, room.columns);
     }
-    if !rest.is_empty() {
+    let rest = findings::count(process, suppressed) - shown.len() as u64;
+    if rest > 0 {
         text += &fit::wrapped(
             "  ",
-            &format!("and {}: {}", counted(rest.len() as u64, "more finding"), kinds(rest)),
+            &format!("and {}: {}", counted(rest, "more finding"), kinds(process, suppressed, shown.len())),
             room.columns,
         );
     }
     text
 }
 
-/// `growth, leak (3)`, weightiest first.
-pub fn kinds(findings: &[Finding]) -> String {
+/// `growth, leak (3)`, weightiest first, of the findings after the first `shown`.
+pub fn kinds(process: &Process, suppressed: bool, shown: usize) -> String {
+    let given = if suppressed { &process.suppressed } else { &process.findings };
+    let omitted = process.omitted_findings.iter().filter(|omitted| omitted.suppressed == suppressed);
     let counts =
-        FindingKind::all().filter_map(|kind| match findings.iter().filter(|finding| finding.kind() == kind).count() {
-            0 => None,
-            1 => Some(kind.name()),
-            count => Some(format!("{} ({count})", kind.name())),
-        });
-    counts.collect::<Vec<_>>().join(", ")
+        given.iter().skip(shown).map(|finding| (finding.kind(), 1)).chain(omitted.map(|it| (it.kind(), it.findings)));
+    let counts = counts.into_grouping_map().sum().into_iter().sorted_by_key(|&(kind, _)| findings::kind(kind).rank);
+    counts
+        .map(|(kind, count)| if count == 1 { kind.name() } else { format!("{} ({})", kind.name(), number(count)) })
+        .join(", ")
 }
 
-/// `3 MiB in 3 allocations`
-pub fn amount(finding: &Finding) -> String {
-    match finding.kind() {
-        _ if finding.object_kind.is_some() => syclscope_wording::objects(finding),
-        FindingKind::Growth => format!("{} gained", size(finding.bytes)),
-        FindingKind::Leak | FindingKind::HeldAtDeath | FindingKind::Churn => {
-            format!("{} in {}", size(finding.bytes), counted(finding.count, "allocation"))
-        }
-        _ => counted(finding.count, "call"),
-    }
-}
-
-fn one(finding: &Finding, room: Room) -> String {
-    let style = if matches!(finding.kind(), FindingKind::Churn | FindingKind::HandleLeak) { DOUBTFUL } else { BAD };
+fn one(finding: &Finding, process: &Process, room: Room) -> String {
+    let style = match findings::kind(finding.kind()).severity {
+        Severity::Grave | Severity::Serious => BAD,
+        Severity::Mild | Severity::Slight => DOUBTFUL,
+    };
     let kind = paint(style, &finding.kind().name());
-    let mut text = format!("  {kind}: {}, since {}\n", amount(finding), time(finding.since_micros));
+    let mut text = format!("  {kind}: {}, since {}\n", findings::amount(finding, process), time(finding.since_micros));
     if !finding.evidence.is_empty() {
         text += &fit::wrapped("    ", &finding.evidence, room.columns);
     }
@@ -76,7 +72,17 @@ fn one(finding: &Finding, room: Room) -> String {
         };
         frames.iter().take(room.frames).map(line).collect()
     };
-    text += &stack(&finding.stack[wrappers.unwrap_or(0)..]);
+    let frames = &finding.stack[wrappers.unwrap_or(0)..];
+    text += &stack(frames);
+    // What tells it from the line's other findings, unless the stack has shown that.
+    let is_shown = |frame: &Frame| frames.iter().take(room.frames).any(|shown| shown == frame);
+    let part =
+        finding.part.as_ref().filter(|part| part.remainder || !part.callers.iter().chain(&part.callees).all(is_shown));
+    let paths = (finding.call_paths > 1).then(|| format!("one of {}", counted(finding.call_paths, "call path")));
+    let remarks = part.map(syclscope_wording::holders::part).into_iter().chain(paths).join("; ");
+    if !remarks.is_empty() {
+        text += &fit::wrapped("      ", &format!("({remarks})"), room.columns);
+    }
     for (label, frames) in [("allocated", &finding.allocated_at), ("freed", &finding.freed_at)] {
         if !frames.is_empty() {
             text += &format!("    {label} by\n{}", stack(frames));
@@ -84,16 +90,7 @@ fn one(finding: &Finding, room: Room) -> String {
     }
     if let Some(failure) = finding.failure.as_ref().filter(|failure| !failure.holders.is_empty() && !failure.over_limit)
     {
-        let largest = &failure.holders[..room.frames.min(failure.holders.len())];
-        text += &headed(&holders("HELD THEN", largest, "    ", room.columns));
+        text += &headed(&holders::table_of("HELD THEN", &failure.holders, room.frames, "    ", room.columns));
     }
     text
-}
-
-pub fn holders(heading: &str, holders: &[Holder], indent: &str, columns: usize) -> String {
-    let left = columns - indent.len() - "1023.9 MiB  ALLOCATIONS  ".len();
-    let row = |holder: &Holder| {
-        vec![size(holder.bytes), holder.count.to_string(), call_site(holder.call_site.as_ref(), left)]
-    };
-    table(&[&format!(">{heading}"), ">ALLOCATIONS", "CALL SITE"], holders.iter().map(row), indent)
 }

@@ -1,7 +1,8 @@
 //! Makes text fit a screen.
 
-use super::{Place, printable};
-use syclscope_proto::v1::Frame;
+use syclscope_proto::v1::{Frame, Part};
+use syclscope_wording::frames::{self, Paths};
+use syclscope_wording::{holders, printable};
 use textwrap::core::display_width;
 
 /// The narrowest terminal in common use.
@@ -26,10 +27,21 @@ pub fn start_of(text: &str, columns: usize) -> String {
     text.chars().take_while(fits).chain(CUT.chars()).collect()
 }
 
+/// `load at src/app.cpp:18`
+pub fn located(frame: &Frame) -> String {
+    printable(&frames::located(frame, Paths::FromHere)).into()
+}
+
+/// A holder's name. Its call site is shortened first, since the part is what tells it from its neighbours.
+pub fn holder(call_site: Option<&Frame>, part: Option<&Part>, columns: usize) -> String {
+    let left = columns.saturating_sub(part.map_or(0, |part| display_width(&holders::part(part)) + 1)).max(columns / 3);
+    start_of(&printable(&holders::name_with(call_site, part, |frame| place(frame, left))), columns)
+}
+
 /// Gives up the first directories of the path, and then the end of the function's name.
 pub fn place(frame: &Frame, columns: usize) -> String {
     let (mut frame, whole) = (frame.clone(), frame.file.clone());
-    let excess = |frame: &Frame| display_width(&Place(frame).to_string()).saturating_sub(columns);
+    let excess = |frame: &Frame| display_width(&located(frame)).saturating_sub(columns);
     // The last directory stays.
     let mut slashes: Vec<_> = whole.rmatch_indices('/').map(|(at, _)| at).skip(1).collect();
     while excess(&frame) > 0
@@ -39,7 +51,7 @@ pub fn place(frame: &Frame, columns: usize) -> String {
     }
     let function = printable(&frame.function).into_owned();
     frame.function = start_of(&function, display_width(&function).saturating_sub(excess(&frame)).max(columns / 4));
-    start_of(&Place(&frame).to_string(), columns)
+    start_of(&located(&frame), columns)
 }
 
 /// Lines of at most `columns`. The first begins with `lead`, and the others are indented as far.

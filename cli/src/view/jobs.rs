@@ -2,9 +2,10 @@
 
 use super::processes::{weight, worst};
 use super::style::{DOUBTFUL, STRONG, paint_lines};
-use super::{counted, facts, fit, printable};
+use super::{facts, fit};
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use syclscope_proto::v1::Process;
+use syclscope_wording::{counted, printable};
 
 const WORST_RANKS: usize = 5;
 /// Each rank costs `ps` a question.

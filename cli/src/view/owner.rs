@@ -1,8 +1,9 @@
 //! The chain from an address to its device.
 
-use super::{line, printable, stack};
+use super::text::{line, stack};
 use syclscope_proto::names::Named;
 use syclscope_proto::v1::locate_address_response::Owner;
+use syclscope_wording::printable;
 use syclscope_wording::{size, time};
 
 pub fn of(address: u64, owner: &Owner) -> String {
@@ -17,6 +18,7 @@ pub fn of(address: u64, owner: &Owner) -> String {
             )
         }
         (None, _) if owner.imported => "in another process's memory, opened through IPC".into(),
+        (None, _) if owner.segment.is_some() => "in a pool's segment, but in no block".into(),
         (None, _) => "in a pool's slab, but in no allocation".into(),
     };
     let mut text = format!("{address:#x} is {what}, in {} (pid {})\n", printable(&owner.executable), owner.pid);
@@ -41,6 +43,11 @@ pub fn of(address: u64, owner: &Owner) -> String {
         }
         let pool = if allocation.pool == 0 { String::new() } else { format!(", pool {:#x}", allocation.pool) };
         text += &line("context", &format!("{:#x}{pool}", allocation.context));
+    }
+    if let Some(segment) = &owner.segment {
+        let (bytes, made) = (size(segment.bytes), time(segment.since_micros));
+        text += &line("segment", &format!("{bytes} at {:#x}, made at {made}", segment.address));
+        text += &stack(&segment.stack);
     }
     if let Some(slab) = owner.slab {
         let (kind, released) = (slab.kind().name(), if slab.released { ", released" } else { "" });

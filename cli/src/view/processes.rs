@@ -1,12 +1,15 @@
 //! A line for each process.
 
 use super::style::headed;
-use super::{findings, fit, printable, rank, state, user};
+use super::text::{rank, state, user};
+use super::{findings, fit};
 use std::collections::HashMap;
 use syclscope_proto::v1::{Job, Process};
+use syclscope_wording::printable;
 use syclscope_wording::{size, time};
 
-pub use syclscope_wording::weight;
+pub use syclscope_wording::processes::weight;
+use syclscope_wording::processes::{device_peaks, host_peak, live_bytes, peak_bytes};
 
 type Column<'a> = (&'a str, &'a dyn Fn(&Process) -> String);
 
@@ -16,7 +19,7 @@ fn table_of(columns: &[Column], processes: &[&Process], indent: &str) -> String 
         columns.iter().filter(|(_, cell)| processes.iter().any(|process| !cell(process).is_empty())).copied().unzip();
     let or_dash = |cell: String| if cell.is_empty() { "-".into() } else { cell };
     let rows = processes.iter().map(|process| cells.iter().map(|cell| or_dash(cell(process))).collect());
-    super::table(&headings, rows, indent)
+    super::text::table(&headings, rows, indent)
 }
 
 pub fn table(processes: &[Process]) -> String {
@@ -30,8 +33,15 @@ pub fn table(processes: &[Process]) -> String {
         (">PID", &|process| process.pid.to_string()),
         ("EXECUTABLE", &|process| process.executable.clone()),
         ("STATE", &state),
-        (">LIVE", &|process| size(process.totals.unwrap_or_default().live_bytes)),
+        (">LIVE", &|process| size(live_bytes(process))),
         (">PEAK", &peak),
+        (">DEVICES", &|process| {
+            Some(device_peaks(process).count())
+                .filter(|&count| count > 1)
+                .map(|count| count.to_string())
+                .unwrap_or_default()
+        }),
+        (">HOST PEAK", &|process| host_peak(process).map(|peak| size(peak.bytes)).unwrap_or_default()),
         (">RESERVED", &|process| size(process.reserved_bytes)),
         (">ALLOCATIONS", &|process| process.totals.unwrap_or_default().allocations.to_string()),
         (">BUFFERS", &|process| process.buffers.unwrap_or_default().created.to_string()),
@@ -59,7 +69,7 @@ pub fn worst(processes: &[&Process]) -> String {
         (">PID", &|process| process.pid.to_string()),
         ("STATE", &state),
         (">PEAK", &peak),
-        ("FINDINGS", &|process| findings::kinds(&process.findings)),
+        ("FINDINGS", &|process| findings::kinds(process, false, 0)),
     ];
     let table = table_of(&columns, processes, "  ");
     headed(&table.lines().map(|line| fit::start_of(line, fit::COLUMNS) + "\n").collect::<String>())
@@ -71,7 +81,7 @@ pub fn pod(job: &Job) -> String {
 }
 
 fn peak(process: &Process) -> String {
-    size(process.totals.unwrap_or_default().peak_bytes)
+    size(peak_bytes(process))
 }
 
 pub fn rank_text(process: &Process) -> String {

@@ -3,8 +3,10 @@
 use super::findings::{self, Room};
 use super::fit::{self, COLUMNS, rows};
 use super::style::{STRONG, paint, paint_lines};
-use super::{counted, facts, headline, jobs, printable, processes};
+use super::text::headline;
+use super::{facts, jobs, processes};
 use syclscope_proto::v1::Process;
+use syclscope_wording::{counted, printable};
 
 /// Of 24. The others are for the verdict of `--fail-on`, and for the prompt.
 const ROWS: usize = 22;
@@ -53,7 +55,7 @@ fn overview(all: &[Process], worst_first: &[&Process], is_one_rank: bool) -> Str
     text.extend(launches.iter().rev().take(JOBS).rev().map(|launch| launch.coverage(64)));
     match &launches[..] {
         _ if all.len() == 1 => text,
-        [launch] if super::rank(worst_first[0]).is_some() => text + &launch.worst(WORST),
+        [launch] if super::text::rank(worst_first[0]).is_some() => text + &launch.worst(WORST),
         _ => text + &processes::worst(&worst_first[..WORST.min(all.len())]),
     }
 }
@@ -78,8 +80,9 @@ fn brief(process: &Process, (findings, frames): (usize, usize)) -> String {
     [
         paint_lines(STRONG, &fit::wrapped(PREFIX, &headline(process, 32), COLUMNS)),
         facts::verdict(process, COLUMNS),
-        findings::of(&process.findings, Room { findings, frames, columns: COLUMNS }),
+        findings::of(process, false, Room { findings, frames, columns: COLUMNS }),
         facts::suppressed(process),
+        facts::peaks(process, findings, frames > 1, COLUMNS),
         facts::totals(process, COLUMNS),
         facts::pins(process, frames, COLUMNS),
         facts::notes(process, COLUMNS),

@@ -1,31 +1,29 @@
 //! The tables of `show`. One with no rows is left out.
 
 use super::style::headed;
-use super::{Place, findings, table};
+use super::text::table;
+use super::{fit, holders};
 use syclscope_proto::names::Named;
 use syclscope_proto::v1::{End, Holder, Process};
-use syclscope_wording::{size, time};
+use syclscope_wording::{printable, processes, size, time};
 
 const MARKS: usize = 20;
 
 pub fn of(process: &Process) -> String {
     // Otherwise the findings say who held memory at the end.
     let lacks_verdict = process.end() == End::Running || process.incomplete;
-    let tables = [
-        memory(process),
-        layers(process),
-        held("HELD NOW", &process.held_now).filter(|_| lacks_verdict),
-        held("HELD AT PEAK", &process.held_at_peak),
-        pools(process),
-        handles(process),
-        graphs(process),
-        marks(process),
-    ];
-    tables.into_iter().flatten().map(|table| format!("\n{}", headed(&table))).collect::<String>() + "\n"
+    let now = held("HELD NOW", &process.held_now).filter(|_| lacks_verdict);
+    let tables =
+        [now, memory(process), layers(process), pools(process), handles(process), graphs(process), marks(process)];
+    let peaks = process.peaks.iter().filter_map(|peak| {
+        let place = processes::space_in_full(process, peak.device, peak.host);
+        Some(format!("\n  At the peak of {}:\n{}", printable(&place), headed(&held("HELD", &peak.holders)?)))
+    });
+    peaks.chain(tables.into_iter().flatten().map(|table| format!("\n{}", headed(&table)))).collect::<String>() + "\n"
 }
 
-fn held(heading: &str, holders: &[Holder]) -> Option<String> {
-    (!holders.is_empty()).then(|| findings::holders(heading, holders, "  ", usize::MAX))
+fn held(heading: &str, all: &[Holder]) -> Option<String> {
+    (!all.is_empty()).then(|| holders::table_of(heading, all, usize::MAX, "  ", usize::MAX))
 }
 
 fn unless_empty(headings: &[&str], rows: impl Iterator<Item = Vec<String>>) -> Option<String> {
@@ -118,7 +116,7 @@ fn graphs(process: &Process) -> Option<String> {
             size(graph.referred_bytes),
             size(graph.owned_bytes),
             graph.replays.to_string(),
-            graph.call_site.as_ref().map(|frame| Place(frame).to_string()).unwrap_or_default(),
+            graph.call_site.as_ref().map(|frame| fit::located(frame)).unwrap_or_default(),
         ]
     });
     unless_empty(&["GRAPH", ">NODES", ">REFERS TO", ">OWNS", ">REPLAYS", "FINALISED BY"], rows)

@@ -48,7 +48,8 @@ impl Sampler {
             for (index, gpu) in gpus {
                 let reserved = stream
                     .ledger()
-                    .slabs
+                    .memory
+                    .reserved
                     .on_device(Some(*index))
                     .filter(|_| !charges.iter().any(|charge| charge.pci_address == gpu.pci_address()));
                 *explained.entry(gpu.pci_address()).or_default() += reserved.unwrap_or(0);

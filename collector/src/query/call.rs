@@ -1,5 +1,6 @@
 //! One call of Query, and the processes that its caller may see. To them, the rest do not exist.
 
+use super::budget::{Budget, Grant};
 use crate::recording::{Recording, Stream};
 use crate::serving::access::Caller;
 use crate::serving::status::unreadable;
@@ -14,6 +15,7 @@ pub struct Call {
     pub caller: Caller,
     /// Counts against the caller's limit for as long as it is held.
     pub share: Share,
+    pub budget: Budget,
 }
 
 impl Call {
@@ -35,6 +37,13 @@ impl Call {
         };
         let stream = row.map(|row| self.stream(&row.id)).transpose()?.flatten();
         stream.ok_or_else(|| Status::not_found(format!("no recorded process has {missing}")))
+    }
+
+    /// For a question that looks at all its stacks, or replays it.
+    pub fn select_for_work(&self, selector: Option<&ProcessSelector>) -> Result<(Arc<Stream>, Grant), Status> {
+        let stream = self.select(selector)?;
+        let grant = self.budget.for_work_on(&stream, false)?;
+        Ok((stream, grant))
     }
 
     /// The process named, or else those of [`Self::ids`], read back one at a time.

@@ -10,7 +10,8 @@ use crate::serving::status::unreadable;
 use foldhash::{HashMap, HashSet};
 use prost::Message as _;
 use std::sync::Arc;
-use syclscope_ledger::{EVENT_KINDS, Happening, call_site};
+use syclscope_ledger::events::{Kind, Outline};
+use syclscope_ledger::stacks::Resolver;
 use syclscope_proto::v1::{Event, Frame, Stack, StreamEventsRequest, StreamEventsResponse};
 use tokio::runtime::Handle;
 use tonic::Status;
@@ -22,10 +23,11 @@ pub fn stream(
     only: Option<Arc<Stream>>,
     request: StreamEventsRequest,
 ) -> Result<BoxStream<StreamEventsResponse>, Status> {
-    if let Some(unknown) = request.kinds.iter().find(|kind| !EVENT_KINDS.contains(&kind.as_str())) {
+    let known = Vec::from_iter(Kind::ALL.iter().map(|kind| kind.name()));
+    if let Some(unknown) = request.kinds.iter().find(|kind| !known.contains(&kind.as_str())) {
         return Err(Status::invalid_argument(format!(
             "{unknown:?} is not a kind of event; the kinds are {}",
-            EVENT_KINDS.join(", ")
+            known.join(", ")
         )));
     }
     // Before the call returns, so that the caller misses nothing that it causes afterwards.
@@ -42,7 +44,10 @@ pub fn stream(
                 .extend(recording.stream(&id).map_err(unreadable)?.map(|stream| Replay::from_now(&recording, &stream)));
         }
     }
-    let Call { caller, share, .. } = call;
+    let Call { caller, share, budget, .. } = call;
+    let with_grant =
+        move |replay: Replay| Ok::<_, Status>((budget.for_work_on(&replay.stream, request.follow)?, replay));
+    let mut replays = replays.into_iter().map(&with_grant).collect::<Result<Vec<_>, _>>()?;
     feed::spawn(share, move |feed| {
         loop {
             let mut arrived = arrivals.as_mut().map(Arrivals::take).unwrap_or_default();
@@ -51,13 +56,15 @@ pub fn stream(
             let stored = std::mem::take(&mut ids)
                 .into_iter()
                 .filter_map(|id| recording.stream(&id).map_err(unreadable).transpose());
-            let new = stored.chain(arrived.into_iter().map(Ok)).map(|stream| Replay::from_start(&recording, &stream?));
+            let new = stored
+                .chain(arrived.into_iter().map(Ok))
+                .map(|stream| with_grant(Replay::from_start(&recording, &stream?)?));
             for replay in std::mem::take(&mut replays).into_iter().map(Ok).chain(new) {
-                let mut replay = replay?;
+                let (grant, mut replay) = replay?;
                 Filter { request: &request, feed }.catch_up(&mut replay)?;
                 let is_over = replay.ledger.is_complete_to_the_end()
                     || replay.ledger.is_silent() && (arrivals.is_none() || replay.stream.is_settled());
-                replays.extend((request.follow && !is_over).then_some(replay));
+                replays.extend((request.follow && !is_over).then_some((grant, replay)));
             }
             if replays.is_empty() && arrivals.is_none() {
                 return Ok(());
@@ -81,23 +88,26 @@ impl Filter<'_> {
     fn catch_up(&self, replay: &mut Replay) -> Result<(), Status> {
         let pid = replay.stream.identity.pid;
         let function = (!self.request.function.is_empty()).then(|| WildMatch::new(&self.request.function));
-        let mut stacks = HashMap::default();
         let mut message = Message::default();
         replay.extend();
+        let mut resolver = Resolver::new(&replay.ledger.places, &[]);
         loop {
-            let more = replay.step(|ledger, record, happening| {
-                if self.wants(happening) {
-                    let (event, origin) = ledger.describe(pid, record, happening);
+            let more = replay.step(|ledger, record, outline| {
+                if self.wants(outline) {
+                    let (event, origin) = ledger.describe(pid, record, outline);
                     if self.request.failed && event.result.is_none()
                         || function.as_ref().is_some_and(|pattern| !pattern.matches(event.function()))
                     {
                         return;
                     }
                     let shown = || {
-                        let stack = ledger.places.stack_of(origin);
-                        if self.request.stacks { stack } else { call_site(&stack, &[]).into_iter().collect() }
+                        if self.request.stacks {
+                            resolver.frames(origin)
+                        } else {
+                            Vec::from_iter(resolver.call_site(origin))
+                        }
                     };
-                    message.add(event, origin, stacks.entry(origin).or_insert_with(shown), self.request.number_stacks);
+                    message.add(event, origin, shown, self.request.number_stacks);
                     if message.bytes > MESSAGE_BYTES {
                         self.send(&mut message);
                     }
@@ -111,10 +121,10 @@ impl Filter<'_> {
         }
     }
 
-    fn wants(&self, happening: Happening) -> bool {
+    fn wants(&self, outline: Outline) -> bool {
         let StreamEventsRequest { kinds, buffer_id, .. } = self.request;
-        (kinds.is_empty() || kinds.iter().any(|kind| kind == happening.kind))
-            && (buffer_id.is_none() || [happening.buffer_id, happening.new_id].contains(buffer_id))
+        (kinds.is_empty() || kinds.iter().any(|kind| kind == outline.kind.name()))
+            && (buffer_id.is_none() || [outline.buffer_id, outline.new_id].contains(buffer_id))
     }
 
     fn send(&self, message: &mut Message) {
@@ -137,16 +147,16 @@ struct Message {
 }
 
 impl Message {
-    fn add(&mut self, mut event: Event, origin: u64, frames: &[Frame], is_numbered: bool) {
+    fn add(&mut self, mut event: Event, origin: u64, frames: impl FnOnce() -> Vec<Frame>, is_numbered: bool) {
         if is_numbered {
             event.stack_number = Some(*self.numbers.entry(origin).or_insert_with(|| {
-                let stack = Stack { frames: frames.into(), call_site: None };
+                let stack = Stack { frames: frames(), ..Stack::default() };
                 self.bytes += stack.encoded_len();
                 self.response.stacks.push(stack);
                 self.response.stacks.len() as u32 - 1
             }));
         } else {
-            event.stack = frames.into();
+            event.stack = frames();
         }
         self.bytes += event.encoded_len();
         self.response.events.push(event);

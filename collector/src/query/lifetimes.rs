@@ -2,12 +2,14 @@
 
 use super::feed::{Feed, MESSAGE_BYTES};
 use super::replay::Replay;
-use super::stack_table::StackTable;
 use prost::Message;
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
-use syclscope_ledger::{Allocation, Freed, Ledger};
-use syclscope_proto::v1::{Lifetime, Rules, StreamLifetimesResponse};
+use syclscope_ledger::Ledger;
+use syclscope_ledger::memory::{Allocation, Freed};
+use syclscope_ledger::stacks::NamedStacks;
+use syclscope_proto::v1::{Lifetime, StackTree, StreamLifetimesRequest, StreamLifetimesResponse};
+use syclscope_wording::holders;
 use tonic::Status;
 
 /// A free may yet be refused, so this many of the latest are held back.
@@ -17,7 +19,9 @@ const LEFT_OUT_PER_MESSAGE: u64 = 1 << 16;
 
 struct Sender<'a> {
     feed: &'a Feed<StreamLifetimesResponse>,
-    stacks: StackTable,
+    stacks: NamedStacks,
+    /// Kept here for a reader that wants each stack in full.
+    tree: Option<StackTree>,
     message: StreamLifetimesResponse,
     bytes: usize,
     /// The sizes of the largest that were sent, and how many of those are wanted.
@@ -26,23 +30,24 @@ struct Sender<'a> {
 
 pub fn send(
     mut replay: Replay,
-    rules: Option<Rules>,
-    largest: u32,
+    request: StreamLifetimesRequest,
     feed: &Feed<StreamLifetimesResponse>,
 ) -> Result<(), Status> {
+    let stacks = NamedStacks::new(&replay.stream.ledger(), &request.rules.unwrap_or_default().wrappers);
     let mut sender = Sender {
         feed,
-        stacks: StackTable::new(rules),
+        stacks,
+        tree: (!request.as_tree).then(StackTree::default),
         message: Default::default(),
         bytes: 0,
-        largest: (BinaryHeap::new(), largest as usize),
+        largest: (BinaryHeap::new(), request.largest as usize),
     };
     replay.ledger.memory.departed = Some(Vec::new());
     loop {
         let more = replay.step(|_, _, _| {})?;
         let mut departed = replay.ledger.memory.departed.take().unwrap_or_default();
         let certain = departed.len().saturating_sub(if more { IN_DOUBT } else { 0 });
-        for freed in departed.drain(..certain) {
+        for freed in departed.drain(..certain).filter(|freed| !freed.is_segment) {
             if sender.wants(freed.allocation.bytes)? {
                 sender.add_freed(&replay.ledger, freed)?;
             }
@@ -68,7 +73,7 @@ pub fn send(
             sender.add(Lifetime { address, buffer_id, ..lifetime })?;
         }
     }
-    feed.send(sender.message)
+    sender.flush()
 }
 
 impl Sender<'_> {
@@ -94,7 +99,7 @@ impl Sender<'_> {
             device: class.device,
             since_micros: allocation.since,
             thread: allocation.thread,
-            stack: self.stacks.number(ledger, allocation.site),
+            stack: self.stacks.number(ledger.places.origin(allocation.site)),
             ..Lifetime::default()
         }
     }
@@ -102,26 +107,40 @@ impl Sender<'_> {
     fn add_freed(&mut self, ledger: &Ledger, freed: Freed) -> Result<(), Status> {
         let lifetime = Lifetime {
             address: freed.address,
-            buffer_id: freed.storage.and_then(|(_, buffer_id)| buffer_id),
+            buffer_id: freed.storage().and_then(|(_, buffer_id)| buffer_id),
             freed_micros: Some(freed.moment.time),
             freed_thread: freed.moment.thread,
             ..self.describe(ledger, &freed.allocation)
         };
-        let freed_stack = Some(self.stacks.number(ledger, freed.site));
+        let freed_stack = Some(self.stacks.number(ledger.places.origin(freed.site)));
         self.add(Lifetime { freed_stack, ..lifetime })
     }
 
     fn add(&mut self, lifetime: Lifetime) -> Result<(), Status> {
-        self.bytes += lifetime.encoded_len() + self.stacks.unsent.iter().map(Message::encoded_len).sum::<usize>();
-        self.message.stacks.append(&mut self.stacks.unsent);
+        self.bytes += lifetime.encoded_len();
         self.message.lifetimes.push(lifetime);
-        if self.bytes > MESSAGE_BYTES { self.flush() } else { Ok(()) }
+        if let Some(tree) = self.tree.as_mut().filter(|_| self.stacks.unsent_bytes() > 0) {
+            let known = tree.stack_nodes.len() as u32;
+            tree.append(unsent(&mut self.stacks));
+            for stack in (known..tree.stack_nodes.len() as u32).map(|number| tree.stack(number)) {
+                self.bytes += stack.encoded_len();
+                self.message.stacks.push(stack);
+            }
+        }
+        if self.bytes + self.stacks.unsent_bytes() > MESSAGE_BYTES { self.flush() } else { Ok(()) }
     }
 
     fn flush(&mut self) -> Result<(), Status> {
         let lifetimes = Vec::with_capacity(self.message.lifetimes.len() * 9 / 8);
+        self.message.tree = self.tree.is_none().then(|| unsent(&mut self.stacks));
         self.bytes = 0;
         self.feed
             .send(std::mem::replace(&mut self.message, StreamLifetimesResponse { lifetimes, ..Default::default() }))
     }
+}
+
+fn unsent(stacks: &mut NamedStacks) -> StackTree {
+    let mut tree = stacks.take_unsent();
+    tree.holders.iter_mut().for_each(holders::give_name);
+    tree
 }

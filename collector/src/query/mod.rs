@@ -1,13 +1,14 @@
 //! The Query service. What is live comes from the ledgers; what is past is replayed from the store.
 
+mod budget;
 mod call;
 mod events;
 mod feed;
-mod history;
 mod lifetimes;
+mod owners;
 mod paging;
+mod profile;
 mod replay;
-mod stack_table;
 mod stack_timeline;
 mod story;
 
@@ -16,10 +17,10 @@ use crate::recording::{Recording, Stream};
 use crate::serving::access::{Caller, Owner};
 use crate::serving::status::{unreadable, unstored};
 use crate::serving::usage::Usage;
+use budget::Budget;
 use call::Call;
 use replay::Replay;
 use std::sync::Arc;
-use syclscope_ledger::findings::Case;
 use syclscope_proto::event::OutsideMark;
 use syclscope_proto::v1::query_service_server::QueryService;
 use syclscope_proto::v1::*;
@@ -36,11 +37,12 @@ pub struct Query {
     spool: Option<Spool>,
     calls: Usage,
     max_calls: usize,
+    budget: Budget,
 }
 
 impl Query {
     pub fn new(recording: &Arc<Recording>, spool: Option<Spool>, max_calls: usize) -> Self {
-        Self { recording: recording.clone(), spool, calls: Usage::default(), max_calls }
+        Self { recording: recording.clone(), spool, calls: Usage::default(), max_calls, budget: Budget::default() }
     }
 
     /// Answers off the threads that serve the sockets.
@@ -53,7 +55,7 @@ impl Query {
                 self.max_calls
             ))));
         }
-        let call = Call { recording: self.recording.clone(), caller, share };
+        let call = Call { recording: self.recording.clone(), caller, share, budget: self.budget.clone() };
         block_in_place(|| answer(call, request.into_inner()).map(Response::new))
     }
 
@@ -72,7 +74,7 @@ impl QueryService for Query {
 
     async fn get_process(&self, request: Request<GetProcessRequest>) -> Answer<GetProcessResponse> {
         self.answer(request, |call, GetProcessRequest { process, rules }| {
-            let stream = call.select(process.as_ref())?;
+            let (stream, _grant) = call.select_for_work(process.as_ref())?;
             let history_from_micros = stream.history_from_micros().map_err(unreadable)?;
             Ok(GetProcessResponse {
                 process: Some(Process { history_from_micros, ..stream.diagnosis(&rules.unwrap_or_default()) }),
@@ -88,7 +90,8 @@ impl QueryService for Query {
 
     async fn get_buffer(&self, request: Request<GetBufferRequest>) -> Answer<GetBufferResponse> {
         self.answer(request, |call, request| {
-            story::of_buffer(&call.recording, &call.select(request.process.as_ref())?, request.buffer_id)
+            let (stream, _grant) = call.select_for_work(request.process.as_ref())?;
+            story::of_buffer(&call.recording, &stream, request.buffer_id)
         })
     }
 
@@ -99,23 +102,22 @@ impl QueryService for Query {
     }
 
     async fn list_findings(&self, request: Request<ListFindingsRequest>) -> Answer<ListFindingsResponse> {
-        self.answer(request, |call, ListFindingsRequest { process, kind, rules }| {
-            let stream = call.select(process.as_ref())?;
-            let (mut findings, _) = Case { ledger: &stream.ledger(), rules: &rules.unwrap_or_default() }.diagnose();
-            findings.retain(|finding| kind == 0 || finding.kind == kind);
-            Ok(ListFindingsResponse { findings })
+        self.answer(request, |call, request| {
+            let (stream, _grant) = call.select_for_work(request.process.as_ref())?;
+            paging::findings(&stream, request)
         })
     }
 
     async fn locate_address(&self, request: Request<LocateAddressRequest>) -> Answer<LocateAddressResponse> {
         self.answer(request, |call, LocateAddressRequest { process, address }| {
-            Ok(LocateAddressResponse { owners: history::locate(&call, process.as_ref(), address)? })
+            Ok(LocateAddressResponse { owners: owners::locate(&call, process.as_ref(), address)? })
         })
     }
 
     async fn get_profile(&self, request: Request<GetProfileRequest>) -> Answer<GetProfileResponse> {
         self.answer(request, |call, request| {
-            history::profile(&call.recording, &call.select(request.process.as_ref())?, &request)
+            let (stream, _grant) = call.select_for_work(request.process.as_ref())?;
+            profile::of(&call.recording, &stream, &request)
         })
     }
 
@@ -145,16 +147,21 @@ impl QueryService for Query {
 
     async fn get_stack_timeline(&self, request: Request<GetStackTimelineRequest>) -> Answer<GetStackTimelineResponse> {
         self.answer(request, |call, GetStackTimelineRequest { process, rules }| {
-            stack_timeline::of(Replay::from_start(&call.recording, &call.select(process.as_ref())?)?, rules)
+            let (stream, _grant) = call.select_for_work(process.as_ref())?;
+            stack_timeline::of(Replay::from_start(&call.recording, &stream)?, &rules.unwrap_or_default())
         })
     }
 
     type StreamLifetimesStream = BoxStream<StreamLifetimesResponse>;
 
     async fn stream_lifetimes(&self, request: Request<StreamLifetimesRequest>) -> Answer<Self::StreamLifetimesStream> {
-        self.answer(request, |call, StreamLifetimesRequest { process, rules, largest }| {
-            let replay = Replay::from_start(&call.recording, &call.select(process.as_ref())?)?;
-            feed::spawn(call.share, move |feed| lifetimes::send(replay, rules, largest, feed))
+        self.answer(request, |call, request| {
+            let (stream, grant) = call.select_for_work(request.process.as_ref())?;
+            let replay = Replay::from_start(&call.recording, &stream)?;
+            feed::spawn(call.share, move |feed| {
+                let _grant = grant;
+                lifetimes::send(replay, request, feed)
+            })
         })
     }
 

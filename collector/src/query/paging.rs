@@ -1,11 +1,13 @@
 //! Listings, a page at a time. A token names the last item given, so it stays good as items change.
 
 use super::Call;
-use crate::recording;
+use crate::recording::{self, Stream, diagnosis};
 use crate::serving::status::unreadable;
 use crate::store::Place;
 use prost::Message;
-use syclscope_ledger::{Key, Ledger};
+use syclscope_ledger::memory::Key;
+use syclscope_ledger::stacks::Resolver;
+use syclscope_ledger::{Inquiry, Ledger};
 use syclscope_proto::v1::*;
 use tonic::Status;
 
@@ -78,7 +80,8 @@ pub fn allocations(ledger: &Ledger, request: &ListAllocationsRequest) -> Result<
             && (request.kind == 0 || request.kind == class.kind as i32)
             && (request.device.is_none() || request.device == class.device)
     });
-    let described = wanted.filter_map(|(key, _)| Some((key, ledger.allocation(key)?)));
+    let mut resolver = Resolver::new(&ledger.places, &[]);
+    let described = wanted.map(|(key, live)| (key, ledger.live_allocation(&mut resolver, key, live)));
     let bytes = |(_, allocation): &(_, Allocation)| allocation.encoded_len();
     let (live, next_page_token) = page(described, request.page_size, bytes, |(key, _)| match key {
         Key::Pointer(address) => format!("pointer:{address}"),
@@ -86,4 +89,22 @@ pub fn allocations(ledger: &Ledger, request: &ListAllocationsRequest) -> Result<
     });
     let allocations = live.into_iter().map(|(_, allocation)| allocation).collect();
     Ok(ListAllocationsResponse { allocations, next_page_token })
+}
+
+/// Here a token is a place in the list, which moves while the process runs.
+pub fn findings(stream: &Stream, request: ListFindingsRequest) -> Result<ListFindingsResponse, Status> {
+    let after = parse_token(&request.page_token, |token| token.parse::<usize>().ok())?;
+    let (ledger, rules) = (stream.ledger(), request.rules.unwrap_or_default());
+    let (mut inquiry, mut process) = (Inquiry::new(&ledger, &rules, MAX_PAGE_BYTES), ledger.summary(&stream.identity));
+    let mut verdicts = diagnosis::verdicts(&mut inquiry);
+    verdicts.retain(|verdict| !verdict.is_suppressed);
+    let failures = verdicts.iter().take_while(|verdict| verdict.kind() == FindingKind::FailedAllocation).take(1);
+    process.findings = failures.map(|verdict| diagnosis::finding(&mut inquiry, verdict, &process)).collect();
+    let wanted =
+        verdicts.iter().filter(|verdict| request.kind == 0 || request.kind == verdict.kind() as i32).enumerate();
+    let wanted = wanted.skip(after.map_or(0, |last| last.saturating_add(1)));
+    let described = wanted.map(|(place, verdict)| (place, diagnosis::finding(&mut inquiry, verdict, &process)));
+    let (found, next_page_token) =
+        page(described, 0, |(_, finding)| finding.encoded_len(), |(place, _)| place.to_string());
+    Ok(ListFindingsResponse { findings: found.into_iter().map(|(_, finding)| finding).collect(), next_page_token })
 }

@@ -4,7 +4,8 @@ use crate::recording::{Recording, Stream};
 use crate::serving::status::unreadable;
 use crate::store::{Cursor, Place};
 use std::sync::Arc;
-use syclscope_ledger::{Happening, Ledger};
+use syclscope_ledger::Ledger;
+use syclscope_ledger::events::Outline;
 use syclscope_proto::event::Record;
 use syclscope_proto::v1::Process;
 use tonic::Status;
@@ -46,16 +47,15 @@ impl Replay {
     pub fn extend(&mut self) {
         self.until = self.stream.last();
         let _ = self.recording.symbolise(&self.stream);
-        // Symbols come later in the log than the events that need them.
-        self.ledger.places.symbols = self.stream.ledger().places.symbols.clone();
+        self.ledger.places.borrow_definitions(&self.stream.ledger().places);
     }
 
     /// Shows `observe` the events of the next entry. Returns false if there was none.
-    pub fn step(&mut self, mut observe: impl FnMut(&Ledger, Record, Happening)) -> Result<bool, Status> {
+    pub fn step(&mut self, mut observe: impl FnMut(&Ledger, Record, Outline)) -> Result<bool, Status> {
         let Some((_, entry)) = self.cursor.next(self.until).map_err(unreadable)? else { return Ok(false) };
         self.ledger.apply(entry.records(), |ledger, record| {
-            if let Some(happening) = ledger.happening(record) {
-                observe(ledger, record, happening);
+            if let Some(outline) = ledger.outline(record) {
+                observe(ledger, record, outline);
             }
         });
         Ok(true)

@@ -3,6 +3,8 @@
 use super::replay::Replay;
 use crate::recording::{Recording, Stream};
 use std::sync::Arc;
+use syclscope_ledger::events::Kind;
+use syclscope_ledger::stacks::Resolver;
 use syclscope_proto::v1::{GetBufferResponse, Process};
 use tonic::Status;
 
@@ -20,21 +22,22 @@ pub fn of_buffer(recording: &Arc<Recording>, stream: &Arc<Stream>, id: u64) -> R
         [then.buffers, then.images].into_iter().flatten().map(|counts| counts.created + counts.views).sum::<u64>()
     };
     let mut replay = Replay::from_before(recording, stream, |then| ids(then) < id)?;
+    let mut resolver = Resolver::new(&replay.ledger.places, &[]);
     loop {
-        let more = replay.step(|ledger, record, happening| {
-            if happening.buffer_id != Some(id) {
-                parent = parent.or(happening.buffer_id.filter(|_| happening.new_id == Some(id)));
+        let more = replay.step(|ledger, record, outline| {
+            if outline.buffer_id != Some(id) {
+                parent = parent.or(outline.buffer_id.filter(|_| outline.new_id == Some(id)));
                 return;
             }
-            let is_view = happening.kind == "view_create";
+            let is_view = outline.kind == Kind::ViewCreate;
             let omit = story.events.len() >= MAX_REPEATED
                 && (is_view
-                    || happening.kind == "accessor"
-                    || story.events.len() >= 2 * MAX_REPEATED && happening.kind != "destroy");
+                    || outline.kind == Kind::Accessor
+                    || story.events.len() >= 2 * MAX_REPEATED && outline.kind != Kind::Destroy);
             story.omitted_events += u64::from(omit);
             if !omit {
-                let (mut event, origin) = ledger.describe(stream.identity.pid, record, happening);
-                event.stack = ledger.places.stack_of(origin);
+                let (mut event, origin) = ledger.describe(stream.identity.pid, record, outline);
+                event.stack = resolver.frames(origin);
                 if is_view {
                     story.views.extend(event.buffer.clone());
                 } else if event.buffer.is_some() {

@@ -13,11 +13,11 @@ use std::cmp::Reverse;
 use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
-use syclscope_ledger::Ledger;
+use syclscope_ledger::{Ledger, format1};
 use syclscope_private_files as files;
 use syclscope_proto::v1::{Identity, Process};
 
-pub const DIRECTORY: &str = "checkpoints";
+const DIRECTORY: &str = "checkpoints";
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum CheckpointFolder {
@@ -46,6 +46,31 @@ pub struct Head {
     pub summary: Process,
 }
 
+impl Head {
+    pub fn into_summary(mut self) -> Process {
+        if self.summary.peaks.is_empty() {
+            format1::upgrade_summary(&mut self.summary);
+        }
+        self.summary
+    }
+}
+
+/// A checkpoint of version 1 lacks the holders of each device's peak. So the events are read again where they are all
+/// still there, and give the same totals.
+fn upgrade(store: &Arc<Store>, head: &Head, stored: format1::Stored) -> Ledger {
+    let upgraded = Ledger::from(stored);
+    if !store.log_file_path(head.first.log_file).exists() {
+        return upgraded;
+    }
+    let (mut replayed, mut cursor) =
+        (Ledger::default(), Cursor::new(store, &head.identity.stream_id, head.first.just_before()));
+    while let Ok(Some((_, entry))) = cursor.next(head.last) {
+        replayed.apply(entry.records(), |_, _| {});
+    }
+    let counts = |ledger: &Ledger| (ledger.entries(), ledger.memory.accounts.total.totals());
+    if counts(&replayed) == counts(&upgraded) { replayed } else { upgraded }
+}
+
 impl CheckpointFolder {
     /// The log files' in their order, and then that of ended processes.
     pub fn all(store: &Store) -> io::Result<Vec<Self>> {
@@ -70,10 +95,16 @@ impl CheckpointFolder {
         Ok(head.filter(|head| head.identity.stream_id == stream_id))
     }
 
-    fn load(self, store: &Store, stream_id: &str) -> Result<Option<(Head, Ledger)>> {
+    fn load(self, store: &Arc<Store>, stream_id: &str) -> Result<Option<(Head, Ledger)>> {
         let path = self.path(store, stream_id);
         let snapshot = Snapshot::<Head>::open(&path)?.filter(|snapshot| snapshot.head.identity.stream_id == stream_id);
-        Ok(snapshot.and_then(|snapshot| snapshot.body().map(|ledger| (snapshot.head, ledger))))
+        Ok(snapshot.and_then(|snapshot| {
+            let ledger = match snapshot.version {
+                1 => upgrade(store, &snapshot.head, snapshot.body()?),
+                _ => snapshot.body()?,
+            };
+            Some((snapshot.head, ledger))
+        }))
     }
 }
 

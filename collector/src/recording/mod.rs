@@ -3,6 +3,7 @@
 //! Locks are taken in the order `round`, `adding`, a stream's intake, `followers`, `roster`.
 
 mod checkpoint;
+pub mod diagnosis;
 mod intake;
 mod opening;
 mod retention;
@@ -183,7 +184,7 @@ impl Recording {
             None
         };
         match head {
-            Some(head) => Ok(Some(head.summary)),
+            Some(head) => Ok(Some(head.into_summary())),
             None => Ok(self.stream(&row.id)?.map(|stream| stream.summary())),
         }
     }

@@ -4,23 +4,20 @@
 //! checkpoint of a running process never goes. Those of ended processes have a share of the size to themselves, so that
 //! a busy program does not push out the post-mortem of another.
 
-use super::checkpoint::{self, CheckpointFolder};
-use super::{OWN, Recording, roster};
+use super::checkpoint::CheckpointFolder;
+use super::{OWN, Recording};
 use crate::store::{self, LOG_FILE_BYTES, Place, Store};
-use anyhow::{Context, Result};
+use anyhow::Result;
 use std::fs;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, SystemTime};
-use syclscope_private_files as files;
 
 /// Ended processes may take one part in this many of the size.
 const ENDED_SHARE: u64 = 4;
 const MAX_ENDED: usize = 50_000;
 /// A log file is at most one part in this many of the size, and of the age.
 const GRAIN: u32 = 16;
-/// Holds the number of the last log file from a release that had no retention.
-const KEPT_FILE: &str = "kept";
 
 #[derive(Clone, Copy)]
 pub struct Retention {
@@ -38,8 +35,6 @@ impl Default for Retention {
 pub struct Policy {
     max_bytes: u64,
     max_age: Duration,
-    /// Log files up to this one, and their processes, neither count nor go.
-    kept: u64,
 }
 
 impl Retention {
@@ -47,22 +42,7 @@ impl Retention {
         let volume = nix::sys::statvfs::statvfs(&store.directory)?;
         let max_bytes = self.max_bytes.unwrap_or((4 << 30).min(volume.blocks() * volume.fragment_size() / 2));
         store.tail()?.log_file_bytes = LOG_FILE_BYTES.min(max_bytes / u64::from(GRAIN));
-        let (kept_file, checkpoints) = (store.directory.join(KEPT_FILE), store.directory.join(checkpoint::DIRECTORY));
-        let is_from_before_retention = !checkpoints.exists() && !store.directory.join(roster::FILE).exists();
-        if let Some(last) = store.log_file_numbers()?.pop().filter(|_| is_from_before_retention) {
-            files::replace(&kept_file, last.to_string().as_bytes(), true)?;
-        }
-        files::make_private(&checkpoints)?;
-        let kept = fs::read_to_string(&kept_file).map_or(Ok(0), |number| number.trim().parse());
-        let kept =
-            kept.with_context(|| format!("{} must hold a log_file's number, or be deleted", kept_file.display()))?;
-        if kept > 0 {
-            tracing::info!(
-                "what an earlier release stored is kept; delete {} to let retention have it",
-                kept_file.display()
-            );
-        }
-        Ok(Policy { max_bytes, max_age: self.max_age, kept })
+        Ok(Policy { max_bytes, max_age: self.max_age })
     }
 }
 
@@ -87,21 +67,17 @@ impl Recording {
         bytes += store::size_and_time(&store.directory.join("catalogue")).0;
 
         // From the newest back, everything is kept up to the first log file that does not fit.
-        let (open, mut unwanted, mut exempt) = (store.tail()?.end().log_file, Vec::new(), 0);
+        let (open, mut unwanted) = (store.tail()?.end().log_file, Vec::new());
         for number in store.log_file_numbers()?.into_iter().rev() {
             let (events, written) = store::size_and_time(&store.log_file_path(number));
             let size = events + store::size_and_time(&CheckpointFolder::LogFile(number).directory(store)).0;
-            if number <= policy.kept {
-                exempt += size;
-            } else if number < open
-                && (!unwanted.is_empty() || bytes + size > policy.max_bytes || policy.is_old(written))
-            {
+            if number < open && (!unwanted.is_empty() || bytes + size > policy.max_bytes || policy.is_old(written)) {
                 unwanted.push((number, size));
             } else {
                 bytes += size;
             }
         }
-        store.bytes.store(bytes + exempt, Relaxed);
+        store.bytes.store(bytes, Relaxed);
         if unwanted.is_empty() && ended.is_empty() {
             return Ok(());
         }
@@ -127,7 +103,7 @@ impl Recording {
     /// The ended processes that have to go, each with its last entry, and the size of the rest.
     fn unwanted_ended(&self, policy: &Policy) -> (Vec<(Arc<str>, Place)>, u64) {
         let roster = self.roster.read().unwrap();
-        let rows = roster.rows.range((OWN, Place { log_file: policy.kept.saturating_add(1), offset: 0 })..);
+        let rows = roster.rows.range((OWN, Place::default())..);
         let mut ended: Vec<_> = rows.filter_map(|(_, row)| Some((row.archived?, row))).collect();
         ended.sort_by_key(|(archived, _)| std::cmp::Reverse(archived.since));
         let (mut bytes, mut wanted) = (0, 0);

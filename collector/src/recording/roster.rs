@@ -14,7 +14,7 @@ use std::time::SystemTime;
 use syclscope_private_files as files;
 use syclscope_proto::v1::{End, Identity, Job};
 
-pub const FILE: &str = "roster";
+const FILE: &str = "roster";
 
 /// The number of a process's store, and the place of its first entry there. Listings are in this order.
 pub type Key = (u32, Place);

@@ -1,18 +1,17 @@
 //! One process image: who it is, and its ledger.
 
 use super::checkpoint::Saved;
+use super::diagnosis;
 use crate::host::local_process::LocalProcess;
 use crate::store::{Entry, Place, Store};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, RwLock, RwLockReadGuard};
 use std::time::Instant;
-use syclscope_ledger::findings::Case;
-use syclscope_ledger::{Histograms, Ledger};
+use syclscope_ledger::Ledger;
+use syclscope_ledger::memory::Histograms;
 use syclscope_proto::event::Fact;
 use syclscope_proto::packed::Packer;
 use syclscope_proto::v1::{Identity, MemoryKind, Process, Rules};
-
-const HOLDERS: usize = 10;
 
 pub struct Stream {
     pub identity: Identity,
@@ -119,24 +118,12 @@ impl Stream {
 
     /// What `GetProcess` gives.
     pub fn diagnosis(&self, rules: &Rules) -> Process {
-        let ledger = self.ledger();
-        let case = Case { ledger: &ledger, rules };
-        let (findings, suppressed) = case.diagnose();
-        Process {
-            findings,
-            suppressed,
-            held_at_peak: case.holders(ledger.memory.holders.at_peak(), HOLDERS),
-            held_now: case.holders(ledger.memory.holders.now(), HOLDERS),
-            graphs: ledger.graphs(),
-            marks: ledger.marks.clone().into(),
-            ..ledger.summary(&self.identity)
-        }
+        diagnosis::of(&self.ledger(), &self.identity, rules)
     }
 
     /// A kind of memory comes once for each device.
     pub fn histograms(&self) -> Vec<(MemoryKind, Histograms)> {
         let accounts = &self.ledger().memory.accounts;
-        let rows = accounts.by_kind.iter().zip(&accounts.histograms);
-        rows.map(|(&(_, kind, _), histograms)| (kind, histograms.clone())).collect()
+        accounts.rows.iter().map(|row| (row.account.kind, row.histograms.clone())).collect()
     }
 }

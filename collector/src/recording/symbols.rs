@@ -11,7 +11,7 @@ use anyhow::Result;
 use foldhash::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
-use syclscope_ledger::Module;
+use syclscope_ledger::stacks::Module;
 use syclscope_proto::event::{MAX_BYTES, Symbol};
 use syclscope_proto::packed::Packer;
 use syclscope_symbols::{ModuleRef, SourceFrame, Symbolizer, View};

@@ -7,6 +7,7 @@ use std::fs;
 use std::path::Path;
 use std::time::Duration;
 use syclscope_ledger::Ledger;
+use syclscope_ledger::memory::Key;
 use syclscope_proto::event::{Alloc, Ended, Free};
 use syclscope_proto::packed::Packer;
 use syclscope_proto::v1::{Batch, Identity};
@@ -32,7 +33,9 @@ impl Program {
     /// Each step frees what is at some address, or allocates there.
     fn work(&mut self, recording: &Recording, steps: u64) {
         let (mut packer, first_sequence) = (Packer::default(), self.truth.next_sequence());
-        let mut live: Vec<_> = (0..64).map(|slot| self.truth.memory.pointer((slot + 1) << 32).is_some()).collect();
+        let mut live: Vec<_> = (0..64)
+            .map(|slot| self.truth.memory.live(None).any(|(key, _)| key == Key::Pointer((slot + 1) << 32)))
+            .collect();
         for time in first_sequence..first_sequence + steps {
             // The first slot's allocation is as old as the process.
             let slot = if time == 0 { 0 } else { self.random.usize(1..live.len()) };
@@ -200,7 +203,7 @@ fn a_restart_does_not_read_what_a_round_has_covered() {
 }
 
 #[test]
-fn a_damaged_checkpoint_is_made_good_from_the_log_directory() {
+fn a_damaged_checkpoint_is_made_good_from_the_log() {
     let scratch = tempfile::tempdir().unwrap();
     let (recording, mut programs) = (open(scratch.path(), Retention::default()), [1, 2].map(Program::new));
     programs.iter_mut().for_each(|program| program.work(&recording, 1000));

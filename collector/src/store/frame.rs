@@ -4,10 +4,15 @@ use prost::Message;
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
-use syclscope_proto::FORMAT_VERSION;
 
-pub type Magic = [u8; 12];
-pub const HEADER_BYTES: usize = size_of::<Magic>() + 4;
+/// What a kind of file begins with.
+pub struct Format {
+    pub magic: [u8; 12],
+    /// The one that is written, and the newest that is read.
+    pub version: u32,
+}
+
+pub const HEADER_BYTES: usize = 16;
 
 const MARKER: [u8; 4] = [0xf5, 0x5c, 0x0f, 0xe1];
 /// The marker, the length and the checksum.
@@ -17,18 +22,18 @@ const MAX_BODY_BYTES: usize = 16 << 20;
 pub const ZSTD_LEVEL: i32 = 1;
 
 #[derive(Debug, thiserror::Error)]
-#[error("it has format {0}, and this syclscope reads up to format {FORMAT_VERSION}; upgrade syclscope")]
-pub struct Newer(u32);
+#[error("it has format {0}, and this syclscope reads up to format {1}; upgrade syclscope")]
+pub struct Newer(u32, u32);
 
-pub fn header(magic: &Magic) -> Vec<u8> {
-    [&magic[..], &FORMAT_VERSION.to_le_bytes()].concat()
+pub fn header(format: &Format) -> Vec<u8> {
+    [&format.magic[..], &format.version.to_le_bytes()].concat()
 }
 
-/// Whether `bytes` begin with the header.
-pub fn has_header(bytes: &[u8], magic: &Magic) -> Result<bool, Newer> {
-    match bytes.strip_prefix(magic).and_then(<[u8]>::first_chunk).map(|&version| u32::from_le_bytes(version)) {
-        Some(version) if version > FORMAT_VERSION => Err(Newer(version)),
-        version => Ok(version.is_some()),
+/// `None` unless `bytes` begin with the header.
+pub fn version_in(bytes: &[u8], format: &Format) -> Result<Option<u32>, Newer> {
+    match bytes.strip_prefix(&format.magic).and_then(<[u8]>::first_chunk).map(|&version| u32::from_le_bytes(version)) {
+        Some(version) if version > format.version => Err(Newer(version, format.version)),
+        version => Ok(version),
     }
 }
 

@@ -114,7 +114,7 @@ impl Store {
     }
 
     fn create_log_file(&self, number: u64) -> io::Result<Arc<Open>> {
-        let (path, header) = (self.log_file_path(number), frame::header(log_file::MAGIC));
+        let (path, header) = (self.log_file_path(number), frame::header(log_file::FORMAT));
         let file = File::options().write(true).create_new(true).mode(0o600).open(&path)?;
         let begun = file.write_all_at(&header, 0).and_then(|()| File::open(self.log_directory())?.sync_all());
         begun.inspect_err(|_| drop(fs::remove_file(&path)))?;

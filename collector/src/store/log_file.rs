@@ -3,13 +3,13 @@
 //! A log file is only ever appended to, by the process that made it. So damage stays where it
 //! happened, and a reader finds the next frame by its marker.
 
-use super::frame::{self, Magic};
+use super::frame::{self, Format};
 use anyhow::Result;
 use prost::Message;
 use syclscope_ledger::Records;
 use syclscope_proto::v1::Identity;
 
-pub const MAGIC: &Magic = b"syclscopeseg";
+pub const FORMAT: &Format = &Format { magic: *b"syclscopeseg", version: syclscope_proto::FORMAT_VERSION };
 
 /// One step of one stream.
 #[derive(Clone, PartialEq, Message)]
@@ -42,7 +42,7 @@ pub fn is_stream_id(text: &str) -> bool {
 
 /// Visits every intact entry from byte `from` on, with its offset, and returns how many bytes were not intact.
 pub fn scan(log_file: &[u8], from: usize, mut visit: impl FnMut(u64, Entry) -> Result<()>) -> Result<usize> {
-    let mut offset = if frame::has_header(log_file, MAGIC)? { from.max(frame::HEADER_BYTES) } else { from };
+    let mut offset = if frame::version_in(log_file, FORMAT)?.is_some() { from.max(frame::HEADER_BYTES) } else { from };
     let mut damaged = 0;
     while offset < log_file.len() {
         match frame::decode::<Entry>(&log_file[offset..]).filter(|(entry, _)| is_stream_id(&entry.stream_id)) {
@@ -75,7 +75,7 @@ mod tests {
             flips in prop::collection::vec((any::<Index>(), 1..=255u8), 0..3),
             cut in any::<Option<Index>>(),
         ) {
-            let (mut log_file, mut written) = (frame::header(MAGIC), Vec::new());
+            let (mut log_file, mut written) = (frame::header(FORMAT), Vec::new());
             for packed in payloads {
                 let (start, entry) = (log_file.len(), Entry { stream_id: "a".repeat(32), packed, ..Entry::default() });
                 log_file.extend(frame::encode(&entry).unwrap());

@@ -2,7 +2,7 @@
 //!
 //! The body is MessagePack with its fields' names, so it does not depend on the order or the layout of a struct.
 
-use super::frame::{self, Magic, Newer};
+use super::frame::{self, Format};
 use anyhow::{Context, Result};
 use prost::Message;
 use serde::Serialize;
@@ -11,10 +11,10 @@ use std::fs::File;
 use std::io::{self, BufReader, BufWriter, Read, Seek, SeekFrom};
 use std::path::Path;
 
-const MAGIC: &Magic = b"syclscopesnp";
+const FORMAT: &Format = &Format { magic: *b"syclscopesnp", version: 2 };
 
 pub fn encode(head: &impl Message, body: &impl Serialize) -> Result<Vec<u8>> {
-    let mut encoder = zstd::Encoder::new([frame::header(MAGIC), frame::encode(head)?].concat(), frame::ZSTD_LEVEL)?;
+    let mut encoder = zstd::Encoder::new([frame::header(FORMAT), frame::encode(head)?].concat(), frame::ZSTD_LEVEL)?;
     encoder.include_checksum(true)?;
     let mut writer = BufWriter::with_capacity(1 << 16, encoder);
     rmp_serde::encode::write_named(&mut writer, body)?;
@@ -23,6 +23,7 @@ pub fn encode(head: &impl Message, body: &impl Serialize) -> Result<Vec<u8>> {
 
 pub struct Snapshot<'a, H> {
     pub head: H,
+    pub version: u32,
     path: &'a Path,
     /// At the start of the body.
     file: File,
@@ -37,12 +38,15 @@ impl<'a, H: Message + Default> Snapshot<'a, H> {
             opened => opened.with_context(named)?,
         };
         let mut header = [0; frame::HEADER_BYTES];
-        let has_header: Result<_, Newer> =
-            file.read_exact(&mut header).map_or(Ok(false), |()| frame::has_header(&header, MAGIC));
-        let head = has_header.with_context(named)?.then(|| frame::read_at(&file, frame::HEADER_BYTES as u64)).flatten();
-        let Some((head, length)) = head else { return Ok(damaged(path)) };
+        let version = file
+            .read_exact(&mut header)
+            .map_or(Ok(None), |()| frame::version_in(&header, FORMAT))
+            .with_context(named)?;
+        let Some((version, (head, length))) = version.zip(frame::read_at(&file, frame::HEADER_BYTES as u64)) else {
+            return Ok(damaged(path));
+        };
         file.seek(SeekFrom::Current(length as i64))?;
-        Ok(Some(Self { head, path, file }))
+        Ok(Some(Self { head, version, path, file }))
     }
 
     /// `None` if it is damaged.

@@ -11,7 +11,7 @@ use slices::Slices;
 use std::io::Write;
 use syclscope_proto::names::Named;
 use syclscope_proto::v1::{End, Process, Stack};
-use syclscope_wording::frames;
+use syclscope_wording::{frames, holders};
 use trace::{Key, Trace};
 use wire::{EventType, TrackEvent};
 
@@ -24,7 +24,8 @@ pub async fn write(query: &mut Query<'_>, processes: &[Process], out: impl Write
         moments(&mut trace, track, process)?;
         let (whole, by_stack) = (query.timeline(process).await?, query.stack_timeline(process));
         let mut slices = Slices::new(&mut trace, track)?;
-        let (by_stack, ()) = tokio::try_join!(by_stack, query.lifetimes(process, |message| slices.add(message)))?;
+        let (by_stack, ()) =
+            tokio::try_join!(by_stack, query.lifetimes(process, |tree, lifetimes| slices.add(tree, lifetimes)))?;
         counters::write(&mut trace, track, &whole, &by_stack)?;
     }
     Ok(())
@@ -64,5 +65,5 @@ fn moments(trace: &mut Trace<impl Write>, parent: u64, process: &Process) -> Res
 
 /// The name of the tracks that a stack's memory is shown on.
 fn call_site(stack: &Stack) -> String {
-    frames::with_place(&stack.call_site.clone().unwrap_or_default())
+    holders::name_with(Some(&stack.call_site.clone().unwrap_or_default()), stack.part.as_ref(), frames::with_place)
 }

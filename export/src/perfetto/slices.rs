@@ -6,12 +6,12 @@
 use super::trace::{Key, Text, Trace};
 use super::wire::{EventType, TrackEvent};
 use crate::query::numbered;
-use anyhow::Result;
+use anyhow::{Context, Result};
 use indexmap::IndexMap;
 use std::collections::BTreeSet;
 use std::io::Write;
 use syclscope_proto::names::Named;
-use syclscope_proto::v1::{Lifetime, MemoryKind, Stack, StreamLifetimesResponse};
+use syclscope_proto::v1::{Lifetime, MemoryKind, StackTree};
 use syclscope_wording::frames;
 
 /// The tracks of one call site, each with the time from which it is free.
@@ -40,17 +40,18 @@ impl<'a, W: Write> Slices<'a, W> {
         Ok(Self { trace, group, kinds, sites: IndexMap::new(), origins: Vec::new() })
     }
 
-    pub fn add(&mut self, message: &StreamLifetimesResponse) -> Result<()> {
-        message.stacks.iter().try_for_each(|stack| self.define(stack))?;
-        message.lifetimes.iter().try_for_each(|lifetime| self.slice(lifetime))
+    pub fn add(&mut self, tree: &StackTree, lifetimes: &[Lifetime]) -> Result<()> {
+        (self.origins.len()..tree.stack_nodes.len()).try_for_each(|stack| self.define(tree, stack as u32))?;
+        lifetimes.iter().try_for_each(|lifetime| self.slice(lifetime))
     }
 
-    fn define(&mut self, stack: &Stack) -> Result<()> {
+    fn define(&mut self, tree: &StackTree, number: u32) -> Result<()> {
+        let stack = tree.holder_of(number).context("the collector named a holder that it had not sent")?;
         let site = self.sites.entry(super::call_site(stack));
         self.origins.push(Origin {
             site: site.index(),
             function: self.trace.event_name(frames::function(&stack.call_site.clone().unwrap_or_default()))?,
-            stack: self.trace.value(frames::stack(&stack.frames, "\n"))?,
+            stack: self.trace.value(frames::stack(tree.frames_of(number), "\n"))?,
         });
         site.or_default();
         Ok(())

@@ -9,7 +9,7 @@ use flate2::write::GzEncoder;
 use indexmap::{IndexMap, IndexSet};
 use prost::Message;
 use std::io::Write;
-use syclscope_proto::v1::{Frame, Measure, Process};
+use syclscope_proto::v1::{Frame, GetProfileResponse, Measure, Process};
 use syclscope_wording::frames;
 use wire::{Function, Label, Line, Location, Mapping, Profile, Sample, ValueType};
 
@@ -22,24 +22,31 @@ pub async fn write(query: &mut Query<'_>, processes: &[Process], out: impl Write
     let mut tables = Tables::default();
     // The format wants the empty text first.
     tables.text("");
-    let mut samples = Vec::new();
+    let mut gzip = GzEncoder::new(out, flate2::Compression::default());
     for process in processes {
-        let mut by_stack = IndexMap::<Vec<u64>, [[u64; 2]; MEASURES.len()]>::new();
+        let mut by_stack = IndexMap::<Box<[u32]>, [[u64; 2]; MEASURES.len()]>::new();
         for (column, (_, measure)) in MEASURES.into_iter().enumerate() {
-            for holder in query.holders(process, measure).await? {
-                let [count, bytes] = &mut by_stack.entry(tables.stack(&holder.stack)).or_default()[column];
-                (*count, *bytes) = (*count + holder.count, bytes.saturating_add(holder.bytes));
+            let GetProfileResponse { tree, amounts, .. } = query.profile(process, measure).await?;
+            let tree = tree.unwrap_or_default();
+            let locations = Vec::from_iter(tree.frames.iter().map(|frame| tables.location(frame)));
+            for amount in amounts {
+                let mut stack = Vec::from_iter(tree.frame_numbers(amount.stack).map(|frame| locations[frame]));
+                // pprof's views leave out a sample that has no location.
+                stack.extend(stack.is_empty().then(|| tables.location(&Frame::default())));
+                let [count, bytes] = &mut by_stack.entry(stack.into()).or_default()[column];
+                (*count, *bytes) = (*count + amount.count, bytes.saturating_add(amount.bytes));
             }
         }
         let label = tables.labels(process);
-        samples.extend(by_stack.into_iter().map(|(location_id, values)| Sample {
-            location_id,
-            value: values.into_iter().flatten().map(signed).collect(),
-            label: label.clone(),
-        }));
+        // Protobuf messages that follow each other read as one, so each sample can go out by itself.
+        for (stack, values) in by_stack {
+            let (location_id, value) =
+                (stack.iter().map(|&id| id.into()).collect(), values.into_iter().flatten().map(signed).collect());
+            let sample = vec![Sample { location_id, value, label: label.clone() }];
+            gzip.write_all(&Profile { sample, ..Profile::default() }.encode_to_vec())?;
+        }
     }
-    let mut gzip = GzEncoder::new(out, flate2::Compression::default());
-    gzip.write_all(&tables.into_profile(samples, processes.first()).encode_to_vec())?;
+    gzip.write_all(&tables.into_profile(processes.first()).encode_to_vec())?;
     gzip.finish()?;
     Ok(())
 }
@@ -58,16 +65,10 @@ impl Tables {
         self.texts.insert_full(text.into()).0 as i64
     }
 
-    fn stack(&mut self, frames: &[Frame]) -> Vec<u64> {
-        // pprof's views leave out a sample that has no location.
-        let unknown = [Frame::default()];
-        (if frames.is_empty() { &unknown } else { frames }).iter().map(|frame| self.location(frame)).collect()
-    }
-
-    fn location(&mut self, frame: &Frame) -> u64 {
+    fn location(&mut self, frame: &Frame) -> u32 {
         let function = (self.text(&frames::function(frame)), self.text(&frame.file));
         let function_id = self.functions.insert_full(function).0 as u64 + 1;
-        self.locations.insert_full(Line { function_id, line: frame.line.into() }).0 as u64 + 1
+        self.locations.insert_full(Line { function_id, line: frame.line.into() }).0 as u32 + 1
     }
 
     /// All are texts, since pprof takes a number label of 0 for none.
@@ -88,10 +89,10 @@ impl Tables {
         ValueType { r#type: self.text(name), unit: self.text(unit) }
     }
 
-    fn into_profile(mut self, sample: Vec<Sample>, first: Option<&Process>) -> Profile {
+    fn into_profile(mut self, first: Option<&Process>) -> Profile {
         let types = MEASURES.iter().flat_map(|(name, _)| [(name, "objects", "count"), (name, "space", "bytes")]);
         Profile {
-            sample,
+            sample: Vec::new(),
             sample_type: types.map(|(name, what, unit)| self.value_type(&format!("{name}_{what}"), unit)).collect(),
             default_sample_type: self.text("inuse_space"),
             period_type: Some(self.value_type("space", "bytes")),

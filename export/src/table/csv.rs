@@ -25,7 +25,7 @@ impl<W: Write> Csv<W> {
 
 impl<W: Write> Table for Csv<W> {
     fn text(text: &str) -> Bytes {
-        let mut quoter = csv::Writer::from_writer(Vec::new());
+        let mut quoter = csv::WriterBuilder::new().buffer_capacity(256).from_writer(Vec::new());
         // It closes a field only when the next begins.
         let _ = quoter.write_field(without_formulas(&syclscope_wording::printable(text))).and(quoter.write_field(""));
         let mut field = quoter.into_inner().unwrap_or_default();

@@ -2,14 +2,16 @@
 
 mod csv;
 mod parquet;
+mod stack_texts;
 
 pub use self::{csv::Csv, parquet::Parquet};
 
-use crate::query::{Query, numbered};
+use crate::query::Query;
 use anyhow::Result;
 use bytes::Bytes;
+use stack_texts::StackTexts;
 use syclscope_proto::names::Named;
-use syclscope_proto::v1::{Lifetime, MemoryKind, Process, Stack};
+use syclscope_proto::v1::{Lifetime, MemoryKind, Process, StackTree};
 use syclscope_wording::frames;
 
 pub trait Table {
@@ -27,7 +29,7 @@ enum Value {
     Text(for<'a> fn(&Row<'a>) -> Option<&'a Bytes>),
 }
 
-const COLUMNS: [(&str, Value); 23] = [
+const COLUMNS: [(&str, Value); 24] = [
     ("process_id", Value::Text(|row| Some(&row.owner.id))),
     ("pid", Value::Number(|row| Some(row.owner.pid.into()))),
     ("executable", Value::Text(|row| Some(&row.owner.executable))),
@@ -51,6 +53,7 @@ const COLUMNS: [(&str, Value); 23] = [
     ("freed_file", Value::Text(|row| Some(&row.freed?.file))),
     ("freed_line", Value::Number(|row| row.freed?.line)),
     ("stack", Value::Text(|row| Some(&row.made.stack))),
+    ("holder", Value::Text(|row| Some(&row.made.holder))),
 ];
 
 pub struct Row<'a> {
@@ -76,23 +79,20 @@ struct Site {
     file: Bytes,
     line: Option<u64>,
     stack: Bytes,
+    holder: Bytes,
 }
 
 pub async fn write<T: Table>(query: &mut Query<'_>, processes: &[Process], mut table: T) -> Result<()> {
     let kinds: Vec<_> = MemoryKind::all().map(|kind| (kind, T::text(&kind.name()))).collect();
     for process in processes {
-        let (owner, mut sites) = (owner::<T>(process), Vec::new());
+        let (owner, mut sites) = (owner::<T>(process), StackTexts::new());
         query
-            .lifetimes(process, |message| {
-                sites.extend(message.stacks.iter().map(site::<T>));
-                message.lifetimes.iter().try_for_each(|lifetime| {
-                    table.add(&Row {
-                        owner: &owner,
-                        lifetime,
-                        kind: kinds.iter().find(|(kind, _)| *kind == lifetime.kind()).map(|(_, name)| name),
-                        made: numbered(&sites, lifetime.stack)?,
-                        freed: lifetime.freed_stack.map(|stack| numbered(&sites, stack)).transpose()?,
-                    })
+            .lifetimes(process, |tree, lifetimes| {
+                let mut site = |stack| sites.get(stack, || site::<T>(tree, stack));
+                lifetimes.iter().try_for_each(|lifetime| {
+                    let (made, freed) = (site(lifetime.stack), lifetime.freed_stack.map(&mut site));
+                    let kind = kinds.iter().find(|(kind, _)| *kind == lifetime.kind()).map(|(_, name)| name);
+                    table.add(&Row { owner: &owner, lifetime, kind, made: &made, freed: freed.as_deref() })
                 })
             })
             .await?;
@@ -114,12 +114,16 @@ fn owner<T: Table>(process: &Process) -> Owner {
     }
 }
 
-fn site<T: Table>(stack: &Stack) -> Site {
-    let call_site = stack.call_site.as_ref();
-    Site {
+fn site<T: Table>(tree: &StackTree, stack: u32) -> (Site, usize) {
+    let holder = tree.holder_of(stack);
+    let call_site = holder.and_then(|holder| holder.call_site.as_ref());
+    let site = Site {
         function: T::text(&call_site.map(frames::function).unwrap_or_default()),
         file: T::text(call_site.map_or("", |frame| &frame.file)),
         line: call_site.map(|frame| frame.line.into()).filter(|&line| line > 0),
-        stack: T::text(&frames::stack(&stack.frames, " < ")),
-    }
+        stack: T::text(&frames::stack(tree.frames_of(stack), " < ")),
+        holder: T::text(holder.map_or("", |holder| &holder.name)),
+    };
+    let bytes = [&site.function, &site.file, &site.stack, &site.holder].map(Bytes::len).iter().sum();
+    (site, bytes)
 }

@@ -84,6 +84,7 @@ impl Simulation {
             count: self.random.u64(1..1000),
             call_site: Some(frame(program, site)),
             stack: Vec::new(),
+            ..Holder::default()
         };
         let holders: Vec<_> = (0..sites).map(holder).collect();
         let live_bytes: u64 = holders.iter().map(|holder| holder.bytes).sum();

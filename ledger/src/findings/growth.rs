@@ -1,119 +1,118 @@
-//! `growth`: what keeps rising. [`crate::History`] judges each series.
+//! `growth`: what keeps rising. [`History`] judges each series.
 
-use super::{Case, Diagnosis, Tally};
-use crate::{History, Ledger, Rise, Site};
-use syclscope_proto::v1::{End, Finding, FindingKind, Growth, Layer};
-use syclscope_wording::{size, time};
+use super::suppress::Suppressor;
+use super::{Facts, Suspect, of_handles};
+use crate::memory::holdings::Holding;
+use crate::memory::{Account, Amount};
+use crate::stacks::{Detail, Share, StackId, group};
+use crate::trends::{History, Rise};
+use crate::{Inquiry, Ledger};
+use foldhash::HashSet;
+use syclscope_proto::v1::{End, Finding, FindingKind, Growth, Layer, ObjectKind};
 
-pub struct Growing;
+#[derive(Clone)]
+pub(super) struct Rising {
+    /// As `Growth.of` has it.
+    pub of: &'static str,
+    pub handles: Option<(Layer, ObjectKind)>,
+    pub call_paths: u64,
+    rise: Rise,
+}
 
-impl Diagnosis for Growing {
-    fn diagnose(case @ Case { ledger, .. }: &Case) -> Vec<Finding> {
-        let rise = |history: &History| history.rise(ledger.now());
-        let holdings = ledger.memory.holders.iter().filter(|(_, holding)| holding.has_held());
-        let rising = holdings.filter_map(|(site, holding)| {
-            let rise = rise(&holding.history)?;
-            Some((site, (holding.device, Tally { count: holding.most_count, ..tally(rise) }, rise)))
-        });
-        let rising: Vec<_> = rising.collect();
-        let sites: Vec<_> = rising.iter().map(|&(site, _)| Some(site)).collect();
-        let lines = case.by_line(rising.into_iter(), |(_, tally, rise), (_, more, beside)| {
-            tally.add(more);
-            *rise = rise.beside(beside);
-        });
-        let advice =
-            "Find what keeps these allocations, such as a list, a cache or a pool, and have it let go of them.";
-        let mut findings = Vec::from_iter(lines.into_iter().map(|(site, (device, tally, rise))| {
-            of_bytes(case, "live_bytes", Some(site), device, tally, rise, advice)
-        }));
-
-        // What grows in a lower layer is told only when nothing above explains it.
-        for (layer, kind, series) in ledger.objects.series() {
-            let is_explained = sites.contains(&series.rising_site) || layer == Layer::Adapter && !findings.is_empty();
-            if let Some(rise) = rise(&series.history).filter(|_| !is_explained) {
-                let tally = Tally { count: rise.gained, bytes: 0, since: rise.since_micros };
-                let finding = case.finding(
-                    FindingKind::Growth,
-                    series.rising_site,
-                    tally,
-                    "Release these objects when their work is done. Each holds memory in the driver.",
-                );
-                let evidence = format!("{} more in {}", rise.gained, duration(rise));
-                findings.push(Finding {
-                    object_kind: Some(kind.into()),
-                    layer: Some(layer.into()),
-                    growth: Some(growth("handles", rise)),
-                    evidence,
-                    ..finding
-                });
-            }
-        }
-        let reserved = ledger.slabs.by_device.iter().map(|(&device, (_, history))| {
-            (
-                "reserved_bytes",
-                device,
-                history,
-                "Pools keep more and more, though no stack holds more. Use fewer distinct sizes, or trim the pools.",
-            )
-        });
-        let unexplained = ledger.devices.indexes().zip(&ledger.devices.readings).map(|(index, readings)| {
-            ("unexplained_bytes", Some(index), &readings.unexplained_history, "The driver charges more and more for things other than allocations, such as kernels and command lists.")
-        });
-        let below = reserved.chain(unexplained).filter(|_| findings.is_empty());
-        let pinned = (
-            "pinned_bytes",
-            None,
-            &ledger.sharing.pinned_history,
-            "Other processes keep this process's freed memory open. Have them close their IPC handles.",
-        );
-        let more: Vec<_> = below
-            .chain([pinned])
-            .filter_map(|(of, device, history, advice)| {
-                rise(history).map(|rise| of_bytes(case, of, None, device, tally(rise), rise, advice))
-            })
-            .collect();
-        findings.extend(more);
-        findings
+impl Rising {
+    pub fn join(&mut self, more: &Self) {
+        self.rise = self.rise.beside(more.rise);
     }
 }
 
-fn tally(rise: Rise) -> Tally {
-    Tally { count: 1, bytes: rise.gained, since: rise.since_micros }
+fn suspect(stack: StackId, account: Option<Account>, amount: Amount, rising: Rising) -> Suspect {
+    Suspect {
+        kind: FindingKind::Growth,
+        stack,
+        account,
+        amount,
+        since: rising.rise.since_micros,
+        facts: Facts::Growth(rising.into()),
+    }
 }
 
-fn duration(rise: Rise) -> String {
-    time(rise.until_micros.saturating_sub(rise.since_micros))
+pub(super) fn suspects(inquiry: &mut Inquiry, suppressor: &mut Suppressor) -> Vec<Suspect> {
+    let (ledger, mut suspects) = (inquiry.ledger, of_live_bytes(inquiry, suppressor));
+    let rise = |history: &History| history.rise(ledger.now());
+    let lines = HashSet::from_iter(suspects.iter().map(|suspect| inquiry.resolver.table.line_of(suspect.stack)));
+
+    // What grows in a lower layer is told only when nothing above explains it.
+    for (layer, kind, series) in ledger.objects.series() {
+        let stack = series.rising_site.map(|site| inquiry.stack(site));
+        let is_explained = stack.is_some_and(|stack| lines.contains(&inquiry.resolver.table.line_of(stack)))
+            || layer == Layer::Adapter && !suspects.is_empty();
+        if let Some(rise) = rise(&series.history).filter(|_| !is_explained) {
+            let rising = Rising { of: "handles", handles: Some((layer, kind)), call_paths: 0, rise };
+            suspects.push(suspect(stack.unwrap_or_default(), None, Amount { bytes: 0, count: rise.gained }, rising));
+        }
+    }
+    let reserved =
+        ledger.memory.reserved.by_device.iter().map(|(&device, (_, history))| ("reserved_bytes", device, history));
+    let readings = ledger.devices.indexes().zip(&ledger.devices.readings);
+    let unexplained =
+        readings.map(|(index, readings)| ("unexplained_bytes", Some(index), &readings.unexplained_history));
+    let is_explained = !suspects.is_empty();
+    let pinned = ("pinned_bytes", None, &ledger.sharing.pinned_history);
+    for (of, device, history) in reserved.chain(unexplained).filter(|_| !is_explained).chain([pinned]) {
+        suspects.extend(rise(history).map(|rise| {
+            let (account, amount) = (Account { device, ..Account::default() }, Amount { bytes: rise.gained, count: 1 });
+            suspect(StackId::default(), Some(account), amount, Rising { of, handles: None, call_paths: 0, rise })
+        }));
+    }
+    suspects
 }
 
-fn growth(of: &str, rise: Rise) -> Growth {
-    Growth { of: of.into(), per_second: rise.per_second.ceil() as u64, ongoing: rise.ongoing, seconds_until_full: None }
+/// The stacks that rise, and the lines that rise only as the sum of their stacks.
+fn of_live_bytes(inquiry: &mut Inquiry, suppressor: &mut Suppressor) -> Vec<Suspect> {
+    let ledger = inquiry.ledger;
+    let live = |stack, holding: &Holding, count, call_paths, rise: Rise| {
+        let rising = Rising { of: "live_bytes", handles: None, call_paths, rise };
+        suspect(stack, Some(holding.account), Amount { bytes: rise.gained, count }, rising)
+    };
+    let (mut suspects, mut shares, mut members) = (Vec::new(), Vec::new(), Vec::new());
+    for (_, holding) in ledger.memory.holdings.iter().filter(|(_, holding)| holding.has_held()) {
+        let (stack, rise) = (inquiry.stack(holding.site), holding.history.rise(ledger.now()));
+        suspects.extend(rise.map(|rise| live(stack, holding, holding.most.count, 0, rise)));
+        if !suppressor.has_rule_for(&inquiry.resolver.table, FindingKind::Growth, stack) {
+            shares.push(Share { stack, account: holding.account, weight: holding.most.bytes });
+            members.push((holding, rise.is_some()));
+        }
+    }
+    for line in group(&inquiry.resolver.table, &shares, Detail::LINES) {
+        let holdings = line.places().map(|place| members[place].0);
+        if line.members.len() > 1
+            && !line.places().any(|place| members[place].1)
+            && let Some(rise) = History::sum(holdings.clone().map(|holding| &holding.history)).rise(ledger.now())
+        {
+            let (count, largest) = (holdings.map(|holding| holding.most.count).sum(), line.largest());
+            suspects.push(live(shares[largest].stack, members[largest].0, count, line.call_paths(&shares), rise));
+        }
+    }
+    suspects
 }
 
-fn of_bytes(
-    case: &Case,
-    of: &str,
-    site: Option<Site>,
-    device: Option<u32>,
-    tally: Tally,
-    rise: Rise,
-    advice: &str,
-) -> Finding {
-    let room = device
-        .filter(|_| rise.ongoing && case.ledger.end() == End::Running)
-        .and_then(|index| room_on(case.ledger, index));
-    let growth =
-        Growth { seconds_until_full: room.map(|room| (room as f64 / rise.per_second) as u64), ..growth(of, rise) };
-    let full = growth
-        .seconds_until_full
-        .map(|seconds| format!("; the device is full in about {}", time(seconds.saturating_mul(1_000_000))));
-    let seconds = duration(rise);
-    let evidence = format!(
-        "{} rose by {} a second for {seconds}{}",
-        of.replace('_', " "),
-        size(growth.per_second),
-        full.unwrap_or_default()
-    );
-    Finding { growth: Some(growth), evidence, ..case.finding(FindingKind::Growth, site, tally, advice) }
+pub(super) fn complete(ledger: &Ledger, &Rising { of, handles, rise, .. }: &Rising, finding: Finding) -> Finding {
+    let room = finding
+        .device
+        .filter(|_| rise.ongoing && ledger.end() == End::Running)
+        .and_then(|index| room_on(ledger, index));
+    let growth = Growth {
+        of: of.into(),
+        per_second: rise.per_second.ceil() as u64,
+        ongoing: rise.ongoing,
+        seconds_until_full: room.map(|room| (room as f64 / rise.per_second) as u64),
+        duration_micros: rise.until_micros.saturating_sub(rise.since_micros),
+    };
+    let finding = Finding { growth: Some(growth), ..finding };
+    match handles {
+        Some((layer, kind)) => of_handles(layer, kind, finding),
+        None => finding,
+    }
 }
 
 fn room_on(ledger: &Ledger, index: u32) -> Option<u64> {

@@ -1,25 +1,34 @@
 //! `leak` and `held_at_death`: what was still allocated when the process ended.
 
-use super::{Case, Diagnosis, Tally, tally_by};
-use syclscope_proto::v1::{End, Finding, FindingKind, Hook};
+use super::{Facts, Suspect};
+use crate::Inquiry;
+use crate::memory::Amount;
+use syclscope_proto::v1::{End, FindingKind, Hook};
 
-pub struct Held;
-
-impl Diagnosis for Held {
-    fn diagnose(case @ Case { ledger, .. }: &Case) -> Vec<Finding> {
-        let (kind, advice) = match ledger.end() {
-            End::Exited => (FindingKind::Leak, "Free this memory, or destroy its buffer, before the program ends."),
-            End::Killed | End::Abrupt => (
-                FindingKind::HeldAtDeath,
-                "The program ended before it could clean up. If it ran out of memory, start with the largest holder.",
-            ),
-            End::Running | End::Unspecified => return Vec::new(),
-        };
-        // The tracer does not see what the program frees through Level Zero while it exits.
-        let sees_all = ledger.hook != Hook::Tracer || kind != FindingKind::Leak;
-        let held = ledger.memory.live(None).filter(|(_, held)| sees_all || !ledger.memory.class(held).native);
-        let tallies =
-            tally_by(held.map(|(_, held)| (held.site, Tally { count: 1, bytes: held.bytes, since: held.since })));
-        tallies.into_iter().map(|(site, tally)| case.finding(kind, Some(site), tally, advice)).collect()
+pub(super) fn suspects(inquiry: &mut Inquiry) -> Vec<Suspect> {
+    let (ledger, memory) = (inquiry.ledger, &inquiry.ledger.memory);
+    if ledger.end() == End::Running {
+        return Vec::new();
     }
+    let kind = if ledger.has_exited_cleanly() { FindingKind::Leak } else { FindingKind::HeldAtDeath };
+    // The tracer does not see what the program frees through Level Zero while it exits.
+    let sees_all = ledger.hook != Hook::Tracer || ledger.end() != End::Exited;
+    let mut by_holding = vec![(Amount::default(), u64::MAX); memory.holdings.iter().len()];
+    for (_, live) in memory.live(None) {
+        let class = memory.class(live);
+        if let Some(id) = memory.holdings.find(live.site, class.account()).filter(|_| sees_all || !class.native) {
+            let (amount, since) = &mut by_holding[id.index()];
+            (*amount, *since) = (amount.plus(Amount { bytes: live.bytes, count: 1 }), live.since.min(*since));
+        }
+    }
+    let held = memory.holdings.iter().zip(by_holding).filter(|(_, (amount, _))| amount.count > 0);
+    let suspects = held.map(|((_, holding), (amount, since))| Suspect {
+        kind,
+        stack: inquiry.stack(holding.site),
+        account: Some(holding.account),
+        amount,
+        since,
+        facts: Facts::None,
+    });
+    suspects.collect()
 }

@@ -1,23 +1,28 @@
 //! `use_after_free`, `double_free`, `out_of_bounds` and `invalid_free`, which the ledger caught in the act.
 
-use super::{Case, Diagnosis, Tally};
-use syclscope_proto::v1::{Finding, FindingKind};
+use super::{Facts, Suspect};
+use crate::Inquiry;
+use crate::memory::Amount;
+use crate::memory::misuses::MisuseKey;
+use crate::stacks::Site;
+use syclscope_proto::v1::Finding;
 
-pub struct Misuse;
+pub(super) fn suspects(inquiry: &mut Inquiry) -> Vec<Suspect> {
+    let suspects = inquiry.ledger.misuses.iter().map(|(&key, all)| Suspect {
+        kind: key.kind,
+        stack: inquiry.stack(key.site),
+        account: None,
+        amount: Amount { bytes: all.bytes, count: all.count },
+        since: all.since,
+        facts: Facts::Misuse(key.into()),
+    });
+    suspects.collect()
+}
 
-impl Diagnosis for Misuse {
-    fn diagnose(case @ Case { ledger, .. }: &Case) -> Vec<Finding> {
-        let stack = |site: Option<_>| site.map(|site| ledger.places.stack(site)).unwrap_or_default();
-        let findings = ledger.incidents.misuses.iter().map(|(misuse, cases)| {
-            let advice = match misuse.kind {
-                FindingKind::UseAfterFree => "Free this memory only after its last use, and after the last replay of any graph that refers to it.",
-                FindingKind::DoubleFree => "Free this memory once: give it one owner, or clear the pointer at the first free.",
-                FindingKind::OutOfBounds => "Make the size fit the allocation. A count of elements may have been taken for a count of bytes.",
-                _ => "Free the pointer that the allocation returned, in the context that it was made in.",
-            };
-            let tally = Tally { count: cases.count, bytes: cases.bytes, since: cases.since };
-            Finding { evidence: cases.first.clone(), allocated_at: stack(misuse.allocated), freed_at: stack(misuse.freed), ..case.finding(misuse.kind, Some(misuse.site), tally, advice) }
-        });
-        findings.collect()
-    }
+pub(super) fn complete(inquiry: &mut Inquiry, key: &MisuseKey, finding: Finding) -> Finding {
+    let (ledger, all) = (inquiry.ledger, &inquiry.ledger.misuses[key]);
+    let mut stack =
+        |site: Option<Site>| site.map(|site| inquiry.resolver.frames(ledger.places.origin(site))).unwrap_or_default();
+    let (allocated_at, freed_at) = (stack(key.allocated), stack(key.freed));
+    Finding { misuse: all.first.clone(), evidence: all.evidence.clone(), allocated_at, freed_at, ..finding }
 }

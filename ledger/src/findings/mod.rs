@@ -1,4 +1,7 @@
 //! Verdicts on a ledger. Each diagnosis has a file, and `docs/findings.md` explains it to users.
+//!
+//! A diagnosis gives a [`Suspect`] for each stack. The user's rules are applied to each of those, and only then are they
+//! grouped into holders. A verdict has facts and no words: the wording crate adds them, and ranks the kinds.
 
 mod churn;
 mod failure;
@@ -8,144 +11,175 @@ mod held;
 mod misuse;
 mod suppress;
 
-use crate::{Amount, Ledger, Site, call_site, is_in_caching_allocator};
-use foldhash::HashMap;
+use crate::Inquiry;
+use crate::memory::misuses::MisuseKey;
+use crate::memory::{Account, Amount};
+use crate::stacks::{Detail, Group, Share, Site, StackId, group};
+use foldhash::fast::RandomState;
+use growth::Rising;
+use indexmap::IndexMap;
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
-use syclscope_proto::v1::{Finding, FindingKind, Frame, Holder, Rules};
+use suppress::Suppressor;
+use syclscope_proto::v1::{Finding, FindingKind, Layer, LossClass, ObjectKind, Part};
 
-/// One way of looking at a process.
-trait Diagnosis {
-    fn diagnose(case: &Case) -> Vec<Finding>;
-}
+/// Whether lost events of this class could explain a finding of this kind.
+pub type IsInvalidatedBy = fn(FindingKind, LossClass) -> bool;
 
-/// A process under diagnosis.
-pub struct Case<'a> {
-    pub ledger: &'a Ledger,
-    pub rules: &'a Rules,
-}
-
-/// Some cases at one site.
-#[derive(Clone, Copy)]
-struct Tally {
-    count: u64,
-    bytes: u64,
+/// What a diagnosis has found at one stack.
+#[derive(Clone)]
+struct Suspect {
+    kind: FindingKind,
+    stack: StackId,
+    /// Only for findings about some memory.
+    account: Option<Account>,
+    amount: Amount,
     since: u64,
+    facts: Facts,
 }
 
-impl Tally {
-    fn add(&mut self, more: Self) {
-        (self.count, self.bytes) = (self.count + more.count, self.bytes.saturating_add(more.bytes));
-        self.since = self.since.min(more.since);
+/// What only some kinds have.
+#[derive(Clone)]
+enum Facts {
+    None,
+    Handles(Layer, ObjectKind),
+    /// The nanoseconds that the calls took, if some were timed.
+    Churn(Option<u64>),
+    Growth(Box<Rising>),
+    Misuse(Box<MisuseKey>),
+    /// The site of the first failure, and the smallest request.
+    Failure(Site, u64),
+}
+
+/// The suspects of one holder, as one. [`Inquiry::finding`] gives it its stacks.
+pub struct Verdict {
+    suspect: Suspect,
+    pub is_suppressed: bool,
+    call_paths: u64,
+    part: Option<Box<Part>>,
+}
+
+impl Verdict {
+    pub fn kind(&self) -> FindingKind {
+        self.suspect.kind
+    }
+
+    pub fn amount(&self) -> Amount {
+        self.suspect.amount
     }
 }
 
-impl Case<'_> {
-    /// The findings, weightiest first, and then those that a rule hides.
-    pub fn diagnose(&self) -> (Vec<Finding>, Vec<Finding>) {
-        // A failure is a fact. All else could be explained by the events that are missing.
-        let mut findings = failure::FailedAllocation::diagnose(self);
-        if !self.ledger.has_gap() {
-            let diagnoses = [
-                misuse::Misuse::diagnose,
-                growth::Growing::diagnose,
-                held::Held::diagnose,
-                handles::HandleLeak::diagnose,
-                churn::Churn::diagnose,
-            ];
-            findings.extend(diagnoses.into_iter().flat_map(|diagnose| diagnose(self)));
+impl Suspect {
+    /// Of a failure or a misuse the first one is told, and otherwise the largest.
+    fn join(&mut self, more: &Self) {
+        let (mut amount, since) = (self.amount.plus(more.amount), self.since.min(more.since));
+        match (&mut self.facts, &more.facts) {
+            (Facts::Churn(cost), &Facts::Churn(more)) => {
+                *cost = cost.iter().copied().chain(more).reduce(u64::saturating_add)
+            }
+            (Facts::Growth(rising), Facts::Growth(more)) => rising.join(more),
+            (Facts::Misuse(first), Facts::Misuse(other)) if more.since < self.since => {
+                (**first, self.stack) = (**other, more.stack)
+            }
+            (Facts::Failure(first, smallest), &Facts::Failure(other, small)) => {
+                // The requests were not made at once, so their sum is no size of anything.
+                (amount.bytes, *smallest) = (self.amount.bytes.max(more.amount.bytes), small.min(*smallest));
+                if more.since < self.since {
+                    (*first, self.stack) = (other, more.stack);
+                }
+            }
+            _ => {}
         }
-        let mut findings = merge(
-            findings,
-            |finding| {
-                // Growth with no stack is of one layer on one device, and is nothing to add up.
-                let alone = finding.growth.clone().filter(|_| finding.stack.is_empty());
-                (finding.kind, finding.object_kind, finding.layer, alone, as_read(&finding.stack))
-            },
-            |kept, more| {
-                (kept.count, kept.bytes) = (kept.count + more.count, kept.bytes.saturating_add(more.bytes));
-                kept.since_micros = kept.since_micros.min(more.since_micros);
-            },
-        );
-        findings.sort_by_key(|finding| {
-            (finding.kind, Reverse(finding.bytes), Reverse(finding.count), finding.since_micros)
+        (self.amount, self.since) = (amount, since);
+    }
+}
+
+impl Inquiry<'_> {
+    /// Of each kind, the largest first.
+    pub fn verdicts(&mut self, is_invalidated_by: IsInvalidatedBy) -> Vec<Verdict> {
+        let mut suppressor = Suppressor::new(self.rules, self.ledger);
+        let mut alike = IndexMap::<_, Vec<Suspect>, RandomState>::default();
+        let diagnoses = [failure::suspects, misuse::suspects, held::suspects, handles::suspects, churn::suspects];
+        let growing = growth::suspects(self, &mut suppressor);
+        let suspects = diagnoses.map(|diagnose| diagnose(self));
+        for suspect in suspects.into_iter().flatten().chain(growing) {
+            let is_explained = |class| is_invalidated_by(suspect.kind, class) && self.was_lost_before(&suspect, class);
+            if ![LossClass::Lifetimes, LossClass::Uses].into_iter().any(is_explained) {
+                let is_suppressed = suppressor.hides(&self.resolver.table, &suspect);
+                alike.entry((suspect.kind, is_suppressed, self.distinction(&suspect))).or_default().push(suspect);
+            }
+        }
+        let mut verdicts = Vec::new();
+        for ((_, is_suppressed, _), suspects) in alike {
+            let shares = Vec::from_iter(suspects.iter().map(|suspect| Share {
+                stack: suspect.stack,
+                account: suspect.account.unwrap_or_default(),
+                weight: if suspect.amount.bytes == 0 { suspect.amount.count } else { suspect.amount.bytes },
+            }));
+            let verdict = |group: Group| {
+                let mut suspect = suspects[group.largest()].clone();
+                group.places().skip(1).for_each(|place| suspect.join(&suspects[place]));
+                let summed = if let Facts::Growth(rising) = &suspect.facts { rising.call_paths } else { 0 };
+                let part = group.part(&self.resolver.table).map(Box::new);
+                Verdict { suspect, is_suppressed, call_paths: group.call_paths(&shares).max(summed), part }
+            };
+            verdicts.extend(group(&self.resolver.table, &shares, Detail::ALL).into_iter().map(verdict));
+        }
+        verdicts.sort_by_key(|Verdict { suspect: it, .. }| {
+            (it.kind, Reverse((it.amount.bytes, it.amount.count)), it.since)
         });
-        findings.into_iter().partition(|finding| !suppress::hides(&self.rules.suppress, finding))
+        verdicts
     }
 
-    /// Largest first.
-    pub fn holders(&self, amounts: impl Iterator<Item = (Site, Amount)>, most: usize) -> Vec<Holder> {
-        let mut amounts: Vec<_> = amounts.collect();
-        amounts.sort_by_key(|&(_, amount)| Reverse(amount.bytes));
-        // Some may merge, but resolving every stack for a few lines would be slow.
-        let holders = amounts.into_iter().take(most.saturating_mul(8)).map(|(site, Amount { bytes, count })| {
-            let stack = self.ledger.places.stack(site);
-            Holder { bytes, count, call_site: call_site(&stack, &self.rules.wrappers), stack }
-        });
-        let mut holders = merge(
-            holders,
-            |holder| as_read(&holder.stack),
-            |kept, more| {
-                (kept.count, kept.bytes) = (kept.count + more.count, kept.bytes.saturating_add(more.bytes));
-            },
-        );
-        holders.sort_by_key(|holder| Reverse(holder.bytes));
-        holders.truncate(most);
-        holders
+    /// A misuse is proved when it happens, so only an earlier gap counts. Any other verdict rests on the whole run.
+    fn was_lost_before(&self, suspect: &Suspect, class: LossClass) -> bool {
+        match &suspect.facts {
+            Facts::Misuse(key) => key.came_after(class),
+            _ => self.ledger.losses.any_before(class, u64::MAX) || self.ledger.silent,
+        }
     }
 
-    /// Joins what was found at sites that are one line to a person, before its figures are put into words.
-    fn by_line<T>(&self, found: impl Iterator<Item = (Site, T)>, join: impl Fn(&mut T, T)) -> Vec<(Site, T)> {
-        merge(found, |&(site, _)| as_read(&self.ledger.places.stack(site)), |(_, kept), (_, more)| join(kept, more))
+    /// What keeps suspects of one kind and one line apart.
+    fn distinction(&mut self, suspect: &Suspect) -> impl std::hash::Hash + Eq + use<> {
+        let mut line =
+            |site: Option<Site>| site.map(|site| self.stack(site)).map(|stack| self.resolver.table.line_of(stack));
+        match &suspect.facts {
+            Facts::None | Facts::Churn(_) | Facts::Failure(..) => (None, "", [None; 2]),
+            &Facts::Handles(layer, kind) => (Some((layer, kind)), "", [None; 2]),
+            Facts::Growth(rising) => (rising.handles, rising.of, [None; 2]),
+            Facts::Misuse(key) => (None, "", [line(key.allocated), line(key.freed)]),
+        }
     }
 
-    fn finding(&self, kind: FindingKind, site: Option<Site>, tally: Tally, advice: &str) -> Finding {
-        let stack = site.map(|site| self.ledger.places.stack(site)).unwrap_or_default();
-        let in_cache = is_in_caching_allocator(&stack)
-            && matches!(kind, FindingKind::Growth | FindingKind::HeldAtDeath | FindingKind::Leak);
-        let cache_advice = "This is a caching allocator's cache. The stack is where it had to grow; what holds its blocks may be elsewhere.";
-        Finding {
-            kind: kind.into(),
-            count: tally.count,
-            bytes: tally.bytes,
-            since_micros: tally.since,
-            advice: if in_cache { cache_advice } else { advice }.into(),
-            call_site: call_site(&stack, &self.rules.wrappers),
-            stack,
+    /// Without its words. A failure has as many holders as `detail` says.
+    pub fn finding(&mut self, verdict: &Verdict, detail: Detail) -> Finding {
+        let (table, Suspect { kind, stack, account, amount, since, facts }) = (&self.resolver.table, &verdict.suspect);
+        let finding = Finding {
+            kind: (*kind).into(),
+            count: amount.count,
+            bytes: amount.bytes,
+            since_micros: *since,
+            stack: table.frames(*stack),
+            call_site: table.call_site(*stack).map(|frame| table.frame(frame)),
+            device: account.and_then(|account| account.device),
+            memory_kind: account.map(|account| account.kind.into()).filter(|&kind| kind != 0),
+            call_paths: verdict.call_paths,
+            part: verdict.part.as_deref().cloned(),
+            in_cache: table.has(*stack, |traits| traits.is_cache),
             ..Finding::default()
+        };
+        match facts {
+            Facts::None => finding,
+            &Facts::Handles(layer, kind) => of_handles(layer, kind, finding),
+            Facts::Churn(nanos) => Finding { cost_micros: nanos.map(|nanos| nanos / 1000), ..finding },
+            Facts::Growth(rising) => growth::complete(self.ledger, rising, finding),
+            Facts::Misuse(key) => misuse::complete(self, key, finding),
+            &Facts::Failure(site, smallest) => {
+                failure::complete(self, (site, account.unwrap_or_default()), smallest, detail, finding)
+            }
         }
     }
 }
 
-fn tally_by<K: Ord>(cases: impl Iterator<Item = (K, Tally)>) -> BTreeMap<K, Tally> {
-    let mut tallies = BTreeMap::<K, Tally>::new();
-    for (key, case) in cases {
-        tallies.entry(key).and_modify(|tally| tally.add(case)).or_insert(case);
-    }
-    tallies
-}
-
-/// A stack as a person reads it. Several return addresses, as in an unrolled loop, can be one line.
-pub fn as_read(stack: &[Frame]) -> Vec<Frame> {
-    stack
-        .iter()
-        .map(|frame| Frame { offset: if frame.line == 0 { frame.offset } else { 0 }, ..frame.clone() })
-        .collect()
-}
-
-/// Joins the items that have one key, and keeps their order.
-fn merge<T, K: std::hash::Hash + Eq>(
-    items: impl IntoIterator<Item = T>,
-    key: impl Fn(&T) -> K,
-    join: impl Fn(&mut T, T),
-) -> Vec<T> {
-    let (mut merged, mut places) = (Vec::new(), HashMap::default());
-    for item in items {
-        let place = *places.entry(key(&item)).or_insert(merged.len());
-        match merged.get_mut(place) {
-            Some(kept) => join(kept, item),
-            None => merged.push(item),
-        }
-    }
-    merged
+fn of_handles(layer: Layer, kind: ObjectKind, finding: Finding) -> Finding {
+    Finding { object_kind: Some(kind.into()), layer: Some(layer.into()), ..finding }
 }

@@ -4,14 +4,14 @@ use super::ROWS;
 use super::largest::Largest;
 use anyhow::Result;
 use syclscope_endpoint::QueryClient;
-use syclscope_proto::v1::{Lifetime, Process, Rules, Stack, StreamLifetimesRequest};
+use syclscope_proto::v1::{Lifetime, Process, Rules, StackTree, StreamLifetimesRequest};
 
 #[derive(Default)]
 pub struct Allocations {
     /// Both are largest first.
     pub live: Vec<Lifetime>,
     pub freed: Vec<Lifetime>,
-    pub stacks: Vec<Stack>,
+    pub tree: StackTree,
 }
 
 /// `advance` is told how many more have been read.
@@ -21,17 +21,21 @@ pub async fn of(
     rules: &Rules,
     advance: &dyn Fn(usize),
 ) -> Result<Allocations> {
-    let request =
-        StreamLifetimesRequest { process: process.selector(), rules: Some(rules.clone()), largest: ROWS as u32 };
+    let request = StreamLifetimesRequest {
+        process: process.selector(),
+        rules: Some(rules.clone()),
+        largest: ROWS as u32,
+        as_tree: true,
+    };
     let mut messages = client.stream_lifetimes(request).await?.into_inner();
-    let (mut live, mut freed, mut stacks) = (Largest::default(), Largest::default(), Vec::new());
+    let (mut live, mut freed, mut tree) = (Largest::default(), Largest::default(), StackTree::default());
     while let Some(message) = messages.message().await? {
         advance(message.lifetimes.len() + message.left_out as usize);
-        stacks.extend(message.stacks);
+        tree.append(message.tree.unwrap_or_default());
         for lifetime in message.lifetimes {
             let group = if lifetime.freed_micros.is_some() { &mut freed } else { &mut live };
             group.offer(lifetime.bytes, lifetime);
         }
     }
-    Ok(Allocations { live: live.finish(), freed: freed.finish(), stacks })
+    Ok(Allocations { live: live.finish(), freed: freed.finish(), tree })
 }

@@ -59,13 +59,12 @@ pub async fn of(mut client: QueryClient, process: &Process) -> Result<Events> {
     let mut buffers = Buffers::default();
     while let Some(message) = messages.message().await? {
         let stacks: Vec<Site> = message.stacks.into_iter().map(|stack| stack.frames.into()).collect();
-        for mut event in message.events {
+        for event in message.events {
             let list = match event.kind.as_str() {
                 "alloc_failed" => &mut events.failures,
                 "gap" => &mut events.gaps,
                 _ => {
-                    let numbered = event.stack_number.and_then(|number| stacks.get(number as usize)).cloned();
-                    let site = numbered.unwrap_or_else(|| std::mem::take(&mut event.stack).into());
+                    let site = stacks.get(event.stack_number() as usize).cloned().unwrap_or_default();
                     buffers.note(event, site);
                     continue;
                 }

@@ -3,16 +3,17 @@
 mod allocations;
 mod events;
 mod largest;
+mod profile;
 
 pub use allocations::Allocations;
 pub use events::{BufferStory, Events};
+pub use profile::Profile;
 
 use anyhow::Result;
 use std::cell::Cell;
 use syclscope_endpoint::QueryClient;
 use syclscope_proto::v1::{
-    GetProfileRequest, GetStackTimelineRequest, GetStackTimelineResponse, GetTimelineRequest, GetTimelineResponse,
-    Holder, Measure, Process, Rules,
+    GetStackTimelineRequest, GetStackTimelineResponse, GetTimelineRequest, GetTimelineResponse, Measure, Process, Rules,
 };
 
 /// The most that are drawn side by side.
@@ -32,7 +33,7 @@ pub struct Subject<'a> {
 pub struct Detail {
     pub timeline: GetStackTimelineResponse,
     /// At the peak, at the end, and allocated in all.
-    pub profiles: [Vec<Holder>; 3],
+    pub profiles: [Profile; 3],
     pub allocations: Allocations,
     pub events: Events,
 }
@@ -45,7 +46,7 @@ pub async fn subjects<'a>(
     progress: &dyn Fn(f64),
 ) -> Result<Vec<Subject<'a>>> {
     let mut processes: Vec<_> = processes.iter().collect();
-    processes.sort_by_cached_key(|process| syclscope_wording::weight(process));
+    processes.sort_by_cached_key(|process| syclscope_wording::processes::weight(process));
     let expected: u64 =
         processes.iter().take(DETAILED_PROCESSES).map(|one| one.totals.unwrap_or_default().allocations).sum();
     let read = Cell::new(0);
@@ -75,11 +76,7 @@ async fn detail(client: &QueryClient, process: &Process, rules: &Rules, advance:
         let request = GetStackTimelineRequest { process: process.selector(), rules: Some(rules.clone()) };
         Ok(client.clone().get_stack_timeline(request).await?.into_inner())
     };
-    let profile = async |measure: Measure| {
-        let (process, rules) = (process.selector(), Some(rules.clone()));
-        let request = GetProfileRequest { process, rules, measure: measure.into(), ..Default::default() };
-        Ok(client.clone().get_profile(request).await?.into_inner().holders)
-    };
+    let profile = |measure| Profile::of(client.clone(), process, rules, measure);
     let (timeline, peak, now, allocated, allocations, events) = tokio::try_join!(
         timeline,
         profile(Measure::Unspecified),

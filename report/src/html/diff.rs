@@ -3,10 +3,10 @@
 use super::curve::Scale;
 use super::{explorer, frames, shell, table, width};
 use crate::budget::{self, DATA_BYTES, MARKUP_BYTES, Share};
-use crate::diff::{DevicePeaks, Diff, Side, StackChange};
+use crate::diff::{Change, Diff, Peaks, Side};
 use crate::source::Sources;
 use crate::stacks::Stacks;
-use crate::words::{self, counted, tame};
+use crate::text::{self, counted, tame};
 use maud::{Markup, html};
 use serde_json::{Value, json};
 use syclscope_wording::{size, time};
@@ -17,8 +17,18 @@ const IN_FLAME: usize = 8000;
 pub fn page(diff: &Diff, sides: &[Side; 2], sources: &Sources) -> String {
     let body = budget::fit(MARKUP_BYTES, |share| {
         let body = html! {
-            section #verdict { (headline(diff, sides)) (curves(sides)) (devices(share.cut(&diff.devices, LISTED).0)) }
-            (changes(&diff.stacks, sides[0].is_mark, sources, share))
+            section #verdict { (headline(diff, sides)) (curves(sides)) (devices(diff, share)) }
+            section #changes {
+                h2 { "Holders that differ " (if sides[0].is_mark { "between the marks" } else { "between the peaks" }) }
+                @if diff.stacks.is_empty() && diff.devices.iter().all(|device| device.stacks.is_empty()) {
+                    p { "Every stack holds the same in both." }
+                }
+                (changes(&diff.stacks, sources, share))
+                @for device in diff.devices.iter().filter(|device| !device.stacks.is_empty()) {
+                    h3 { "Between the highest peaks of " (device.place()) }
+                    (changes(&device.stacks, sources, share))
+                }
+            }
             (explorer::flame(&[("grew", "What grew"), ("shrank", "What shrank")]))
         };
         body.into_string()
@@ -26,8 +36,10 @@ pub fn page(diff: &Diff, sides: &[Side; 2], sources: &Sources) -> String {
     let data = budget::fit(DATA_BYTES, |share| {
         let mut stacks = Stacks::new(sources);
         let (kept, left_out) = share.cut(&diff.stacks, IN_FLAME);
-        let rows =
-            kept.iter().map(|change| json!([stacks.stack(change.call_site.as_ref(), &change.stack), change.bytes]));
+        let rows = kept.iter().map(|change| {
+            let holder = stacks.holder(change.call_site.as_ref(), change.part.as_ref());
+            json!([stacks.stack(holder, &change.stack), change.bytes])
+        });
         shell::embeddable(&json!({"changes": rows.collect::<Value>(), "leftOut": left_out, "places": stacks}))
     });
     let title = format!("{} → {}", tame(&sides[0].name), tame(&sides[1].name));
@@ -62,14 +74,19 @@ fn headline(diff: &Diff, sides: &[Side; 2]) -> Markup {
     html! {
         @if let Some(device) = device.filter(|device| device.regression || !sides[0].is_mark) {
             h1.worse[device.regression] {
-                "The peak " @if diff.devices.len() > 1 { "on device " (device.index) " " } (movement(device.peak_bytes))
+                "The peak " @if diff.devices.len() > 1 { "on " (device.place()) " " } (movement(device.peak_bytes))
                 @if device.regression { ", more than is allowed" }
             }
         } @else {
             h1 { "Live bytes changed by " (change(held)) }
         }
+        @for warning in &diff.warnings { p.warning { (tame(warning)) } }
+        @for moved in diff.devices.iter().chain(&diff.host).filter_map(Peaks::movement) { p { (tame(&moved)) } }
+        @if let Some(host) = diff.host.as_ref().filter(|host| host.peak_bytes[0] != host.peak_bytes[1]) {
+            p { "The peak of pinned host memory " (movement(host.peak_bytes)) "." }
+        }
         @if let Some(largest) = diff.stacks.first() {
-            p { "The largest change is " (change(largest.bytes)) " at " (frames::site(largest.call_site.as_ref())) "." }
+            p { "The largest change is " (change(largest.bytes)) " at " (site(largest)) "." }
         }
     }
 }
@@ -93,28 +110,38 @@ fn curves(sides: &[Side; 2]) -> Markup {
     }
 }
 
-fn devices(devices: &[DevicePeaks]) -> Markup {
-    let row = |device: &DevicePeaks| {
+fn devices(diff: &Diff, share: Share) -> Markup {
+    let row = |device: &Peaks| {
         let [before, after] = device.peak_bytes.map(|bytes| html! { (size(bytes)) });
         let name = html! {
-            (words::device(device.index, &device.name)) @if device.regression { " " b.worse { "over the allowed increase" } }
+            (device.index.map_or_else(|| tame(&device.name), |index| text::device(index, &device.name))) @if device.regression { " " b.worse { "over the allowed increase" } }
         };
         vec![name, before, after, change(device.peak_bytes)]
     };
-    table(&["Device", ">Peak in A", ">Peak in B", ">Change"], devices.iter().map(row))
+    table(
+        &["Device", ">Peak in A", ">Peak in B", ">Change"],
+        share.cut(&diff.devices, LISTED).0.iter().chain(&diff.host).map(row),
+    )
 }
 
-fn changes(changes: &[StackChange], is_mark: bool, sources: &Sources, share: Share) -> Markup {
+fn site(change: &Change) -> Markup {
+    match change.others {
+        Some(_) => html! { span.place { (change.name) } },
+        None => frames::site(change.call_site.as_ref(), change.part.as_ref()),
+    }
+}
+
+fn changes(changes: &[Change], sources: &Sources, share: Share) -> Markup {
     let (kept, left_out) = share.cut(changes, LISTED);
     let most = kept.iter().flat_map(|change| change.bytes).max().unwrap_or(0);
-    let row = |it: &StackChange| {
+    let row = |it: &Change| {
         let ([before, after], site) = (it.bytes, it.call_site.as_ref());
         let held =
             |side: usize| html! { span title=(counted(it.count[side], "allocation")) { (size(it.bytes[side])) } };
         let place = html! {
             details {
                 summary {
-                    (frames::site(site))
+                    (self::site(it))
                     @if before == 0 { " " span.among { "only in B" } } @else if after == 0 { " " span.among { "only in A" } }
                 }
                 (frames::stack(&it.stack, site, sources))
@@ -125,16 +152,12 @@ fn changes(changes: &[StackChange], is_mark: bool, sources: &Sources, share: Sha
                 i style=(width(before.min(after), before.max(after))) {}
             }
         };
-        vec![place, held(0), held(1), change(it.bytes), bar]
+        vec![place, html! { (it.place()) }, held(0), held(1), change(it.bytes), bar]
     };
     html! {
-        section #changes {
-            h2 { "Stacks that differ " (if is_mark { "between the marks" } else { "between the peaks" }) }
-            @if changes.is_empty() { p { "Every stack holds the same in both." } }
-            (table(&["Call site", ">Held in A", ">Held in B", ">Change", ""], kept.iter().map(row)))
-            @if left_out > 0 {
-                p.note { "Left out: " (counted(left_out as u64, "smaller change")) ". " code { "--json" } " has them all." }
-            }
+        (table(&["Holder", "On", ">Held in A", ">Held in B", ">Change", ""], kept.iter().map(row)))
+        @if left_out > 0 {
+            p.note { "Left out: " (counted(left_out as u64, "smaller change")) ". " code { "--json" } " has more." }
         }
     }
 }

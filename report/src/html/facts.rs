@@ -1,9 +1,9 @@
 //! A process's devices, handles and transfers.
 
-use super::{cells, findings, table};
+use super::{cells, table};
 use crate::budget::Share;
 use crate::gather::Subject;
-use crate::words::{self, counted, number, spaced, tame};
+use crate::text::{self, counted, number, spaced, tame};
 use maud::{Markup, html};
 use syclscope_proto::v1::Process;
 use syclscope_wording::size;
@@ -26,7 +26,7 @@ fn of(process: &Process, share: Share) -> Markup {
     let memory = memory.iter().map(|memory| {
         let totals = memory.totals.unwrap_or_default();
         let device = memory.device.and_then(|index| process.devices.get(index as usize));
-        let device = device.map_or_else(|| "host".into(), |device| words::device(device.index, &device.name));
+        let device = device.map_or_else(|| "host".into(), |device| text::device(device.index, &device.name));
         cells([
             device,
             spaced(memory.kind()),
@@ -44,7 +44,7 @@ fn of(process: &Process, share: Share) -> Markup {
                 device.device_total_bytes,
             ];
             let [reserved, driver, used, total] = figures.map(|bytes| bytes.map_or_else(|| "?".into(), size));
-            cells([words::device(device.index, &device.pci_address), reserved, driver, used, total])
+            cells([text::device(device.index, &device.pci_address), reserved, driver, used, total])
         });
     let handles = share.cut(&process.handles, ROWS).0.iter().map(|counts| {
         cells([spaced(counts.object_kind()), spaced(counts.layer()), number(counts.created), number(counts.destroyed)])
@@ -61,7 +61,7 @@ fn of(process: &Process, share: Share) -> Markup {
     html! {
         div data-facts=(tame(&process.id)) {
             p {
-                b { (words::process_label(process)) } " started at " (started) " on " (tame(&process.host))
+                b { (text::process_label(process)) } " started at " (started) " on " (tame(&process.host))
                 @if !process.runtime.is_empty() { ", with DPC++ " (tame(&process.runtime)) }
                 ". It has " (counted(process.events, "event")) "."
             }
@@ -70,7 +70,6 @@ fn of(process: &Process, share: Share) -> Markup {
                     (table(&["Device", "Kind", ">Peak", ">Live", ">Allocations"], memory))
                     @if left_out > 0 { p.note { "Left out: " (counted(left_out as u64, "row")) "." } }
                     (table(&["Device, as last seen", ">Reserved", ">Driver's count", ">Used by all", ">Size"], layers))
-                    noscript { (findings::holders(">Held at the peak", share.cut(&process.held_at_peak, ROWS).0)) }
                 }
                 div {
                     (table(&["Handle", "Layer", ">Created", ">Destroyed"], handles))

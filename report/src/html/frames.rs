@@ -1,22 +1,31 @@
 //! Call sites, stacks and source.
 
 use crate::source::Sources;
-use crate::words;
+use crate::text;
 use maud::{Markup, html};
-use syclscope_proto::v1::Frame;
+use syclscope_proto::v1::{Frame, Holder, Part};
+use syclscope_wording::holders;
 
 const CONTEXT_LINES: u32 = 2;
 /// As in `stacks.js`.
 const UNFOLDED_FRAMES: usize = 2;
 
 /// `load app.cpp:18`
-pub fn site(frame: Option<&Frame>) -> Markup {
+pub fn site(frame: Option<&Frame>, part: Option<&Part>) -> Markup {
     html! {
         span.site {
             @if let Some(frame) = frame {
-                span.function { (words::function(frame)) } " " span.place { (words::short_place(frame)) }
+                span.function { (text::function(frame)) } " " span.place { (text::short_place(frame)) }
             } @else { span.place { "no stack" } }
+            @if let Some(part) = part { " " span.place { (text::tame(&holders::part(part))) } }
         }
+    }
+}
+
+pub fn holder(holder: &Holder) -> Markup {
+    match holder.others {
+        Some(_) => html! { span.place { (holder.name) } },
+        None => site(holder.call_site.as_ref(), holder.part.as_ref()),
     }
 }
 
@@ -27,7 +36,7 @@ pub fn stack(frames: &[Frame], call_site: Option<&Frame>, sources: &Sources) -> 
     let items = |frames: &[Frame]| {
         html! { @for frame in frames {
             li.call-site[Some(frame) == call_site] {
-                span.function { (words::function(frame)) } " " span.place { (words::place(frame)) }
+                span.function { (text::function(frame)) } " " span.place { (text::place(frame)) }
                 @if let Some(line) = sources.line(frame) { code { (line) } }
             }
         } }

@@ -7,6 +7,7 @@ mod facts;
 mod findings;
 mod frames;
 mod overview;
+mod peaks;
 mod ranks;
 mod shell;
 
@@ -19,15 +20,18 @@ use crate::{data, verdict};
 use maud::{Markup, html};
 
 pub fn report(subjects: &[Subject], sources: &Sources) -> String {
-    let charges = verdict::charges(subjects);
+    let shared = verdict::shared_findings(subjects);
+    let omitted = subjects.iter().flat_map(|subject| &subject.process.omitted_findings);
+    let omitted = omitted.filter(|omitted| !omitted.suppressed).map(|omitted| omitted.findings).sum();
     let body = budget::fit(MARKUP_BYTES, |share| {
         let body = html! {
             section #verdict {
-                (overview::of(subjects, &charges))
-                (findings::list(&charges, subjects.len(), sources, share))
+                (overview::of(subjects, &shared))
+                (findings::list(&shared, omitted, subjects.len(), sources, share))
             }
             @if subjects.len() > 1 { (ranks::section(subjects, share)) }
             @if !subjects.is_empty() {
+                (peaks::section(subjects, share))
                 (explorer::sections(subjects.len() > 1))
                 (facts::section(subjects, share))
             }
@@ -38,7 +42,13 @@ pub fn report(subjects: &[Subject], sources: &Sources) -> String {
     let mut links = vec![("verdict", "Verdict")];
     links.extend((subjects.len() > 1).then_some(("processes", "Processes")));
     if !subjects.is_empty() {
-        links.extend([("timeline", "Timeline"), ("flame", "Flame graph"), ("tables", "Tables"), ("facts", "Devices")]);
+        links.extend([
+            ("peaks", "Peaks"),
+            ("timeline", "Timeline"),
+            ("flame", "Flame graph"),
+            ("tables", "Tables"),
+            ("facts", "Devices"),
+        ]);
     }
     shell::page(&overview::title(subjects), &links, &body, &data, &[shell::ECHARTS, shell::REPORT])
 }

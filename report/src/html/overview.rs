@@ -2,19 +2,21 @@
 
 use super::frames;
 use crate::gather::Subject;
-use crate::verdict::Charge;
-use crate::words::{self, counted, number, tame};
+use crate::text::{self, counted, number, tame};
+use crate::verdict::SharedFinding;
 use maud::{Markup, html};
 use std::collections::BTreeSet;
-use syclscope_proto::v1::{End, Process, Totals};
-use syclscope_wording::{size, time};
+use syclscope_proto::v1::{End, Peak, Process, Totals};
+use syclscope_wording::processes::{device_peaks, highest_peak, host_peak, peak_bytes, space};
+use syclscope_wording::{findings, losses, size, time};
 
 const NOTES: usize = 10;
+const DEVICES: usize = 16;
 
 pub fn title(subjects: &[Subject]) -> String {
     let Some(first) = subjects.first().map(|subject| subject.process) else { return "no process".into() };
     if subjects.len() == 1 {
-        return words::process_label(first);
+        return text::process_label(first);
     }
     let shared = |of: fn(&Process) -> &str| {
         let is_shared = !of(first).is_empty() && subjects.iter().all(|subject| of(subject.process) == of(first));
@@ -25,22 +27,23 @@ pub fn title(subjects: &[Subject]) -> String {
     parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
 }
 
-pub fn of(subjects: &[Subject], charges: &[Charge]) -> Markup {
+pub fn of(subjects: &[Subject], shared: &[SharedFinding]) -> Markup {
     let processes: Vec<_> = subjects.iter().map(|subject| subject.process).collect();
     let count = |of: fn(&Process) -> u64| processes.iter().map(|process| of(process)).fold(0, u64::saturating_add);
-    let (incomplete, dropped) = (count(|process| process.incomplete.into()), count(|process| process.dropped_events));
+    let (incomplete, doubtful) =
+        (count(|process| process.incomplete.into()), count(|process| (!process.doubts.is_empty()).into()));
     let running = count(|process| (process.end() == End::Running).into());
-    let suppressed = count(|process| process.suppressed.len() as u64);
+    let suppressed = count(|process| findings::count(process, true));
     let notes: BTreeSet<_> = processes.iter().flat_map(|process| &process.notes).collect();
     html! {
-        @if let Some(Charge { finding, .. }) = charges.first() {
+        @if let Some(SharedFinding { finding, processes }) = shared.first() {
             h1 {
-                (words::claim(finding))
-                @if finding.call_site.is_some() { " at " (frames::site(finding.call_site.as_ref())) }
+                (findings::claim(finding, processes[0]))
+                @if finding.call_site.is_some() { " at " (frames::site(finding.call_site.as_ref(), finding.part.as_ref())) }
                 // The request that fails is seldom the one to blame.
                 @let full = finding.failure.as_ref().filter(|failure| !failure.over_limit);
                 @if let Some(holder) = full.and_then(|failure| failure.holders.first()) {
-                    ", while " (frames::site(holder.call_site.as_ref())) " held " (size(holder.bytes))
+                    ", while " (frames::holder(holder)) " held " (size(holder.bytes))
                 }
             }
         } @else if processes.is_empty() {
@@ -48,6 +51,8 @@ pub fn of(subjects: &[Subject], charges: &[Charge]) -> Markup {
             p.warning { "That is not a clean result: no process started SYCL or Level Zero with syclscope's variables set." }
         } @else if incomplete > 0 {
             h1 { "No verdict: the recording has gaps" }
+        } @else if doubtful > 0 {
+            h1 { "No findings, but not everything was seen" }
         } @else if running > 0 {
             h1 { "No findings so far" }
         } @else {
@@ -56,8 +61,8 @@ pub fn of(subjects: &[Subject], charges: &[Charge]) -> Markup {
         (figures(&processes))
         @if incomplete > 0 {
             p.warning {
-                "The recording of " (counted(incomplete, "process")) " lost "
-                @if dropped > 0 { (counted(dropped, "event")) } @else { "its last events" }
+                "The recording of " (counted(incomplete, "process")) " "
+                (losses::lost(processes.iter().filter(|process| process.incomplete).flat_map(|process| &process.losses)))
                 ". The totals may be off, and no leak is claimed there."
             }
         }
@@ -72,11 +77,13 @@ pub fn of(subjects: &[Subject], charges: &[Charge]) -> Markup {
 
 fn figures(processes: &[&Process]) -> Markup {
     let totals = |process: &Process| process.totals.unwrap_or_default();
-    let Some(&highest) = processes.iter().max_by_key(|process| totals(process).peak_bytes) else { return html! {} };
+    let Some(&highest) = processes.iter().max_by_key(|process| peak_bytes(process)) else { return html! {} };
     let sum = |of: fn(Totals) -> u64| processes.iter().map(|process| of(totals(process))).fold(0, u64::saturating_add);
     let figure =
         |name: &str, value: String, remark: String| html! { div { dt { (name) } dd { b { (value) } " " (remark) } } };
-    let (peak, live) = (size(totals(highest).peak_bytes), size(sum(|totals| totals.live_bytes)));
+    let live = size(sum(|totals| totals.live_bytes));
+    let on = |peak: &Peak| format!("on {}", space(peak.device, false));
+    let host = processes.iter().filter_map(|process| host_peak(process)).map(|peak| peak.bytes).max();
     let failed = sum(|totals| totals.failed_allocations);
     let failed = if failed > 0 { format!(", {} failed", number(failed)) } else { String::new() };
     let is_running = processes.iter().any(|process| process.end() == End::Running);
@@ -84,15 +91,20 @@ fn figures(processes: &[&Process]) -> Markup {
     html! {
         dl.figures {
             @if processes.len() == 1 {
-                (figure("Peak", peak, format!("at {}", time(highest.peak_micros))))
+                @for peak in device_peaks(highest).take(DEVICES) {
+                    (figure(&format!("Peak {}", on(peak)), size(peak.bytes), format!("at {}", time(peak.time_micros))))
+                }
                 @if highest.peak_reserved_bytes > 0 { (figure("Reserved", size(highest.peak_reserved_bytes), "at most".into())) }
                 (figure(live_name, live, String::new()))
             } @else {
-                (figure("Highest peak", peak, format!("in {}", words::process_name(highest))))
+                @if let Some(peak) = highest_peak(highest) {
+                    (figure("Highest peak", size(peak.bytes), format!("{} in {}", on(peak), text::process_name(highest))))
+                }
                 (figure(live_name, live, "in all".into()))
             }
+            @if let Some(bytes) = host { (figure("Pinned host memory", size(bytes), "at most".into())) }
             (figure("Allocations", number(sum(|totals| totals.allocations)), format!("({} freed{failed})", number(sum(|totals| totals.frees)))))
-            @if processes.len() == 1 { (figure("Ran for", time(highest.duration_micros), format!("({})", words::ending(highest)))) }
+            @if processes.len() == 1 { (figure("Ran for", time(highest.duration_micros), text::ending(highest))) }
         }
     }
 }

@@ -5,17 +5,15 @@ use super::{frames, table, width};
 use crate::budget::Share;
 use crate::gather::{DETAILED_PROCESSES, DRAWN_PROCESSES, Subject};
 use crate::sites;
-use crate::words::{self, counted, tame};
+use crate::text::{self, counted, tame};
 use maud::{Markup, html};
-use syclscope_proto::v1::{Frame, Process};
+use syclscope_proto::v1::Holder;
+use syclscope_wording::findings;
+use syclscope_wording::processes::{live_bytes, peak_bytes as peak};
 use syclscope_wording::size;
 
 /// A peak that is this much above the median is pointed out.
 const OUTLIER_PERCENT: f64 = 10.;
-
-fn peak(process: &Process) -> u64 {
-    process.totals.unwrap_or_default().peak_bytes
-}
 
 pub fn section(subjects: &[Subject], share: Share) -> Markup {
     let (kept, left_out) = share.cut(subjects, DRAWN_PROCESSES);
@@ -27,20 +25,22 @@ pub fn section(subjects: &[Subject], share: Share) -> Markup {
     peaks.sort();
     let (lowest, median, highest) = (peaks[0], peaks[(peaks.len() - 1) / 2], peaks[peaks.len() - 1]);
     let micros = subjects.iter().map(|subject| subject.process.duration_micros).max().unwrap_or(0);
-    let (scale, coloured) = (Scale { columns: 60, micros, bytes: highest }, sites::coloured(subjects));
+    // The curves are of all devices and the host together.
+    let bytes = subjects.iter().map(|subject| subject.process.totals.unwrap_or_default().peak_bytes).max().unwrap_or(0);
+    let (scale, coloured) = (Scale { columns: 60, micros, bytes }, sites::coloured(subjects));
     let headings = ["Process", "Live bytes over time", ">Peak", "Who held it", ">Live", ">Findings", "End"];
     html! {
         section #processes {
             h2 { "Processes" }
-            p { "Peaks range from " (size(lowest)) " to " (size(highest)) ", with a median of " (size(median)) "." }
+            p { "The peaks of their fullest devices range from " (size(lowest)) " to " (size(highest)) ", with a median of " (size(median)) "." }
             ul.legend {
                 @for (colour, &site) in coloured.iter().enumerate() {
-                    li { i.swatch.{ "c" (colour) } {} (frames::site(Some(site))) }
+                    li { i.swatch.{ "c" (colour) } {} (frames::holder(site)) }
                 }
                 li { i.swatch {} "others" }
             }
             div.scrolling tabindex="0" role="group" aria-label="Processes" {
-                (table(&headings, kept.iter().map(|subject| row(subject, scale, median, &coloured))))
+                (table(&headings, kept.iter().map(|subject| row(subject, scale, [median, highest], &coloured))))
             }
             @if subjects.len() > DETAILED_PROCESSES {
                 p.note {
@@ -53,9 +53,14 @@ pub fn section(subjects: &[Subject], share: Share) -> Markup {
     }
 }
 
-fn row(Subject { process, curve, detail }: &Subject, scale: Scale, median: u64, coloured: &[&Frame]) -> Vec<Markup> {
+fn row(
+    Subject { process, curve, detail }: &Subject,
+    scale: Scale,
+    [median, highest]: [u64; 2],
+    coloured: &[&Holder],
+) -> Vec<Markup> {
     let excess = (peak(process) as f64 / median as f64 - 1.) * 100.;
-    let name = words::process_name(process);
+    let name = text::process_name(process);
     vec![
         html! {
             @if detail.is_some() { a href="#timeline" data-process=(tame(&process.id)) { (name) } } @else { (name) }
@@ -69,15 +74,15 @@ fn row(Subject { process, curve, detail }: &Subject, scale: Scale, median: u64, 
             (size(peak(process)))
         },
         html! {
-            div.bar style=(width(peak(process), scale.bytes)) {
+            div.bar style=(width(peak(process), highest)) {
                 @for (colour, site) in coloured.iter().enumerate() {
-                    @let bytes = sites::held_by(site, &process.held_at_peak);
+                    @let bytes = sites::held_by(site, process);
                     @if bytes > 0 { i.{ "c" (colour) } style=(width(bytes, peak(process))) title=(size(bytes)) {} }
                 }
             }
         },
-        html! { (size(process.totals.unwrap_or_default().live_bytes)) },
-        html! { (process.findings.len()) },
-        html! { (words::ending(process)) @if process.incomplete { ", " span.worse { "incomplete" } } },
+        html! { (size(live_bytes(process))) },
+        html! { (findings::count(process, false)) },
+        html! { (text::ending(process)) @if process.incomplete { ", " span.worse { "incomplete" } } },
     ]
 }

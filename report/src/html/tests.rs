@@ -1,6 +1,6 @@
 //! Pages about more, and worse, than a test program could record quickly.
 
-use crate::gather::{Allocations, DETAILED_PROCESSES, Detail, ROWS, Subject};
+use crate::gather::{Allocations, DETAILED_PROCESSES, Detail, Profile, ROWS, Subject};
 use crate::source::Sources;
 use syclscope_proto::v1::get_stack_timeline_response::Sample;
 use syclscope_proto::v1::get_timeline_response::Point;
@@ -11,16 +11,16 @@ const PEAK: u64 = 987_654_321_012;
 /// Every frame differs, and has a long name that escaping makes longer.
 fn stack(seed: usize) -> Stack {
     let frame = |depth| Frame { function: format!("f{seed}_{depth}{}", "<".repeat(300)), ..Frame::default() };
-    Stack { frames: (0..4).map(frame).collect(), call_site: Some(frame(0)) }
+    Stack { frames: (0..4).map(frame).collect(), call_site: Some(frame(0)), name: seed.to_string(), part: None }
 }
 
 fn holder(seed: usize) -> Holder {
-    let Stack { frames, call_site } = stack(seed);
-    Holder { bytes: 1 << 20, count: 1, stack: frames, call_site }
+    let Stack { frames, call_site, name, .. } = stack(seed);
+    Holder { bytes: 1 << 20, count: 1, stack: frames, call_site, name, ..Holder::default() }
 }
 
 fn process(rank: usize) -> Process {
-    let Holder { stack, call_site, .. } = holder(rank);
+    let Holder { stack, call_site, name, .. } = holder(rank);
     // The rare kind is the lighter one.
     let kind = if rank == 0 { FindingKind::Churn } else { FindingKind::Leak };
     Process {
@@ -28,10 +28,27 @@ fn process(rank: usize) -> Process {
         job: Some(Job { rank: Some(rank as u32), ..Job::default() }),
         duration_micros: 2048,
         totals: Some(Totals { peak_bytes: 1 << 30, ..Totals::default() }),
-        findings: vec![Finding { kind: kind.into(), count: 1, stack, call_site, ..Finding::default() }],
-        held_at_peak: vec![holder(rank)],
+        findings: vec![Finding { kind: kind.into(), count: 1, stack, call_site, name, ..Finding::default() }],
+        peaks: vec![Peak { device: Some(0), bytes: 1 << 30, holders: vec![holder(rank)], ..Peak::default() }],
         ..Process::default()
     }
+}
+
+fn tree(stacks: &[Stack]) -> StackTree {
+    let mut tree = StackTree::default();
+    for (holder, stack) in (0..).zip(stacks) {
+        let mut caller = 0;
+        for frame in stack.frames.iter().rev() {
+            tree.node_frames.push(tree.frames.len() as u32);
+            tree.frames.push(frame.clone());
+            tree.node_callers.push(caller);
+            caller = tree.node_frames.len() as u32;
+        }
+        tree.stack_nodes.push(caller);
+        tree.stack_holders.push(holder);
+        tree.holders.push(Stack { frames: Vec::new(), ..stack.clone() });
+    }
+    tree
 }
 
 fn detail() -> Detail {
@@ -44,11 +61,12 @@ fn detail() -> Detail {
         bytes: vec![time_micros << 16; 8],
     };
     let lifetime = |index| Lifetime { address: u64::MAX, stack: index as u32 % 200, ..Lifetime::default() };
+    let amount = |stack| get_profile_response::Amount { stack, bytes: 1 << 20, count: 1, ..Default::default() };
     let samples = (0..2048).map(sample).collect();
     Detail {
         timeline: GetStackTimelineResponse { interval_micros: 2, stacks: stacks.clone(), samples },
-        profiles: [(); 3].map(|()| (0..20).map(holder).collect()),
-        allocations: Allocations { live: (0..ROWS).map(lifetime).collect(), freed: Vec::new(), stacks },
+        profiles: [(); 3].map(|()| Profile { tree: tree(&stacks), amounts: (0..20).map(amount).collect() }),
+        allocations: Allocations { live: (0..ROWS).map(lifetime).collect(), freed: Vec::new(), tree: tree(&stacks) },
         ..Detail::default()
     }
 }

@@ -9,6 +9,7 @@ use syclscope_wording::frames;
 
 /// How many findings of one kind have their call site named.
 const NAMED: usize = 5;
+const LINES: usize = 10;
 
 pub fn sites(process: &Process) -> Samples {
     let mut samples = Samples::default();
@@ -18,6 +19,11 @@ pub fn sites(process: &Process) -> Samples {
             samples.add(FindingCases, &labels, finding.count);
             samples.add(FindingBytes, &labels, finding.bytes);
         }
+    }
+    for omitted in process.omitted_findings.iter().filter(|omitted| !omitted.suppressed) {
+        let labels = Labels::of("function", OTHER).and("finding", omitted.kind().name());
+        samples.add(FindingCases, &labels, omitted.count);
+        samples.add(FindingBytes, &labels, omitted.bytes);
     }
     if process.end() == End::Running {
         add_holders(&mut samples, process);
@@ -31,9 +37,19 @@ pub fn sites(process: &Process) -> Samples {
 
 fn add_holders(samples: &mut Samples, process: &Process) {
     let mut rest = process.totals.unwrap_or_default().live_bytes;
-    for holder in &process.held_now {
-        samples.add(CallSite, &site_labels(holder.call_site.as_ref()), holder.bytes);
-        rest = rest.saturating_sub(holder.bytes);
+    // By line, since the parts of a line come and go with their shares.
+    let mut lines = Vec::<(Labels, u64)>::new();
+    for holder in process.held_now.iter().filter(|holder| holder.others.is_none()) {
+        let labels = site_labels(holder.call_site.as_ref());
+        match lines.iter_mut().find(|(known, _)| *known == labels) {
+            Some((_, bytes)) => *bytes = bytes.saturating_add(holder.bytes),
+            None => lines.push((labels, holder.bytes)),
+        }
+    }
+    lines.sort_by_key(|&(_, bytes)| Reverse(bytes));
+    for (labels, bytes) in lines.into_iter().take(LINES) {
+        samples.add(CallSite, &labels, bytes);
+        rest = rest.saturating_sub(bytes);
     }
     if rest > 0 {
         samples.add(CallSite, &Labels::of("function", OTHER), rest);

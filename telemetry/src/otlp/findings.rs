@@ -9,8 +9,7 @@ use opentelemetry_sdk::logs::{SdkLogRecord, SdkLogger, SdkLoggerProvider};
 use std::time::SystemTime;
 use syclscope_proto::names::Named;
 use syclscope_proto::v1::{Finding, FindingKind, Process};
-use syclscope_wording::frames;
-use syclscope_wording::size;
+use syclscope_wording::{findings, frames};
 
 /// Keeps one process from filling the SDK's queue.
 const MOST_PER_PROCESS: usize = 100;
@@ -49,7 +48,8 @@ fn describe(record: &mut SdkLogRecord, process: &Process, finding: &Finding) {
     record.set_severity_number(severity);
     record.set_severity_text(severity.name());
     record.set_body(
-        format!("{kind}: {}{place} ({}, pid {})", size(finding.bytes), process.executable, process.pid).into(),
+        format!("{kind}: {}{place} ({}, pid {})", findings::amount(finding, process), process.executable, process.pid)
+            .into(),
     );
 
     // The same as on the process's metrics, so that one leads to the other.
@@ -79,10 +79,9 @@ fn describe(record: &mut SdkLogRecord, process: &Process, finding: &Finding) {
 }
 
 fn severity(kind: FindingKind) -> Severity {
-    use FindingKind::*;
-    match kind {
-        FailedAllocation | UseAfterFree | DoubleFree | OutOfBounds | InvalidFree => Severity::Error,
-        Growth | Leak | HeldAtDeath | HandleLeak => Severity::Warn,
-        Churn | Unspecified => Severity::Info,
+    match findings::kind(kind).severity {
+        findings::Severity::Grave => Severity::Error,
+        findings::Severity::Serious | findings::Severity::Mild => Severity::Warn,
+        findings::Severity::Slight => Severity::Info,
     }
 }

@@ -1,0 +1,29 @@
+//! Why a recording proves nothing, for the gates of `run` and `diff`. What could not be seen is no proof of a clean run.
+
+use nix::sys::signal::Signal;
+use syclscope_proto::v1::{End, Process};
+use syclscope_wording::processes::ending;
+
+/// Why the recording of this process may lack something.
+pub fn doubt(process: &Process) -> Option<String> {
+    let pid = process.pid;
+    if process.incomplete {
+        return Some(format!("the recording of process {pid} is incomplete"));
+    }
+    process.doubts.first().map(|doubt| format!("process {pid} was not seen in full: {}", doubt.trim_end_matches('.')))
+}
+
+/// How the process ended, if it did not get to the end of its work. `all` are the processes of its recording.
+pub fn failure(process: &Process, all: &[Process]) -> Option<String> {
+    // A pool's workers end with `_exit` or are terminated, and a launcher ends with `exec`. Then another speaks for them.
+    let has_other = || {
+        let mut others = all.iter().filter(|other| other.id != process.id && other.host == process.host);
+        others.any(|other| other.pid == process.parent_pid || other.pid == process.pid)
+    };
+    let has_failed = match (process.signal, process.exit_code) {
+        (Some(signal), _) => signal != Signal::SIGTERM as u32 || !has_other(),
+        (None, Some(status)) => status != 0,
+        (None, None) => process.end() == End::Abrupt && !has_other(),
+    };
+    has_failed.then(|| format!("process {} did not end well: {}", process.pid, ending(process)))
+}

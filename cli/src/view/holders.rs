@@ -1,0 +1,43 @@
+//! Tables of holders.
+
+use super::fit;
+use super::text::table;
+use syclscope_proto::names::Named;
+use syclscope_proto::v1::{Holder, MemoryKind};
+use syclscope_wording::{holders, number, processes, size};
+
+pub fn name(holder: &Holder, columns: usize) -> String {
+    match holder.others {
+        Some(_) => fit::start_of(&holder.name, columns),
+        None => fit::holder(holder.call_site.as_ref(), holder.part.as_ref(), columns),
+    }
+}
+
+/// `device 1`, `device 1 shared`, `host`
+pub fn whereabouts(holder: &Holder) -> String {
+    let space = processes::space(holder.device, holder.kind() == MemoryKind::Host);
+    match holder.kind() {
+        MemoryKind::Device | MemoryKind::Host | MemoryKind::Unspecified => space,
+        kind => format!("{space} {}", kind.name()),
+    }
+}
+
+/// The first `most`, and one row for the rest, so that the table adds up.
+pub fn table_of(heading: &str, all: &[Holder], most: usize, indent: &str, columns: usize) -> String {
+    let (first, rest) = all.split_at(if all.len() > most.saturating_add(1) { most } else { all.len() });
+    let sum = |of: fn(&Holder) -> u64| rest.iter().map(of).fold(0, u64::saturating_add);
+    let others = sum(|holder| holder.others.unwrap_or(1));
+    let is_mixed = all.iter().any(|holder| whereabouts(holder) != whereabouts(&all[0]));
+    let widest = all.iter().map(|holder| whereabouts(holder).len() + 2).max().filter(|_| is_mixed).unwrap_or(0);
+    let left = columns - indent.len() - "1023.9 MiB  ALLOCATIONS  ".len() - widest;
+    let row = |bytes, count, place, name| {
+        [size(bytes), number(count)].into_iter().chain(is_mixed.then_some(place)).chain([name]).collect()
+    };
+    let rows = first.iter().map(|holder| row(holder.bytes, holder.count, whereabouts(holder), name(holder, left)));
+    let rest =
+        (!rest.is_empty()).then(|| row(sum(|it| it.bytes), sum(|it| it.count), String::new(), holders::others(others)));
+    let heading = format!(">{heading}");
+    let headings =
+        Vec::from_iter([&heading, ">ALLOCATIONS"].into_iter().chain(is_mixed.then_some("ON")).chain(["HOLDER"]));
+    table(&headings, rows.chain(rest), indent)
+}

@@ -1,0 +1,66 @@
+//! Whose an address is or was, which may need the past.
+
+use super::Call;
+use super::replay::Replay;
+use crate::recording::Stream;
+use std::sync::Arc;
+use syclscope_ledger::Ledger;
+use syclscope_proto::v1::ProcessSelector;
+use syclscope_proto::v1::locate_address_response::Owner;
+use tonic::Status;
+
+/// With no process named, the running ones and this many of the latest are asked first.
+const LATEST: usize = 256;
+
+/// The past is read only if no process has the address live or among its last frees.
+pub fn locate(call: &Call, selector: Option<&ProcessSelector>, address: u64) -> Result<Vec<Owner>, Status> {
+    let mut owners = Vec::new();
+    for stream in call.select_all(selector, LATEST) {
+        let stream = stream?;
+        owners.extend(stream.ledger().locate(address).map(|owner| named(&stream, owner)));
+    }
+    if !owners.iter().any(is_allocation) {
+        owners.clear();
+        for stream in call.select_all(selector, usize::MAX) {
+            owners.extend(locate_in_the_past(call, &stream?, address)?);
+        }
+    }
+    Ok(owners)
+}
+
+/// Not merely some part of a slab.
+fn is_allocation(owner: &Owner) -> bool {
+    owner.allocation.is_some() || owner.segment.is_some() || owner.imported
+}
+
+fn named(stream: &Stream, owner: Owner) -> Owner {
+    Owner { pid: stream.identity.pid, executable: stream.identity.executable.clone(), ..owner }
+}
+
+fn locate_in_the_past(call: &Call, stream: &Arc<Stream>, address: u64) -> Result<Option<Owner>, Status> {
+    let ledger = stream.ledger();
+    let mut owner = ledger.locate(address);
+    let may_be_older = ledger.memory.has_forgotten_frees() && !owner.as_ref().is_some_and(is_allocation);
+    drop(ledger);
+    if may_be_older {
+        let _grant = call.budget.for_work_on(stream, false)?;
+        let (mut replay, mut last) = (Replay::from_start(&call.recording, stream)?, None);
+        loop {
+            replay.ledger.memory.departed.get_or_insert_default().clear();
+            // At once, since only the latest slabs are remembered.
+            let mut seen = 0;
+            let mut look = |ledger: &Ledger| {
+                let departed = ledger.memory.departed.as_deref().unwrap_or_default();
+                let new = departed.get(std::mem::replace(&mut seen, departed.len())..).unwrap_or_default();
+                last = new.iter().rev().find_map(|freed| ledger.if_it_held(freed, address)).or(last);
+            };
+            let more = replay.step(|ledger, _, _| look(ledger))?;
+            look(&replay.ledger);
+            if !more {
+                break;
+            }
+        }
+        owner = last.map(|(freed, slab)| replay.ledger.former_owner(freed, slab)).or(owner);
+    }
+    Ok(owner.map(|owner| named(stream, owner)))
+}

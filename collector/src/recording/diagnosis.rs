@@ -1,0 +1,72 @@
+//! A ledger's verdicts and holders, ranked, put into words, and cut to the size of an answer.
+
+use itertools::Itertools;
+use prost::Message;
+use syclscope_ledger::findings::Verdict;
+use syclscope_ledger::memory::Amount;
+use syclscope_ledger::stacks::Detail;
+use syclscope_ledger::{Inquiry, Ledger};
+use syclscope_proto::v1::{Finding, Identity, Measure, OmittedFindings, Process, Rules};
+use syclscope_wording::{findings, holders};
+
+pub const HOLDERS: Detail = Detail { lines: 10, parts: true };
+const FINDINGS_OF_A_KIND: usize = 100;
+/// Together they stay under the 4 MiB that gRPC clients take by default.
+const FINDING_BYTES: usize = 3 << 19;
+pub const HOLDER_STACK_BYTES: usize = 3 << 19;
+
+/// The weightiest first.
+pub fn verdicts(inquiry: &mut Inquiry) -> Vec<Verdict> {
+    let mut verdicts = inquiry.verdicts(findings::is_invalidated_by);
+    verdicts.sort_by_key(|verdict| (verdict.is_suppressed, findings::kind(verdict.kind()).rank));
+    verdicts
+}
+
+/// `process` has the weightier findings, which its advice may refer to.
+pub fn finding(inquiry: &mut Inquiry, verdict: &Verdict, process: &Process) -> Finding {
+    let mut finding = inquiry.finding(verdict, HOLDERS);
+    findings::explain(&mut finding, process);
+    finding
+}
+
+/// What `GetProcess` gives.
+pub fn of(ledger: &Ledger, identity: &Identity, rules: &Rules) -> Process {
+    let mut inquiry = Inquiry::new(ledger, rules, HOLDER_STACK_BYTES);
+    let mut process = Process {
+        peaks: inquiry.peaks(HOLDERS),
+        held_now: inquiry.holders(&ledger.amounts(Measure::Now), HOLDERS),
+        held_at_peak: inquiry.holders(&ledger.amounts(Measure::Unspecified), HOLDERS),
+        graphs: inquiry.graphs(),
+        marks: ledger.marks.clone().into(),
+        ..ledger.summary(identity)
+    };
+    let lists = process.peaks.iter_mut().map(|peak| &mut peak.holders);
+    lists.chain([&mut process.held_now, &mut process.held_at_peak]).for_each(|list| holders::give_names(list));
+
+    let mut room = FINDING_BYTES;
+    let verdicts = verdicts(&mut inquiry);
+    for ((kind, suppressed), of_kind) in &verdicts.iter().chunk_by(|verdict| (verdict.kind(), verdict.is_suppressed)) {
+        let (mut omitted, mut amount) = (0, Amount::default());
+        for (place, verdict) in of_kind.enumerate() {
+            // Every kind keeps its first, so that no gate misses it.
+            if place > 0 && (place >= FINDINGS_OF_A_KIND || room == 0) {
+                let largest = amount.bytes.max(verdict.amount().bytes);
+                (omitted, amount) = (omitted + 1, amount.plus(verdict.amount()));
+                amount.bytes = if findings::kind(kind).adds_up { amount.bytes } else { largest };
+                continue;
+            }
+            let finding = finding(&mut inquiry, verdict, &process);
+            room = room.saturating_sub(finding.encoded_len());
+            (if suppressed { &mut process.suppressed } else { &mut process.findings }).push(finding);
+        }
+        let Amount { bytes, count } = amount;
+        process.omitted_findings.extend((omitted > 0).then_some(OmittedFindings {
+            kind: kind.into(),
+            suppressed,
+            findings: omitted,
+            count,
+            bytes,
+        }));
+    }
+    process
+}

@@ -1,0 +1,116 @@
+//! One question to a ledger about its holders. The stacks that it has read serve the rest of the question.
+
+use crate::Ledger;
+use crate::memory::holdings::{Holding, PeakOf};
+use crate::memory::{Account, Amount, HoldingId, Space};
+use crate::stacks::{Detail, Resolver, Share, Site, StackId, group};
+use prost::Message;
+use std::collections::BTreeMap;
+use syclscope_proto::v1::{Graph, Holder, Measure, MemoryKind, Peak, Rules};
+
+pub struct Inquiry<'a> {
+    pub(crate) ledger: &'a Ledger,
+    pub(crate) rules: &'a Rules,
+    pub(crate) resolver: Resolver,
+    /// Once the holders' stacks have taken this many bytes, the smaller holders come without.
+    stack_bytes: usize,
+}
+
+impl Ledger {
+    /// What each holding had, unless that was nothing.
+    pub fn amounts(&self, measure: Measure) -> Vec<(HoldingId, Amount)> {
+        let accounts = &self.memory.accounts;
+        let amount = |holding: &Holding| match measure {
+            Measure::Unspecified => holding.at_peak(PeakOf::Process, accounts.total.past_peak()),
+            Measure::DevicePeaks => holding
+                .at_peak(PeakOf::Space, accounts.of_space(holding.account.space()).and_then(|gauge| gauge.past_peak())),
+            Measure::Now => holding.now,
+            Measure::Allocated => holding.habits.allocated,
+        };
+        self.memory
+            .holdings
+            .iter()
+            .map(|(id, holding)| (id, amount(holding)))
+            .filter(|(_, amount)| amount.count > 0)
+            .collect()
+    }
+}
+
+impl<'a> Inquiry<'a> {
+    pub fn new(ledger: &'a Ledger, rules: &'a Rules, stack_bytes: usize) -> Self {
+        Self { ledger, rules, resolver: Resolver::new(&ledger.places, &rules.wrappers), stack_bytes }
+    }
+
+    pub(crate) fn stack(&mut self, site: Site) -> StackId {
+        self.resolver.stack(self.ledger.places.origin(site))
+    }
+
+    /// The largest first, and then a row for the others of each device and kind of memory. They have no names yet.
+    pub fn holders(&mut self, amounts: &[(HoldingId, Amount)], detail: Detail) -> Vec<Holder> {
+        let shares = Vec::from_iter(amounts.iter().map(|&(id, amount)| {
+            let holding = self.ledger.memory.holdings.get(id);
+            Share { stack: self.stack(holding.site), account: holding.account, weight: amount.bytes }
+        }));
+        let table = &self.resolver.table;
+        let row = |Account { device, kind }, Amount { bytes, count }, call_paths| Holder {
+            bytes,
+            count,
+            device,
+            kind: kind.into(),
+            call_paths,
+            ..Holder::default()
+        };
+        let (mut holders, mut others) = (Vec::new(), BTreeMap::<_, (Amount, u64, u64)>::new());
+        for group in group(table, &shares, detail) {
+            let amount = group.places().map(|place| amounts[place].1).fold(Amount::default(), Amount::plus);
+            if group.is_small {
+                let (all, call_paths, rows) = others.entry((group.account.space(), group.account)).or_default();
+                (*all, *call_paths, *rows) = (all.plus(amount), *call_paths + group.call_paths(&shares), *rows + 1);
+                continue;
+            }
+            let largest = shares[group.largest()].stack;
+            let holder = Holder {
+                stack: if self.stack_bytes > 0 { table.frames(largest) } else { Vec::new() },
+                call_site: table.call_site(largest).map(|frame| table.frame(frame)),
+                part: group.part(table),
+                ..row(group.account, amount, group.call_paths(&shares))
+            };
+            self.stack_bytes = self.stack_bytes.saturating_sub(holder.encoded_len());
+            holders.push(holder);
+        }
+        let others = others
+            .into_iter()
+            .map(|((_, account), (amount, paths, rows))| Holder { others: Some(rows), ..row(account, amount, paths) });
+        holders.into_iter().chain(others).collect()
+    }
+
+    /// Each device's peak and the host's, with who held it.
+    pub fn peaks(&mut self, detail: Detail) -> Vec<Peak> {
+        let (mut peaks, holders) =
+            (self.ledger.peaks(), self.holders(&self.ledger.amounts(Measure::DevicePeaks), detail));
+        for peak in &mut peaks {
+            let space = Space::of_peak(peak);
+            let is_there = |holder: &&Holder| Account { device: holder.device, kind: holder.kind() }.space() == space;
+            peak.holders = holders.iter().filter(is_there).cloned().collect();
+            add_unknown(&mut peak.holders, peak.bytes, space);
+        }
+        peaks
+    }
+
+    pub fn graphs(&mut self) -> Vec<Graph> {
+        self.ledger.graphs(&mut self.resolver)
+    }
+}
+
+/// Makes a list add up to `bytes` where not all of its holders were kept.
+pub(crate) fn add_unknown(holders: &mut Vec<Holder>, bytes: u64, space: Space) {
+    let bytes = holders.iter().fold(bytes, |left, holder| left.saturating_sub(holder.bytes));
+    let kind = if space == Space::Host { MemoryKind::Host } else { MemoryKind::Unspecified }.into();
+    holders.extend((bytes > 0).then(|| Holder {
+        bytes,
+        device: space.device(),
+        kind,
+        others: Some(0),
+        ..Holder::default()
+    }));
+}

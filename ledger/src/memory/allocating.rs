@@ -1,0 +1,67 @@
+//! Applies the records that begin the life of memory.
+
+use super::accounts::Class;
+use super::address_map::{BLOCKS, Depth, PROGRAM, Range};
+use super::kind_of;
+use crate::{Ledger, Moment};
+use syclscope_proto::event::{Alloc, role};
+use syclscope_proto::v1::MemoryKind;
+
+impl Ledger {
+    #[inline]
+    pub(crate) fn allocate(&mut self, moment: Moment, alloc: Alloc) {
+        let Alloc { address, bytes, .. } = alloc;
+        self.devices.index(alloc.device);
+        let (site, class) = (self.places.site(alloc.origin), self.class_of(alloc));
+        if alloc.result != 0 || address == 0 {
+            return self.fail(moment, site, class, bytes, alloc.result);
+        }
+        let allocation = self.memory.describe(moment, site, class, bytes);
+        let depth = self.make_way(moment, alloc);
+        if self.brackets.take_in(moment, depth, address, &self.memory.map) || alloc.role == role::SEGMENT {
+            let segment = self.memory.new_segment(moment.time, address, allocation, alloc.role != role::SEGMENT);
+            return self.memory.place(moment, site, depth, address, segment);
+        }
+        self.memory.place(moment, site, depth, address, Range::Allocation(allocation));
+        let holding = self.memory.enter(moment.time, allocation);
+        // A pool is there to hand out the same sizes again and again, so its blocks are never churn.
+        if depth < BLOCKS {
+            holding.habits.requested(bytes, alloc.nanos);
+        }
+        if alloc.queue != 0 {
+            self.note_owned(alloc.queue, address, bytes);
+        }
+    }
+
+    /// Returns the depth at which a new allocation belongs.
+    #[inline]
+    fn make_way(&mut self, moment: Moment, alloc: Alloc) -> Depth {
+        if alloc.role == role::BLOCK {
+            let site = self.places.site(alloc.origin);
+            return self.memory.make_way_for_block(moment, site, alloc.address, alloc.bytes);
+        }
+        self.failures.note_success(moment, alloc.bytes);
+        if self.has_gap() {
+            // The runtime has given this range out again, so the free of what lay there was lost.
+            let site = self.places.site(alloc.origin);
+            self.memory.remove_overlapping(moment, site, PROGRAM, alloc.address, alloc.bytes);
+        }
+        PROGRAM
+    }
+
+    #[inline]
+    pub(crate) fn class_of(&self, alloc: Alloc) -> Class {
+        if alloc.role == role::BLOCK {
+            return self.memory.class_around(alloc.address);
+        }
+        let Alloc { context, alignment, pool, .. } = alloc;
+        let (kind, device) = (kind_of(alloc.kind), self.devices.known_index(alloc.device));
+        let class = Class { kind, device, context, alignment, pool, native: alloc.role == role::NATIVE };
+        match (alloc.queue != 0).then(|| self.objects.get((alloc.queue, false))).flatten() {
+            Some(queue) => {
+                Class { context: queue.context, device: queue.device.filter(|_| kind != MemoryKind::Host), ..class }
+            }
+            None => class,
+        }
+    }
+}

@@ -1,0 +1,56 @@
+//! One piece of memory that the program has, in 32 bytes.
+
+use super::accounts::ClassId;
+use crate::Moment;
+use crate::stacks::Site;
+use serde::{Deserialize, Serialize};
+
+/// There are millions, so a checkpoint has their fields in this order, without names. A new field goes at the end, and
+/// has its default where a checkpoint lacks it.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+#[serde(default, into = "Stored")]
+pub struct Allocation {
+    pub bytes: u64,
+    pub since: u64,
+    pub site: Site,
+    pub thread: u32,
+    pub(crate) class: ClassId,
+    /// Leaves spare values in the padding, so that an enum around an allocation is no larger than it.
+    #[serde(skip)]
+    niche: Niche,
+}
+
+#[derive(Clone, Copy, Default)]
+#[repr(u8)]
+enum Niche {
+    #[default]
+    Unused,
+}
+
+type Stored = (u64, u64, Site, u32, ClassId);
+
+impl From<Allocation> for Stored {
+    fn from(Allocation { bytes, since, site, thread, class, niche: Niche::Unused }: Allocation) -> Self {
+        (bytes, since, site, thread, class)
+    }
+}
+
+impl Allocation {
+    #[inline]
+    pub(crate) fn new(moment: Moment, site: Site, class: ClassId, bytes: u64) -> Self {
+        Self { bytes, since: moment.time, site, thread: moment.thread, class, niche: Niche::Unused }
+    }
+}
+
+/// What names a live allocation. Its order is the order of listings.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Key {
+    Pointer(u64),
+    Storage(u64),
+}
+
+#[test]
+fn a_checkpoint_with_fewer_fields_still_reads() {
+    let shorter: Allocation = rmp_serde::from_slice(&rmp_serde::to_vec_named(&(100u64, 7u64, 3u32)).unwrap()).unwrap();
+    assert_eq!((shorter.bytes, shorter.since, shorter.site, shorter.thread), (100, 7, Site(3), 0));
+}

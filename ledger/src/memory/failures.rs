@@ -1,0 +1,152 @@
+//! Allocations that failed, and who held the device's memory then.
+
+use super::accounts::{Account, Class, Space};
+use super::holdings::{Amount, HoldingId};
+use crate::stacks::Site;
+use crate::{Ledger, Moment};
+use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+
+/// A caching allocator waits for the device and empties its cache before it tries again.
+const RETRY_MICROS: u64 = 10_000_000;
+/// A post-mortem needs every holding, since only a question says which are one line. Once all together have this many,
+/// a new one takes the place of the one before.
+const MAX_KEPT_HOLDINGS: usize = 1 << 19;
+
+/// The failures of one site on one device.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Failed {
+    /// How many there were of each size. Past [`MAX_SIZES`], some count as of the smallest.
+    pub sizes: BTreeMap<u64, u64>,
+    pub since: u64,
+    pub first: PostMortem,
+}
+
+const MAX_SIZES: usize = 16;
+
+/// The state of the device when an allocation failed.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct PostMortem {
+    pub bytes: u64,
+    pub alignment: u64,
+    pub result: u32,
+    pub live_bytes: u64,
+    pub idle_bytes: u64,
+    pub holders: SnapshotKey,
+}
+
+/// A revision of the holdings, and whose they are. Failures with no change between them share one snapshot.
+pub type SnapshotKey = (u64, Space);
+
+/// A thread's failures of one size, with no success since.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Streak {
+    pub bytes: u64,
+    pub last: u64,
+    pub sites: BTreeMap<(Site, Account), u64>,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Failures {
+    pub by_site: BTreeMap<(Site, Account), Failed>,
+    pub snapshots: BTreeMap<SnapshotKey, Vec<(HoldingId, Amount)>>,
+    pub streaks: HashMap<u32, Streak>,
+}
+
+impl Failed {
+    fn add(&mut self, bytes: u64) {
+        *self.sizes.entry(bytes).or_default() += 1;
+        if self.sizes.len() > MAX_SIZES {
+            // The smallest, the largest and the newest stay exact.
+            let middle = self.sizes.keys().copied().skip(MAX_SIZES / 2).find(|&size| size != bytes).unwrap_or(bytes);
+            let count = self.sizes.remove(&middle).unwrap_or(0);
+            self.sizes.first_entry().into_iter().for_each(|mut smallest| *smallest.get_mut() += count);
+        }
+    }
+}
+
+impl Failures {
+    /// If the thread's last allocation asked for the same and failed, the program has recovered.
+    #[inline]
+    pub(super) fn note_success(&mut self, moment: Moment, bytes: u64) {
+        if !self.streaks.is_empty() {
+            self.end_streak(moment, bytes);
+        }
+    }
+
+    #[cold]
+    fn end_streak(&mut self, moment: Moment, bytes: u64) {
+        let streak = self.streaks.remove(&moment.thread);
+        let Some(streak) = streak.filter(|streak| streak.bytes == bytes && moment.time - streak.last < RETRY_MICROS)
+        else {
+            return;
+        };
+        for (key, recovered) in streak.sites {
+            self.by_site.entry(key).and_modify(|failed| {
+                failed.sizes.entry(bytes).and_modify(|count| *count = count.saturating_sub(recovered));
+                failed.sizes.retain(|_, count| *count > 0);
+            });
+        }
+        self.by_site.retain(|_, failed| !failed.sizes.is_empty());
+        let needed = foldhash::HashSet::from_iter(self.by_site.values().map(|failed| failed.first.holders));
+        self.snapshots.retain(|key, _| needed.contains(key));
+    }
+
+    fn extend_streak(&mut self, moment: Moment, key: (Site, Account), bytes: u64) {
+        self.streaks.retain(|&thread, streak| {
+            moment.time - streak.last < RETRY_MICROS && (thread != moment.thread || streak.bytes == bytes)
+        });
+        let streak =
+            self.streaks.entry(moment.thread).or_insert_with(|| Streak { bytes, last: 0, sites: BTreeMap::new() });
+        streak.last = moment.time;
+        *streak.sites.entry(key).or_default() += 1;
+    }
+}
+
+impl Ledger {
+    #[cold]
+    pub(super) fn fail(&mut self, moment: Moment, site: Site, class: Class, bytes: u64, result: u64) {
+        let id = self.memory.accounts.class_id(class);
+        self.memory.accounts.count_failed_allocation(id);
+        let key = (site, class.account());
+        let failed = self.failures.by_site.remove(&key);
+        let mut failed = failed.unwrap_or_else(|| Failed {
+            sizes: BTreeMap::new(),
+            since: moment.time,
+            first: self.post_mortem(class, bytes, result),
+        });
+        failed.add(bytes);
+        self.failures.by_site.insert(key, failed);
+        self.failures.extend_streak(moment, key, bytes);
+    }
+
+    fn post_mortem(&mut self, class: Class, bytes: u64, result: u64) -> PostMortem {
+        let (memory, space) = (&self.memory, class.account().space());
+        // Any device may be the one that is unknown.
+        let is_concerned = |other: Space| other == space || space == Space::UnknownDevice && other != Space::Host;
+        let concerned = memory.accounts.spaces.iter().filter(|&&(other, _)| is_concerned(other));
+        let live_bytes = concerned.map(|(_, gauge)| gauge.live_bytes()).fold(0, u64::saturating_add);
+        let reserved = memory
+            .reserved
+            .by_device
+            .iter()
+            .filter(|(device, _)| is_concerned(device.map_or(Space::Host, Space::Device)));
+        let reserved = reserved.map(|(_, &(bytes, _))| bytes).fold(0, u64::saturating_add);
+
+        let (holders, snapshots) = ((memory.holdings.revision, space), &mut self.failures.snapshots);
+        if !snapshots.contains_key(&holders) {
+            if snapshots.len() > 1 && snapshots.values().map(Vec::len).sum::<usize>() > MAX_KEPT_HOLDINGS {
+                snapshots.pop_last();
+            }
+            let held = memory
+                .holdings
+                .iter()
+                .filter(|(_, holding)| holding.now.count > 0 && is_concerned(holding.account.space()));
+            snapshots.insert(holders, held.map(|(id, holding)| (id, holding.now)).collect());
+        }
+        let idle_bytes = reserved.saturating_sub(live_bytes);
+        PostMortem { bytes, alignment: class.alignment, result: result as u32, live_bytes, idle_bytes, holders }
+    }
+}

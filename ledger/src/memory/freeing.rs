@@ -1,0 +1,129 @@
+//! Applies the records that end the life of memory. A free is recorded before its call, which may then refuse it.
+
+use super::address_map::{BLOCKS, Depth, PROGRAM, Placed, Range};
+use super::freed::What;
+use super::misuses::{Call, Subject};
+use super::reserved::HeldSlab;
+use crate::stacks::Site;
+use crate::{Ledger, Moment, result_name};
+use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
+use syclscope_proto::event::{Free, FreeFailed, role};
+use syclscope_proto::v1::FindingKind;
+
+/// Threads come and go. A free is pending only while its call lasts, so old ones can be forgotten.
+const MAX_PENDING_FREES: usize = 8192;
+
+/// A thread's latest free, which the runtime may yet refuse.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct PendingFree {
+    pub time: u64,
+    pub address: u64,
+    pub removed: Option<Placed>,
+    /// What went with a segment, the innermost first.
+    pub blocks: Vec<Placed>,
+    /// It is a finding already, whatever the runtime says.
+    pub is_judged: bool,
+}
+
+/// What waits for a later record of the same thread.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Pending {
+    pub frees: HashMap<u32, PendingFree>,
+    pub slabs: HashMap<u32, HeldSlab>,
+    /// Storage in a context of several devices, with its thread.
+    pub unplaced: Vec<(u32, u64)>,
+    pub had_unplaced: bool,
+}
+
+impl Ledger {
+    /// The allocation, segment or block that this would free, with its depth.
+    #[inline]
+    pub(crate) fn target_of(&self, free: Free) -> Option<(Depth, &Range)> {
+        let map = &self.memory.map;
+        let depth = if free.role == role::BLOCK { map.block_at(free.address)? } else { PROGRAM };
+        map.get(depth, free.address).filter(|range| range.owned().is_some()).map(|range| (depth, range))
+    }
+
+    #[inline]
+    pub(crate) fn free(&mut self, moment: Moment, free @ Free { origin, address, role, queue }: Free) {
+        let (site, target) = (self.places.site(origin), self.target_of(free));
+        let depth = target.map(|(depth, _)| depth);
+        // Within a bracket a pool may well free a segment, to make room for the new one.
+        let is_pools = |range: &Range| matches!(range, Range::Segment(segment) if !segment.is_provisional);
+        if self.brackets.makes_segments(moment.thread) && target.is_some_and(|(_, range)| !is_pools(range)) {
+            self.abandon_brackets_of(moment.thread);
+        }
+        let mut blocks = Vec::new();
+        let removed = depth.and_then(|depth| self.memory.remove(moment, site, depth, address, &mut blocks));
+        let is_judged = removed.is_none() && self.judge_free(moment, site, address, role == role::BLOCK);
+        if role == role::BLOCK {
+            return;
+        }
+        if let Some(removed) = removed.as_ref().filter(|_| queue != 0) {
+            self.note_owned(queue, address, removed.range.bytes());
+        }
+        self.sharing.note_free(address, |base, bytes| self.memory.map.overlapping(PROGRAM, base, bytes).is_some());
+        let frees = &mut self.pending.frees;
+        frees.insert(moment.thread, PendingFree { time: moment.time, address, removed, blocks, is_judged });
+        if frees.len() > MAX_PENDING_FREES {
+            let mut ages: Vec<_> = frees.iter().map(|(&thread, free)| (free.time, thread)).collect();
+            let median = *ages.select_nth_unstable(MAX_PENDING_FREES / 2).1;
+            frees.retain(|&thread, free| (free.time, thread) >= median);
+            self.pending.slabs.retain(|thread, _| frees.contains_key(thread));
+        }
+    }
+
+    /// A free of what is not live. A pool may take it without complaint. Returns whether it is a finding.
+    #[cold]
+    fn judge_free(&mut self, moment: Moment, site: Site, address: u64, is_block: bool) -> bool {
+        let memory = &mut self.memory;
+        // A block is judged among blocks, and any other pointer among what the runtime gave.
+        let around = memory.map.around(address).find(|around| (around.depth >= BLOCKS) == is_block);
+        // The blocks of an inner pool may have been returned, so its segment proves nothing.
+        let around = around.filter(|around| !is_block || matches!(around.range, Range::Allocation(_)));
+        if let Some((base, live)) = around.as_ref().and_then(|around| Some((around.base, Subject::live(around.range)?)))
+        {
+            self.misuse(moment, FindingKind::InvalidFree, site, Call::free(address - base), Some(live));
+            return true;
+        }
+        let is_in_use = around.is_some_and(|around| !matches!(around.range, Range::Slab(_)));
+        let history = if is_block { &mut memory.returned_blocks } else { &mut memory.freed };
+        // A pool may free a segment first, and say that its blocks are back afterwards.
+        let freed = history.pointer_at(address).filter(|freed| freed.what != What::Block { with_segment: true });
+        let Some(freed) = freed.filter(|freed| freed.address == address && !is_in_use) else { return false };
+        self.misuse(moment, FindingKind::DoubleFree, site, Call::free(0), Some(Subject::freed(freed)));
+        true
+    }
+
+    pub(crate) fn refuse_free(&mut self, moment: Moment, FreeFailed { origin, address, result }: FreeFailed) {
+        self.memory.accounts.count_failed_free();
+        let mut subject = None;
+        if let Some(free) = self.pending.frees.remove(&moment.thread).filter(|free| free.address == address) {
+            subject = free.removed.as_ref().and_then(|removed| Subject::live(&removed.range));
+            if free.removed.is_some_and(|removed| self.memory.restore(moment.time, removed)) {
+                free.blocks.into_iter().rev().for_each(|block| _ = self.memory.restore(moment.time, block));
+            }
+            if free.is_judged {
+                return;
+            }
+        }
+        let (site, call) = (self.places.site(origin), Call { error: result_name(result as u32), ..Call::free(0) });
+        self.misuse(moment, FindingKind::InvalidFree, site, call, subject);
+    }
+
+    pub(crate) fn note_free_cost(&mut self, moment: Moment, nanos: u64) {
+        let removed = self.pending.frees.get(&moment.thread).and_then(|free| free.removed.as_ref());
+        if let Some(Placed { range: Range::Allocation(allocation), .. }) = removed {
+            let account = self.memory.class(allocation).account();
+            self.memory
+                .holdings
+                .of(allocation.site, account)
+                .habits
+                .reuse
+                .iter_mut()
+                .for_each(|reuse| reuse.free_cost.add(nanos));
+        }
+    }
+}

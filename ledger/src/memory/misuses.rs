@@ -1,0 +1,107 @@
+//! Memory that was used or freed wrongly, caught in the act.
+
+use super::address_map::Range;
+use super::allocation::Allocation;
+use super::freed::Freed;
+use crate::stacks::Site;
+use crate::{Ledger, Moment};
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+use syclscope_proto::v1::{FindingKind, LossClass, Misuse};
+
+pub type Misuses = BTreeMap<MisuseKey, Occurrences>;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct MisuseKey {
+    pub kind: FindingKind,
+    pub site: Site,
+    pub allocated: Option<Site>,
+    pub freed: Option<Site>,
+    /// A bit for each [`LossClass`] of which events had been lost by then.
+    #[serde(default)]
+    pub after_losses: u8,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Occurrences {
+    pub count: u64,
+    pub bytes: u64,
+    pub since: u64,
+    pub first: Option<Misuse>,
+    /// A checkpoint of version 1 has the first only in words.
+    pub evidence: String,
+}
+
+/// What the program did.
+#[derive(Default)]
+pub struct Call {
+    pub name: &'static str,
+    /// `None` for a free, which is of the whole.
+    pub bytes: Option<u64>,
+    pub offset: u64,
+    pub error: String,
+    pub graph: u64,
+}
+
+/// What it did that to.
+#[derive(Clone, Copy)]
+pub struct Subject {
+    allocation: Allocation,
+    is_segment: bool,
+    freed_at: Option<Site>,
+}
+
+impl Call {
+    pub fn free(offset: u64) -> Self {
+        Self { name: "free", offset, ..Self::default() }
+    }
+}
+
+impl Subject {
+    pub fn live(range: &Range) -> Option<Self> {
+        Some(Self { allocation: *range.owned()?, is_segment: matches!(range, Range::Segment(_)), freed_at: None })
+    }
+
+    pub fn freed(freed: Freed) -> Self {
+        Self { allocation: freed.allocation, is_segment: freed.is_segment, freed_at: Some(freed.site) }
+    }
+}
+
+impl MisuseKey {
+    pub fn came_after(&self, class: LossClass) -> bool {
+        self.after_losses >> class as u8 & 1 != 0
+    }
+}
+
+impl Ledger {
+    #[cold]
+    pub(crate) fn misuse(
+        &mut self,
+        moment: Moment,
+        kind: FindingKind,
+        site: Site,
+        call: Call,
+        subject: Option<Subject>,
+    ) {
+        let (allocated, freed) = (subject.map(|it| it.allocation.site), subject.and_then(|it| it.freed_at));
+        let key = MisuseKey { kind, site, allocated, freed, after_losses: self.losses_before(self.next_sequence) };
+        let allocation_bytes = subject.map(|it| it.allocation.bytes);
+        let bytes = call.bytes.or(allocation_bytes).unwrap_or(0);
+        let all = self.misuses.entry(key).or_insert_with(|| {
+            let Call { name, offset: start, error, graph, .. } = call;
+            let segment = subject.is_some_and(|it| it.is_segment);
+            let first = Misuse { call: name.into(), bytes, start, allocation_bytes, segment, error, graph };
+            Occurrences { since: moment.time, first: Some(first), ..Occurrences::default() }
+        });
+        (all.count, all.bytes) = (all.count + 1, all.bytes.saturating_add(bytes));
+    }
+
+    /// As [`MisuseKey::after_losses`] has them.
+    pub(crate) fn losses_before(&self, sequence: u64) -> u8 {
+        let lost = [LossClass::Lifetimes, LossClass::Uses]
+            .into_iter()
+            .filter(|&class| self.losses.any_before(class, sequence));
+        lost.map(|class| 1 << class as u8).sum()
+    }
+}

@@ -1,0 +1,228 @@
+//! A process's memory: where each piece lies, who holds it, and the totals.
+//!
+//! Invariants:
+//! - An allocation is in the totals and in its holding exactly while it is in the address map or in `storage`.
+//! - A range that has blocks in it is a segment, not an allocation. So bytes are live at the innermost level only.
+
+pub(crate) mod accounts;
+pub(crate) mod address_map;
+pub(crate) mod allocating;
+pub(crate) mod allocation;
+pub(crate) mod brackets;
+pub(crate) mod failures;
+pub(crate) mod freed;
+pub(crate) mod freeing;
+mod histogram;
+pub(crate) mod holdings;
+mod locate;
+pub(crate) mod mappings;
+pub(crate) mod misuses;
+pub(crate) mod peaks;
+mod pools;
+pub(crate) mod ranges;
+pub(crate) mod reserved;
+pub(crate) mod sharing;
+mod slabs;
+pub(crate) mod storage;
+pub(crate) mod timeline;
+
+pub use accounts::{Account, Space};
+pub use allocation::{Allocation, Key};
+pub use freed::Freed;
+pub use histogram::{Histogram, Histograms};
+pub use holdings::{Amount, HoldingId};
+
+use crate::Moment;
+use crate::stacks::Site;
+use accounts::{Accounts, Change, Class};
+use address_map::{AddressMap, BLOCKS, Depth, Placed, Range};
+use freed::{RecentlyFreed, What};
+use holdings::{Holding, Holdings};
+use reserved::Reserved;
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+use std::ops::Bound::{Excluded, Unbounded};
+use storage::Storage;
+use syclscope_proto::v1::{MemoryKind, Pool};
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Memory {
+    pub accounts: Accounts,
+    pub holdings: Holdings,
+    pub reserved: Reserved,
+    pub(crate) map: AddressMap,
+    /// Buffers' and images' storage, by its handle.
+    pub(crate) storage: BTreeMap<u64, Storage>,
+    pub(crate) freed: RecentlyFreed,
+    /// Apart from the other frees, which they would soon crowd out.
+    pub(crate) returned_blocks: RecentlyFreed,
+    pub(crate) pools: BTreeMap<u64, Pool>,
+    /// Every free, for a replay that asks for them by setting this.
+    #[serde(skip)]
+    pub departed: Option<Vec<Freed>>,
+}
+
+pub(crate) fn kind_of(number: u64) -> MemoryKind {
+    MemoryKind::try_from(number as i32).unwrap_or_default()
+}
+
+impl Memory {
+    #[inline]
+    pub(crate) fn describe(&mut self, moment: Moment, site: Site, class: Class, bytes: u64) -> Allocation {
+        Allocation::new(moment, site, self.accounts.class_id(class), bytes)
+    }
+
+    /// Puts an allocation into the totals and its holding.
+    #[inline]
+    fn enter(&mut self, time: u64, allocation: Allocation) -> &mut Holding {
+        self.post(time, allocation, Change::Allocate)
+    }
+
+    #[inline]
+    fn post(&mut self, time: u64, allocation: Allocation, change: Change) -> &mut Holding {
+        let class = self.accounts.class(allocation.class);
+        let peaks = self.accounts.post(time, allocation, change);
+        if class.pool != 0 {
+            let pool = self.pools.entry(class.pool).or_insert(Pool { handle: class.pool, ..Pool::default() });
+            pool.allocations = pool.allocations.wrapping_add_signed(change.allocations());
+            pool.live_bytes = change.applied_to(pool.live_bytes, allocation.bytes);
+        }
+        self.holdings.change(time, allocation.site, class.account(), allocation.bytes, change, peaks)
+    }
+
+    /// Takes what was freed out of the totals, and remembers it.
+    #[inline]
+    fn leave(&mut self, freed: Freed) {
+        if !freed.is_segment {
+            self.post(freed.moment.time, freed.allocation, Change::Free).habits.freed(freed.allocation.bytes);
+        }
+        if let Some(departed) = &mut self.departed {
+            departed.push(freed);
+        }
+        match freed.what {
+            What::Block { .. } => self.returned_blocks.push(freed),
+            What::Pointer | What::Storage { .. } => self.freed.push(freed),
+        }
+    }
+
+    /// Puts a range where the program says that it is. Whatever was there has been freed where we could not see.
+    #[inline]
+    fn place(&mut self, moment: Moment, site: Site, depth: Depth, base: u64, range: Range) {
+        let bytes = range.bytes();
+        if let Some(range) = self.map.insert(depth, base, range) {
+            self.discard(moment, site, &Placed { depth, base, range }, &mut Vec::new());
+        }
+        self.discard_within(moment, site, depth, base, bytes, &mut Vec::new());
+    }
+
+    /// Frees the range at `base`, and adds the blocks that go with it to `blocks`.
+    #[inline]
+    fn remove(
+        &mut self,
+        moment: Moment,
+        site: Site,
+        depth: Depth,
+        base: u64,
+        blocks: &mut Vec<Placed>,
+    ) -> Option<Placed> {
+        let placed = Placed { depth, base, range: self.map.remove(depth, base)? };
+        self.discard(moment, site, &placed, blocks);
+        Some(placed)
+    }
+
+    fn remove_overlapping(&mut self, moment: Moment, site: Site, depth: Depth, base: u64, bytes: u64) {
+        while let Some(stale) = self.map.overlapping(depth, base, bytes) {
+            self.remove(moment, site, depth, stale, &mut Vec::new());
+        }
+    }
+
+    /// Accounts for a range that has left the map.
+    #[inline]
+    fn discard(&mut self, moment: Moment, site: Site, placed: &Placed, blocks: &mut Vec<Placed>) {
+        if let Range::Segment(segment) = &placed.range {
+            self.discard_within(moment, site, placed.depth, placed.base, segment.allocation.bytes, blocks);
+        }
+        self.account_for(moment, site, placed, false);
+    }
+
+    /// Frees the blocks of every level below `depth`, the innermost first.
+    #[inline]
+    fn discard_within(
+        &mut self,
+        moment: Moment,
+        site: Site,
+        depth: Depth,
+        base: u64,
+        bytes: u64,
+        all: &mut Vec<Placed>,
+    ) {
+        for depth in (depth + 1..self.map.depth()).rev() {
+            while let Some(block) = self.map.take_overlapping(depth, base, bytes) {
+                self.account_for(moment, site, &block, true);
+                all.push(block);
+            }
+        }
+    }
+
+    #[inline]
+    fn account_for(&mut self, moment: Moment, site: Site, placed: &Placed, with_segment: bool) {
+        let Some(&allocation) = placed.range.owned() else { return };
+        if let Range::Segment(segment) = &placed.range {
+            self.count_segment(moment.time, segment, false);
+        }
+        let what = if placed.depth >= BLOCKS { What::Block { with_segment } } else { What::Pointer };
+        let is_segment = matches!(placed.range, Range::Segment(_));
+        self.leave(Freed { address: placed.base, what, is_segment, allocation, moment, site });
+    }
+
+    /// Takes back a free that the runtime refused. Returns false if the address has been given out again.
+    fn restore(&mut self, time: u64, Placed { depth, base, range }: Placed) -> bool {
+        if self.map.get(depth, base).is_some() {
+            return false;
+        }
+        if let Some(departed) = &mut self.departed
+            && let Some(undone) = departed.iter().rposition(|freed| freed.address == base)
+        {
+            departed.remove(undone);
+        }
+        match &range {
+            Range::Segment(segment) => self.count_segment(time, segment, true),
+            _ => range.owned().into_iter().for_each(|&allocation| _ = self.post(time, allocation, Change::UndoFree)),
+        }
+        self.map.insert(depth, base, range);
+        true
+    }
+
+    pub fn class(&self, allocation: &Allocation) -> Class {
+        self.accounts.class(allocation.class)
+    }
+
+    /// For storage, the address is its native pointer or 0.
+    pub fn address_and_buffer(&self, key: Key) -> (u64, Option<u64>) {
+        match key {
+            Key::Pointer(address) => (address, None),
+            Key::Storage(handle) => {
+                self.storage.get(&handle).map_or((0, None), |storage| (storage.native_pointer, storage.buffer_id))
+            }
+        }
+    }
+
+    /// The live allocations that come after `after`.
+    pub fn live(&self, after: Option<Key>) -> impl Iterator<Item = (Key, &Allocation)> {
+        let (pointers_from, storage_from) = match after {
+            None => (Unbounded, Unbounded),
+            Some(Key::Pointer(address)) => (Excluded(address), Unbounded),
+            Some(Key::Storage(handle)) => (Excluded(u64::MAX), Excluded(handle)),
+        };
+        let pointers =
+            self.map.allocations(pointers_from).map(|(address, allocation)| (Key::Pointer(address), allocation));
+        let storage = self.storage.range((storage_from, Unbounded));
+        pointers.chain(storage.map(|(&handle, storage)| (Key::Storage(handle), &storage.allocation)))
+    }
+
+    /// Whether frees are older than any that is remembered.
+    pub fn has_forgotten_frees(&self) -> bool {
+        self.freed.has_forgotten || self.returned_blocks.has_forgotten
+    }
+}

@@ -1,0 +1,84 @@
+//! Totals that know their peak.
+//!
+//! A peak is fixed only when live bytes fall from it. Until then an allocation can be taken back without a trace, as
+//! when the program declares it a pool's segment.
+
+use super::accounts::Change;
+use serde::{Deserialize, Serialize};
+use syclscope_proto::v1::Totals;
+
+/// A place in a process's life.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct When {
+    pub time: u64,
+    /// How many marks there had been.
+    pub marks: u64,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Gauge {
+    /// Its `peak_bytes` is the latest peak that was fixed.
+    totals: Totals,
+    fixed_at: When,
+    risen_at: When,
+    /// When live bytes fell from the fixed peak.
+    pub(super) fell_at: u64,
+    /// How many peaks have been fixed. A holding notes what it had at its first change after each.
+    fixed_peaks: u64,
+}
+
+impl Gauge {
+    pub(crate) fn from_totals(totals: Totals, peak_time: u64, fixed_peaks: u64) -> Self {
+        let peak = When { time: peak_time, marks: 0 };
+        Self { totals, fixed_at: peak, risen_at: peak, fell_at: peak_time, fixed_peaks }
+    }
+
+    /// Returns the number of the latest fixed peak.
+    #[inline]
+    pub(super) fn post(&mut self, when: When, bytes: u64, change: Change) -> u64 {
+        if change == Change::Free && self.is_above_fixed_peak() {
+            (self.totals.peak_bytes, self.fixed_at) = (self.totals.live_bytes, self.risen_at);
+            (self.fixed_peaks, self.fell_at) = (self.fixed_peaks + 1, when.time);
+        } else if change.is_rise() && bytes > 0 {
+            self.risen_at = when;
+        }
+        let totals = &mut self.totals;
+        totals.live_bytes = change.applied_to(totals.live_bytes, bytes);
+        totals.allocations = totals.allocations.wrapping_add_signed(change.allocations());
+        totals.frees = totals.frees.wrapping_add_signed(change.frees());
+        self.fixed_peaks
+    }
+
+    pub(super) fn count_failed_allocation(&mut self) {
+        self.totals.failed_allocations += 1;
+    }
+
+    pub(super) fn count_failed_free(&mut self) {
+        self.totals.failed_frees += 1;
+    }
+
+    #[inline]
+    fn is_above_fixed_peak(&self) -> bool {
+        self.totals.live_bytes > self.totals.peak_bytes
+    }
+
+    #[inline]
+    pub fn live_bytes(&self) -> u64 {
+        self.totals.live_bytes
+    }
+
+    pub fn totals(&self) -> Totals {
+        Totals { peak_bytes: self.totals.peak_bytes.max(self.totals.live_bytes), ..self.totals }
+    }
+
+    pub fn peaked(&self) -> When {
+        if self.is_above_fixed_peak() { self.risen_at } else { self.fixed_at }
+    }
+
+    /// The number of the fixed peak, unless what is live now is higher.
+    pub(crate) fn past_peak(&self) -> Option<u64> {
+        (!self.is_above_fixed_peak()).then_some(self.fixed_peaks)
+    }
+}

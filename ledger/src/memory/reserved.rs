@@ -1,0 +1,58 @@
+//! Reserved bytes: what Level Zero has given the process, and the segments of its own pools that lie outside that.
+
+use super::ranges;
+use crate::trends::History;
+use crate::window;
+use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
+use std::collections::{BTreeMap, VecDeque};
+use syclscope_proto::v1::Slab;
+
+const RELEASED_WINDOW: usize = 1024;
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct HeldSlab {
+    pub slab: Slab,
+    pub since: u64,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Reserved {
+    pub bytes: u64,
+    pub peak_bytes: u64,
+    pub(crate) by_device: BTreeMap<Option<u32>, (u64, History)>,
+    /// Images and physical memory, which have a handle and so are not in the address map.
+    pub(crate) by_handle: HashMap<u64, HeldSlab>,
+    pub(crate) released: VecDeque<HeldSlab>,
+}
+
+impl Reserved {
+    pub(super) fn count(&mut self, time: u64, device: Option<u32>, bytes: u64, is_gained: bool) {
+        let change = if is_gained { bytes } else { bytes.wrapping_neg() };
+        let (bytes, history) = self.by_device.entry(device).or_default();
+        *bytes = bytes.wrapping_add(change);
+        history.record(time, *bytes);
+        self.bytes = self.bytes.wrapping_add(change);
+        self.peak_bytes = self.peak_bytes.max(self.bytes);
+    }
+
+    pub(super) fn release(&mut self, time: u64, held @ HeldSlab { slab, .. }: HeldSlab) {
+        self.count(time, slab.device, slab.bytes, false);
+        window::push(&mut self.released, RELEASED_WINDOW, HeldSlab { slab: Slab { released: true, ..slab }, ..held });
+    }
+
+    /// Takes back a release that Level Zero refused.
+    pub(super) fn forget_release(&mut self, base: u64) {
+        self.released.iter().rposition(|held| held.slab.base == base).map(|place| self.released.remove(place));
+    }
+
+    pub fn on_device(&self, device: Option<u32>) -> Option<u64> {
+        self.by_device.get(&device).map(|&(bytes, _)| bytes)
+    }
+
+    /// The latest first.
+    pub(super) fn released_around(&self, address: u64) -> impl Iterator<Item = &HeldSlab> {
+        self.released.iter().rev().filter(move |held| ranges::contains(held.slab.base, held.slab.bytes, address))
+    }
+}

@@ -1,0 +1,135 @@
+//! The storage of buffers and images, which is known by its handle.
+
+use super::accounts::{Change, Class};
+use super::address_map::{PROGRAM, Range};
+use super::allocation::Allocation;
+use super::freed::{Freed, What};
+use super::{Memory, kind_of};
+use crate::stacks::Site;
+use crate::{Ledger, Moment};
+use serde::{Deserialize, Serialize};
+use syclscope_proto::event::StorageCreate;
+use syclscope_proto::v1::Slab;
+
+/// More buffers than one command uses.
+const MAX_UNPLACED: usize = 256;
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Storage {
+    pub allocation: Allocation,
+    pub native_pointer: u64,
+    pub buffer_id: Option<u64>,
+    /// 0 for a buffer.
+    pub pixel_bytes: u64,
+    references: u64,
+}
+
+impl Memory {
+    fn discard_storage(&mut self, moment: Moment, site: Site, handle: u64, storage: Storage) {
+        let Storage { allocation, native_pointer: address, buffer_id, .. } = storage;
+        if matches!(self.map.get(PROGRAM, address), Some(&Range::Storage { handle: there, .. }) if there == handle) {
+            self.map.remove(PROGRAM, address);
+        }
+        let what = What::Storage { handle, buffer_id };
+        self.leave(Freed { address, what, is_segment: false, allocation, moment, site });
+    }
+
+    pub(crate) fn set_native_pointer(&mut self, handle: u64, pointer: u64) {
+        let Some(storage) = self.storage.get_mut(&handle).filter(|storage| storage.native_pointer == 0) else { return };
+        storage.native_pointer = pointer;
+        let bytes = storage.allocation.bytes;
+        // Only Level Zero's native handles are addresses. OpenCL's stand for themselves.
+        if self.map.slab_around(pointer).is_some() && self.map.overlapping(PROGRAM, pointer, bytes).is_none() {
+            self.map.insert(PROGRAM, pointer, Range::Storage { bytes, handle });
+        }
+    }
+
+    /// Storage is made at first use, but it is the buffer's construction that the user must find.
+    /// Handles of views and of plain host memory are not storage, and change nothing.
+    pub(crate) fn give_storage(&mut self, time: u64, handle: u64, buffer_id: u64, site: Site) {
+        let Some(Storage { allocation, buffer_id: owner @ None, .. }) = self.storage.get_mut(&handle) else { return };
+        let before = *allocation;
+        (allocation.site, *owner) = (site, Some(buffer_id));
+        let after = *allocation;
+        self.move_allocation(time, before, after);
+    }
+
+    /// In a context of several devices, storage is on the device that first uses it.
+    fn place_storage(&mut self, time: u64, handle: u64, device: u32) {
+        let Some(Storage { allocation, .. }) = self.storage.get_mut(&handle) else { return };
+        let (before, class) = (*allocation, self.accounts.class(allocation.class));
+        if class.device.is_none() {
+            allocation.class = self.accounts.class_id(Class { device: Some(device), ..class });
+            let after = *allocation;
+            self.move_allocation(time, before, after);
+        }
+    }
+
+    fn move_allocation(&mut self, time: u64, mut before: Allocation, after: Allocation) {
+        // It stays live, so it leaves the timeline only for this instant.
+        let live_bytes = self.accounts.total.live_bytes();
+        self.accounts.timeline.set(time, live_bytes, live_bytes);
+        before.since = time;
+        self.post(time, before, Change::UndoAllocate);
+        self.enter(time, after).habits.requested(after.bytes, 0);
+    }
+
+    pub(crate) fn retain_storage(&mut self, handle: u64) {
+        self.storage.entry(handle).and_modify(|storage| storage.references += 1);
+    }
+
+    pub(crate) fn release_storage(&mut self, moment: Moment, site: Site, handle: u64) {
+        let Some(storage) = self.storage.get_mut(&handle) else { return };
+        storage.references -= 1;
+        if let storage @ Storage { references: 0, .. } = *storage {
+            self.storage.remove(&handle);
+            self.discard_storage(moment, site, handle, storage);
+        }
+    }
+}
+
+impl Ledger {
+    pub(crate) fn device_of_storage(&self, created: StorageCreate) -> Option<u32> {
+        self.devices.known_index(created.device).or(self.devices.only_device_of(created.context))
+    }
+
+    pub(crate) fn create_storage(&mut self, moment: Moment, created: StorageCreate) {
+        let StorageCreate { handle, bytes, pixel_bytes, context, .. } = created;
+        let site = self.places.site(created.origin);
+        self.devices.index(created.device);
+        let device = self.device_of_storage(created);
+        let class = Class { kind: kind_of(created.kind), device, context, ..Class::default() };
+        if created.result != 0 {
+            return self.fail(moment, site, class, bytes, created.result);
+        }
+        self.failures.note_success(moment, bytes);
+        let memory = &mut self.memory;
+        let allocation = memory.describe(moment, site, class, bytes);
+        let storage = Storage { allocation, native_pointer: 0, buffer_id: None, pixel_bytes, references: 1 };
+        if let Some(displaced) = memory.storage.insert(handle, storage) {
+            memory.discard_storage(moment, site, handle, displaced);
+        }
+        memory.enter(moment.time, allocation).habits.requested(bytes, 0);
+        if device.is_none() && self.pending.unplaced.len() < MAX_UNPLACED {
+            self.pending.unplaced.push((moment.thread, handle));
+            self.pending.had_unplaced = true;
+        }
+    }
+
+    /// The thread has submitted to this device, so its new storage is there.
+    #[inline]
+    pub(crate) fn place_storage(&mut self, moment: Moment, device: u32) {
+        for (_, handle) in self.pending.unplaced.extract_if(.., |&mut (thread, _)| thread == moment.thread) {
+            self.memory.place_storage(moment.time, handle, device);
+        }
+    }
+
+    /// Where we may not ask for a buffer's address, it is that of a slab of the same size that this thread then makes.
+    pub(super) fn infer_native_pointer(&mut self, moment: Moment, slab: Slab) {
+        let fits = |storage: &Storage| storage.native_pointer == 0 && storage.allocation.bytes == slab.bytes;
+        let mut own = self.pending.unplaced.iter().filter(|&&(thread, _)| thread == moment.thread);
+        if let Some(&(_, handle)) = own.find(|(_, handle)| self.memory.storage.get(handle).is_some_and(fits)) {
+            self.memory.set_native_pointer(handle, slab.base);
+        }
+    }
+}

@@ -1,0 +1,31 @@
+//! Applies what the collector has read of a device, and works out what no allocation explains.
+
+use crate::Ledger;
+use syclscope_proto::event::DriverSample;
+
+impl Ledger {
+    pub(crate) fn note_driver_sample(&mut self, sample: DriverSample) {
+        let Some(card) =
+            u32::try_from(sample.device).ok().and_then(|index| self.devices.gpu(index)).map(|gpu| gpu.description)
+        else {
+            return;
+        };
+        // An integrated device has only the system's memory, where host allocations are too.
+        let (charged, reserved) = if card.integrated != 0 {
+            (sample.device_bytes.saturating_add(sample.system_bytes), self.memory.reserved.bytes)
+        } else {
+            let tiles = self
+                .devices
+                .indexes()
+                .filter(|&index| self.devices.gpu(index).is_some_and(|gpu| gpu.description.pci == card.pci));
+            (
+                sample.device_bytes,
+                tiles.filter_map(|index| self.memory.reserved.on_device(Some(index))).fold(0, u64::saturating_add),
+            )
+        };
+        let unexplained = charged.saturating_sub(reserved).saturating_sub(self.sharing.imported_bytes());
+        let readings = &mut self.devices.readings[sample.device as usize];
+        (readings.driver, readings.unexplained_bytes) = (Some(sample), Some(unexplained));
+        readings.unexplained_history.record(self.now, unexplained);
+    }
+}

@@ -1,0 +1,112 @@
+//! Groups stacks into holders. Every view takes its rows from [`group`].
+//!
+//! All stacks are summed by line first, for one device and kind of memory. Only then are the largest lines chosen, and
+//! only those are split into parts.
+
+use super::parts::{self, Path};
+use super::table::{FrameId, StackId, StackTable};
+use crate::memory::{Account, Space};
+use foldhash::HashMap;
+use itertools::Itertools;
+use std::cmp::Reverse;
+use syclscope_proto::v1::Part;
+
+/// A part gets a row of its own if it has at least one in this many of its line's bytes, and of its device's.
+const SHARE_OF_A_LINE: u128 = 20;
+const SHARE_OF_A_DEVICE: u128 = 100;
+
+/// What one stack has.
+#[derive(Clone, Copy)]
+pub struct Share {
+    pub stack: StackId,
+    pub account: Account,
+    pub weight: u64,
+}
+
+/// How finely to group.
+#[derive(Clone, Copy)]
+pub struct Detail {
+    /// Of each device, and of the host.
+    pub lines: usize,
+    /// Without parts, a row keeps its name however the bytes change.
+    pub parts: bool,
+}
+
+impl Detail {
+    pub const ALL: Self = Self { lines: usize::MAX, parts: true };
+    pub const LINES: Self = Self { lines: usize::MAX, parts: false };
+}
+
+/// One holder.
+pub struct Group {
+    pub account: Account,
+    /// The places of its shares, with one of the weightiest first.
+    pub members: Vec<u32>,
+    pub weight: u128,
+    /// Its line is not among the largest.
+    pub is_small: bool,
+    path: Option<Path>,
+}
+
+impl Group {
+    pub fn largest(&self) -> usize {
+        self.members[0] as usize
+    }
+
+    pub fn places(&self) -> impl Iterator<Item = usize> + Clone {
+        self.members.iter().map(|&member| member as usize)
+    }
+
+    /// How many of its stacks read differently.
+    pub fn call_paths(&self, shares: &[Share]) -> u64 {
+        self.places().map(|place| shares[place].stack).sorted_unstable().dedup().count() as u64
+    }
+
+    pub fn part(&self, table: &StackTable) -> Option<Part> {
+        let frames = |frames: &[FrameId]| frames.iter().map(|&frame| table.frame(frame)).collect();
+        let path = self.path.as_ref()?;
+        Some(Part { callers: frames(&path.callers), callees: frames(&path.callees), remainder: path.is_remainder })
+    }
+}
+
+/// The weightiest first. Equals are in the order of their shares.
+pub fn group(table: &StackTable, shares: &[Share], detail: Detail) -> Vec<Group> {
+    let new = |mut members: Vec<u32>, path, is_small| {
+        let weight = |&member: &u32| shares[member as usize].weight;
+        let largest = members.iter().position_min_by_key(|&member| (Reverse(weight(member)), member)).unwrap_or(0);
+        members.swap(0, largest);
+        let account = shares[members[0] as usize].account;
+        Group {
+            account,
+            weight: members.iter().map(|member| u128::from(weight(member))).sum(),
+            members,
+            is_small,
+            path,
+        }
+    };
+    let in_order = |groups: &mut Vec<Group>| groups.sort_by_key(|group| (Reverse(group.weight), group.members[0]));
+
+    let mut by_line = HashMap::<_, Vec<u32>>::default();
+    let mut totals = HashMap::<Space, (u128, usize)>::default();
+    for (place, share) in (0..).zip(shares) {
+        by_line.entry((share.account, table.line_of(share.stack))).or_default().push(place);
+        totals.entry(share.account.space()).or_default().0 += u128::from(share.weight);
+    }
+    let mut lines = Vec::from_iter(by_line.into_values().map(|members| new(members, None, false)));
+    in_order(&mut lines);
+
+    let mut groups = Vec::with_capacity(lines.len());
+    for line in lines {
+        let (total, chosen) = totals.entry(line.account.space()).or_default();
+        *chosen += 1;
+        let is_small = *chosen > detail.lines;
+        let least = line.weight.div_ceil(SHARE_OF_A_LINE).max(*total / SHARE_OF_A_DEVICE).max(1);
+        let may_split = detail.parts && !is_small && line.members.len() > 1 && line.weight >= 2 * least;
+        match may_split.then(|| parts::split(table, shares, &line.members, least)).flatten() {
+            Some(parts) => groups.extend(parts.into_iter().map(|(path, members)| new(members, Some(path), false))),
+            None => groups.push(Group { is_small, ..line }),
+        }
+    }
+    in_order(&mut groups);
+    groups
+}

@@ -1,0 +1,18 @@
+//! Call stacks: as a stream defines them, as a person reads them, and grouped into holders.
+//!
+//! Both forms are trees in which stacks share their outer frames. Text is copied only for the stacks that are shown.
+
+pub(crate) mod definitions;
+mod grouping;
+pub(crate) mod libraries;
+mod naming;
+mod parts;
+mod resolver;
+mod table;
+mod tree;
+
+pub use definitions::{Module, Places, Site};
+pub use grouping::{Detail, Group, Share, group};
+pub use naming::NamedStacks;
+pub use resolver::Resolver;
+pub use table::{FrameId, StackId, StackTable};

@@ -1,0 +1,131 @@
+//! Splits one line's stacks into the things that a person would tell apart, such as the fields that one constructor makes.
+//!
+//! Each stack is read as a list of steps: its callers from the nearest outwards, and then the functions that the line
+//! calls. Stacks part at the first step in which they differ. Recursion is left out of the steps, so it splits nothing.
+
+use super::grouping::Share;
+use super::table::{FrameId, StackTable};
+use foldhash::HashSet;
+use itertools::Itertools;
+
+/// The frames that tell one part from the others.
+#[derive(Clone, Default)]
+pub struct Path {
+    pub callers: Vec<FrameId>,
+    pub callees: Vec<FrameId>,
+    pub is_remainder: bool,
+}
+
+/// A frame's number, with this bit set for a callee.
+type Step = u32;
+const CALLEE: Step = 1 << 31;
+
+struct Member {
+    place: u32,
+    weight: u64,
+    steps: Box<[Step]>,
+}
+
+type Parts = Vec<(Path, Vec<u32>)>;
+
+struct Splitter<'a> {
+    table: &'a StackTable,
+    /// The weight of a real share.
+    least: u128,
+}
+
+/// `None` if the line is one thing. `places` are those of its shares.
+pub fn split(table: &StackTable, shares: &[Share], places: &[u32], least: u128) -> Option<Parts> {
+    let stacks = || places.iter().map(|&place| (place, shares[place as usize]));
+    let (mut recursive, mut functions) = (HashSet::default(), Vec::new());
+    for (_, share) in stacks() {
+        functions.clear();
+        let frames = table.frame_ids(share.stack).map(|frame| table.facts(frame));
+        functions.extend(frames.filter(|facts| !facts.traits.is_plumbing()).map(|facts| facts.function));
+        functions.sort_unstable();
+        recursive.extend(functions.windows(2).filter(|pair| pair[0] == pair[1]).map(|pair| pair[0]));
+    }
+    let member =
+        |(place, share): (u32, Share)| Member { place, weight: share.weight, steps: steps(table, share, &recursive) };
+    let mut members = Vec::from_iter(stacks().map(member));
+    Splitter { table, least }.split(&mut members, 0, &Path::default(), true).filter(|parts| parts.len() > 1)
+}
+
+fn steps(table: &StackTable, share: Share, recursive: &HashSet<u32>) -> Box<[Step]> {
+    let frames = Vec::from_iter(table.frame_ids(share.stack));
+    let call_site = table.call_site(share.stack);
+    let call_site = frames.iter().position(|&frame| Some(frame) == call_site).unwrap_or(0);
+    // What lies between two calls of one function is a part of the recursion too.
+    let mut in_recursion = vec![false; frames.len()];
+    for (inner, &frame) in frames.iter().enumerate() {
+        let function = table.facts(frame).function;
+        if recursive.contains(&function) {
+            let outer = frames.iter().rposition(|&other| table.facts(other).function == function).unwrap_or(inner);
+            in_recursion[inner..=outer].fill(true);
+        }
+    }
+    let tells = |&depth: &usize| !in_recursion[depth] && !table.facts(frames[depth]).traits.is_plumbing();
+    let callers = (call_site + 1..frames.len()).filter(tells).map(|depth| frames[depth].0);
+    let callees = (0..call_site).rev().filter(tells).filter(|&depth| !table.peek(frames[depth]).function.is_empty());
+    callers.chain(callees.map(|depth| frames[depth].0 | CALLEE)).collect()
+}
+
+fn weight(members: &[Member]) -> u128 {
+    members.iter().map(|member| u128::from(member.weight)).sum()
+}
+
+fn places(members: &[Member]) -> impl Iterator<Item = u32> {
+    members.iter().map(|member| member.place)
+}
+
+impl Splitter<'_> {
+    /// Callers differ by their line, and callees by their function.
+    fn key(&self, member: &Member, depth: usize) -> Option<u32> {
+        let step = *member.steps.get(depth)?;
+        let facts = self.table.facts(FrameId(step & !CALLEE));
+        Some(if step & CALLEE == 0 { facts.line } else { facts.function | CALLEE })
+    }
+
+    /// `None` if the members scatter into ever smaller shares. Then only the first fork on the way to them is kept.
+    fn split(&self, members: &mut [Member], from: usize, path: &Path, is_first: bool) -> Option<Parts> {
+        let whole = |members: &[Member]| Some(vec![(path.clone(), places(members).collect())]);
+        let longest = members.iter().map(|member| member.steps.len()).max().unwrap_or(0);
+        let differs = |&depth: &usize| !members.iter().map(|member| self.key(member, depth)).all_equal();
+        let Some(depth) = (from..longest).find(differs) else { return whole(members) };
+
+        members.sort_by_key(|member| self.key(member, depth));
+        let branches = members.chunk_by_mut(|first, second| self.key(first, depth) == self.key(second, depth));
+        let (real, small): (Vec<_>, Vec<_>) = branches.partition(|branch| weight(branch) >= self.least);
+        if real.is_empty() {
+            return None;
+        }
+        let is_fork = real.len() > 1 || small.iter().map(|branch| weight(branch)).sum::<u128>() >= self.least;
+        let mut parts = Parts::new();
+        for branch in real {
+            let path = if is_fork { path.with(branch[0].steps.get(depth)) } else { path.clone() };
+            match self.split(branch, depth + 1, &path, is_first && !is_fork) {
+                Some(found) => parts.extend(found),
+                None if is_first && is_fork => parts.push((path, places(branch).collect())),
+                None => return None,
+            }
+        }
+        let remainder = small.iter().flat_map(|branch| places(branch));
+        match (&mut parts[..], &small[..]) {
+            (_, []) => {}
+            ([(_, only)], _) if !is_fork => only.extend(remainder),
+            (_, [branch]) => parts.push((path.with(branch[0].steps.get(depth)), remainder.collect())),
+            _ => parts.push((Path { is_remainder: true, ..path.clone() }, remainder.collect())),
+        }
+        Some(parts)
+    }
+}
+
+impl Path {
+    fn with(&self, step: Option<&Step>) -> Self {
+        let mut path = self.clone();
+        if let Some(&step) = step {
+            (if step & CALLEE == 0 { &mut path.callers } else { &mut path.callees }).push(FrameId(step & !CALLEE));
+        }
+        path
+    }
+}

@@ -1,0 +1,79 @@
+//! Notes the memory that a graph's nodes refer to, and checks it at each replay.
+
+use super::graphs::Reference;
+use super::transfers::add;
+use crate::memory::misuses::{Call, Subject};
+use crate::{Ledger, Moment};
+use syclscope_proto::event::Replay;
+use syclscope_proto::v1::{FindingKind, MemoryKind};
+
+impl Ledger {
+    pub(crate) fn add_other_node(&mut self, moment: Moment, target: u64) {
+        let mut pointers = self.graphs.take_pending_pointers(moment.thread);
+        // The end of one argument's range may be where a neighbour begins, which the kernel does not use.
+        let ends: Vec<_> = pointers
+            .iter()
+            .filter_map(|&pointer| self.memory.map.owned_around(pointer))
+            .map(|(base, live)| base.saturating_add(live.bytes))
+            .collect();
+        pointers.retain(|pointer| !ends.contains(pointer));
+        self.add_node(target, pointers.into_iter());
+    }
+
+    pub(super) fn add_node(&mut self, target: u64, pointers: impl Iterator<Item = u64>) {
+        let Some(contents) = self.graphs.recording(target) else { return };
+        contents.nodes += 1;
+        for address in pointers {
+            let (base, reference) = self
+                .memory
+                .map
+                .owned_around(address)
+                .map_or((address, Reference::Unknown), |(base, live)| (base, Reference::Borrowed(live.bytes)));
+            contents.references.entry(base).or_insert(reference);
+        }
+    }
+
+    /// An asynchronous allocation or free that is recorded is the graph's to repeat.
+    pub(crate) fn note_owned(&mut self, queue: u64, address: u64, bytes: u64) {
+        if let Some(contents) = self.graphs.recording(queue) {
+            contents.nodes += 1;
+            contents.references.insert(address, Reference::Owned(bytes));
+        }
+    }
+
+    pub(crate) fn replay(&mut self, moment: Moment, replay: Replay) {
+        let (site, map) = (self.places.site(replay.origin), &self.memory.map);
+        let Some(graph) = self.graphs.executables.get_mut(&replay.graph) else { return };
+        graph.replays += 1;
+        add(&mut self.transfers, graph.contents.transfers);
+        if graph.sound_at == Some(map.removals) {
+            return;
+        }
+        let references = &mut graph.contents.references;
+        if graph.replays == 1 {
+            let settled = |(address, reference)| match (reference, map.owned_around(address)) {
+                // The call that finalises a graph maps the memory of its allocation nodes.
+                (Reference::Unknown | Reference::Borrowed(_), Some((base, live)))
+                    if self.memory.class(live).kind == MemoryKind::Physical
+                        && self.places.are_one_call([live.site, graph.site]) =>
+                {
+                    Some((base, Reference::Owned(live.bytes)))
+                }
+                (Reference::Unknown, _) => None,
+                _ => Some((address, reference)),
+            };
+            *references = std::mem::take(references).into_iter().filter_map(settled).collect();
+        }
+        let gone = Vec::from_iter(references.iter().filter_map(|(&address, &reference)| match reference {
+            Reference::Borrowed(bytes) => map.owned_around(address).is_none().then_some((address, bytes)),
+            Reference::Owned(_) | Reference::Unknown => None,
+        }));
+        graph.sound_at = gone.is_empty().then_some(map.removals);
+        let graph = graph.id;
+        for (address, bytes) in gone {
+            let freed = self.memory.freed.pointer_at(address).map(Subject::freed);
+            let call = Call { name: "replay", bytes: Some(bytes), graph, ..Call::default() };
+            self.misuse(moment, FindingKind::UseAfterFree, site, call, freed);
+        }
+    }
+}

@@ -1,0 +1,141 @@
+//! Applies fills and copies: counts them, and checks the memory that they touch.
+
+use crate::memory::address_map::{BLOCKS, Range};
+use crate::memory::misuses::{Call, Subject};
+use crate::memory::ranges;
+use crate::stacks::Site;
+use crate::{Ledger, Moment};
+use syclscope_proto::event::{Transfer, transfer};
+use syclscope_proto::v1::{FindingKind, MemoryKind, Transfers};
+
+/// No host pointer lies above this.
+const HOST_ADDRESS_LIMIT: u64 = 1 << 56;
+
+/// One end of a transfer.
+#[derive(Clone, Copy)]
+struct Side {
+    address: u64,
+    is_handle: bool,
+    span: u64,
+}
+
+pub(super) fn add(total: &mut Transfers, more: Transfers) {
+    for (total, more) in [
+        (&mut total.fills, more.fills),
+        (&mut total.fill_bytes, more.fill_bytes),
+        (&mut total.copies, more.copies),
+        (&mut total.copy_bytes, more.copy_bytes),
+        (&mut total.host_to_device_bytes, more.host_to_device_bytes),
+        (&mut total.device_to_host_bytes, more.device_to_host_bytes),
+        (&mut total.device_to_device_bytes, more.device_to_device_bytes),
+        (&mut total.host_to_host_bytes, more.host_to_host_bytes),
+    ] {
+        *total = total.saturating_add(more);
+    }
+}
+
+impl Ledger {
+    pub(crate) fn transfer(&mut self, moment: Moment, call: Transfer) {
+        let is_fill = call.flags & transfer::FILL != 0;
+        let bytes = self.transfer_bytes(call);
+        let side = |address, flag, span| Side {
+            address,
+            is_handle: call.flags & flag != 0,
+            span: if span == 0 { bytes } else { span },
+        };
+        let to = side(call.destination, transfer::TO_HANDLE, call.destination_span);
+        let from = side(call.source, transfer::FROM_HANDLE, call.source_span);
+        let (to_kind, from_kind) = (self.kind_at(to), if is_fill { None } else { self.kind_at(from) });
+
+        let site = self.places.site(call.origin);
+        let sides = [(to, from_kind), (from, to_kind)].into_iter().take(if is_fill { 1 } else { 2 });
+        for (side, other_kind) in sides.clone().filter(|(side, _)| !side.is_handle && bytes > 0) {
+            self.check(moment, site, side, is_fill, other_kind.is_some());
+        }
+        if call.result != 0 {
+            return;
+        }
+
+        let mut counted = if is_fill {
+            Transfers { fills: 1, fill_bytes: bytes, ..Transfers::default() }
+        } else {
+            Transfers { copies: 1, copy_bytes: bytes, ..Transfers::default() }
+        };
+        let on_device = |kind: Option<MemoryKind>| kind.is_some_and(|kind| kind != MemoryKind::Host);
+        *match (on_device(from_kind), on_device(to_kind)) {
+            (false, true) => &mut counted.host_to_device_bytes,
+            (true, false) => &mut counted.device_to_host_bytes,
+            (true, true) => &mut counted.device_to_device_bytes,
+            (false, false) => &mut counted.host_to_host_bytes,
+        } = counted.copy_bytes;
+        match self.graphs.recording(call.target) {
+            Some(contents) => {
+                add(&mut contents.transfers, counted);
+                self.add_node(call.target, sides.filter(|(side, _)| !side.is_handle).map(|(side, _)| side.address));
+            }
+            None => add(&mut self.transfers, counted),
+        }
+    }
+
+    /// An image's transfers are given in pixels.
+    pub(crate) fn transfer_bytes(&self, call: Transfer) -> u64 {
+        let handle = if call.flags & transfer::TO_HANDLE != 0 { call.destination } else { call.source };
+        let is_storage = call.flags & (transfer::TO_HANDLE | transfer::FROM_HANDLE) != 0;
+        let storage = is_storage.then(|| self.memory.storage.get(&handle)).flatten();
+        call.bytes.saturating_mul(storage.map_or(1, |storage| storage.pixel_bytes.max(1)))
+    }
+
+    /// `None` for memory that the runtime did not allocate.
+    fn kind_at(&self, side: Side) -> Option<MemoryKind> {
+        if side.is_handle {
+            return Some(MemoryKind::Buffer);
+        }
+        self.memory.map.around(side.address).find_map(|around| match around.range {
+            Range::Slab(held) => Some(held.slab.kind()),
+            Range::Import { .. } => Some(MemoryKind::Device),
+            Range::Alias { .. } => Some(MemoryKind::Physical),
+            range => range.owned().map(|owned| self.memory.class(owned).kind),
+        })
+    }
+
+    fn check(&mut self, moment: Moment, site: Site, side: Side, is_fill: bool, other_is_usm: bool) {
+        let Side { address, span, .. } = side;
+        let last = address.saturating_add(span - 1);
+        let call = |base: u64| Call {
+            name: if is_fill { "fill" } else { "copy" },
+            bytes: Some(span),
+            offset: address - base,
+            ..Call::default()
+        };
+        // A pool may do as it likes within its segment, such as clear it. So the outermost range of the program's decides.
+        let (mut is_in_slab, mut outermost) = (false, None);
+        for around in self.memory.map.around(address).rev() {
+            if let Range::Slab(_) = around.range {
+                is_in_slab = true;
+            } else {
+                outermost = Some(around);
+                break;
+            }
+        }
+        if let Some(outermost) = outermost {
+            // The end of a block's unknown segment is unknown. Mappings that follow each other are meant to be used as one.
+            if outermost.depth < BLOCKS
+                && !outermost.covers(address, span)
+                && !self.mappings.contains(last)
+                && let Some(live) = Subject::live(outermost.range)
+            {
+                self.misuse(moment, FindingKind::OutOfBounds, site, call(outermost.base), Some(live));
+            }
+        } else if let Some(freed) = self.memory.freed.pointer_at(address) {
+            // Where the host's heap may have taken the address since, a copy can be innocent. Only
+            // one that lies within the freed allocation and would make no sense between host pointers counts.
+            let is_never_host = address >= HOST_ADDRESS_LIMIT || is_in_slab;
+            if is_never_host
+                || is_fill
+                || !other_is_usm && ranges::contains(freed.address, freed.allocation.bytes, last)
+            {
+                self.misuse(moment, FindingKind::UseAfterFree, site, call(freed.address), Some(Subject::freed(freed)));
+            }
+        }
+    }
+}

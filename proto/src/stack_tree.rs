@@ -1,0 +1,40 @@
+//! Reads the stacks of a [`StackTree`].
+
+use crate::v1::{Frame, Stack, StackTree};
+
+impl StackTree {
+    /// Adds what the next message of a stream brings.
+    pub fn append(&mut self, more: Self) {
+        self.frames.extend(more.frames);
+        self.node_frames.extend(more.node_frames);
+        self.node_callers.extend(more.node_callers);
+        self.stack_nodes.extend(more.stack_nodes);
+        self.stack_holders.extend(more.stack_holders);
+        self.holders.extend(more.holders);
+    }
+
+    /// The places in `frames` of a stack's frames, innermost first. It ends where a number is out of range.
+    pub fn frame_numbers(&self, stack: u32) -> impl Iterator<Item = usize> + Clone {
+        // A caller comes before its callees, so this cannot go round in circles.
+        let caller =
+            |&node: &u32| self.node_callers.get(node.checked_sub(1)? as usize).copied().filter(|&up| up < node);
+        let nodes = std::iter::successors(self.stack_nodes.get(stack as usize).copied(), caller);
+        nodes
+            .map_while(|node| Some(*self.node_frames.get(node.checked_sub(1)? as usize)? as usize))
+            .take_while(|&frame| frame < self.frames.len())
+    }
+
+    /// Innermost first.
+    pub fn frames_of(&self, stack: u32) -> impl Iterator<Item = &Frame> + Clone {
+        self.frame_numbers(stack).map(|frame| &self.frames[frame])
+    }
+
+    pub fn holder_of(&self, stack: u32) -> Option<&Stack> {
+        self.holders.get(*self.stack_holders.get(stack as usize)? as usize)
+    }
+
+    /// One stack with all its frames.
+    pub fn stack(&self, stack: u32) -> Stack {
+        Stack { frames: self.frames_of(stack).cloned().collect(), ..self.holder_of(stack).cloned().unwrap_or_default() }
+    }
+}

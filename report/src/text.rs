@@ -1,0 +1,55 @@
+//! Makes a program's names fit for a page.
+
+use syclscope_proto::v1::{Frame, Process};
+use syclscope_wording::frames::{self, Paths};
+use syclscope_wording::{file_name, printable};
+
+pub use syclscope_wording::processes::ending;
+pub use syclscope_wording::{counted, number, spaced};
+
+/// A template's name can be as long as a file.
+const MAX_CHARACTERS: usize = 400;
+
+/// Text from a program, of bounded length, and unable to reorder what is around it.
+pub fn tame(text: &str) -> String {
+    match text.char_indices().nth(MAX_CHARACTERS) {
+        Some((end, _)) => format!("{}…", printable(&text[..end])),
+        None => printable(text).into(),
+    }
+}
+
+pub fn capitalised(text: &str) -> String {
+    let mut characters = text.chars();
+    characters.next().into_iter().flat_map(char::to_uppercase).chain(characters).collect()
+}
+
+pub fn function(frame: &Frame) -> String {
+    if frame.function.is_empty() { "?".into() } else { tame(&frame.function) }
+}
+
+/// A Python package's file is known by its place in the package.
+pub fn place(frame: &Frame) -> String {
+    let place = frames::place(frame, Paths::FromHere);
+    tame(place.rsplit_once("/site-packages/").map_or(&place, |(_, within)| within))
+}
+
+/// `app.cpp:18`
+pub fn short_place(frame: &Frame) -> String {
+    file_name(&place(frame)).into()
+}
+
+/// `0: Intel(R) Arc(TM) A770 Graphics`
+pub fn device(index: u32, name: &str) -> String {
+    format!("{index}: {}", tame(name))
+}
+
+/// `rank 3`, or outside a job `train`.
+pub fn process_name(process: &Process) -> String {
+    let rank = process.job.as_ref().and_then(|job| job.rank);
+    rank.map_or_else(|| tame(&process.executable), |rank| format!("rank {rank}"))
+}
+
+/// `rank 3 (pid 4242)`
+pub fn process_label(process: &Process) -> String {
+    format!("{} (pid {})", process_name(process), process.pid)
+}

@@ -1,0 +1,38 @@
+//! What a holder is called.
+
+use crate::counted;
+use crate::frames::{self, Paths};
+use syclscope_proto::v1::{Frame, Holder, Part, Stack};
+
+/// `Field::Field at solver.cpp:15 from setup at solver.cpp:41`. `spell` gives the text of the call site.
+pub fn name_with(call_site: Option<&Frame>, part: Option<&Part>, spell: impl FnOnce(&Frame) -> String) -> String {
+    let (line, part) = (call_site.map_or_else(|| "no stack".into(), spell), part.map(self::part).unwrap_or_default());
+    if part.is_empty() { line } else { format!("{line} {part}") }
+}
+
+/// As Query gives it.
+pub fn name(call_site: Option<&Frame>, part: Option<&Part>) -> String {
+    name_with(call_site, part, |frame| frames::located(frame, Paths::FileName))
+}
+
+/// `from setup at solver.cpp:41`, `via load_tensors`
+pub fn part(part: &Part) -> String {
+    let callers = part.callers.iter().map(|frame| format!("from {}", frames::located(frame, Paths::FileName)));
+    let callees = part.callees.iter().map(|frame| format!("via {}", frames::function(frame)));
+    callers.chain(callees).chain(part.remainder.then(|| "(other call paths)".into())).collect::<Vec<_>>().join(" ")
+}
+
+/// The name of a list's last row.
+pub fn others(count: u64) -> String {
+    if count == 0 { "holders that were not kept".into() } else { counted(count, "other holder") }
+}
+
+pub fn give_names(holders: &mut [Holder]) {
+    for holder in holders {
+        holder.name = holder.others.map_or_else(|| name(holder.call_site.as_ref(), holder.part.as_ref()), others);
+    }
+}
+
+pub fn give_name(stack: &mut Stack) {
+    stack.name = name(stack.call_site.as_ref(), stack.part.as_ref());
+}
