@@ -11,7 +11,8 @@ use syclscope_tests::Device;
 fn each_way_to_end() {
     let held = json!([{"kind": "held_at_death", "count": 1, "bytes": 1000}]);
     // Before 2025.3 the OpenCL adapter crashes on a free in a static destructor, with or without us.
-    for setup in Setup::all().filter(|setup| (setup.device == Device::Cpu) == (setup.runtime.release >= "2025.3")) {
+    let usual = Setup::all().filter(|setup| (setup.device == Device::Cpu) == (setup.runtime.release >= "2025.3"));
+    for setup in usual.chain(Setup::on_intel_driver()) {
         for (how, status, processes) in [
             // The free is in a static destructor.
             ("clean", 0, json!([{"end": "exited", "frees": 1, "findings": []}])),

@@ -29,7 +29,7 @@ fn where_misuse_is_harmless() -> impl Iterator<Item = Setup> {
 
 #[test]
 fn misuse_names_the_allocating_the_freeing_and_the_offending_line() {
-    for setup in where_misuse_is_harmless() {
+    for setup in where_misuse_is_harmless().chain(Setup::on_intel_driver()) {
         for (arguments, kind, was_freed) in [
             (&["double-free"][..], "double_free", true),
             (&["invalid-free"], "invalid_free", false),
@@ -61,8 +61,8 @@ fn misuse_names_the_allocating_the_freeing_and_the_offending_line() {
 
 #[test]
 fn near_misses_stay_silent() {
-    for setup in where_misuse_is_harmless().filter(|setup| !setup.plain) {
-        let retry = (setup.device != Device::Cpu).then_some("retry");
+    for setup in where_misuse_is_harmless().chain(Setup::on_intel_driver()).filter(|setup| !setup.plain) {
+        let retry = matches!(setup.device, Device::Gpu(_)).then_some("retry");
         for name in ["free-reused", "host-reuses-address", "exact-bounds", "few-repeats"].into_iter().chain(retry) {
             assert_has!(mistake(&setup, &[name]).process(), {"findings": [], "failed_allocations": u64::from(name == "retry")});
         }
@@ -71,11 +71,11 @@ fn near_misses_stay_silent() {
 
 #[test]
 fn a_failed_allocation_gets_a_post_mortem() {
-    for setup in where_misuse_is_harmless().filter(|setup| !setup.plain) {
+    for setup in where_misuse_is_harmless().chain(Setup::on_intel_driver()).filter(|setup| !setup.plain) {
         assert_has!(mistake(&setup, &["too-large"]).process()["findings"], [
             {"kind": "failed_allocation", "bytes": 1u64 << 50, "call_site": {"line": line("too-large")}, "failure": {"over_limit": true}},
         ]);
-        if setup.device != Device::Cpu {
+        if matches!(setup.device, Device::Gpu(_)) {
             let holders = json!([
                 {"bytes": 48 * MIB, "count": 3, "call_site": {"line": line("out-of-memory-alloc")}},
                 {"bytes": 4 * MIB, "count": 1, "call_site": {"line": line("out-of-memory-small")}},
@@ -104,7 +104,7 @@ fn a_buffer_or_physical_memory_that_does_not_fit_is_a_failed_allocation_too() {
 
 #[test]
 fn a_leaked_object_is_told_once_at_the_top() {
-    for setup in Setup::all() {
+    for setup in Setup::all_and_intel_driver() {
         for kind in ["queue", "event", "context"] {
             let name = format!("leaked-{kind}");
             assert_has!(mistake(&setup, &[&name]).process()["findings"], [
@@ -159,7 +159,7 @@ fn correct_programs_get_no_finding_but_churn() {
     let names = |program: &std::path::Path| {
         output_of(std::process::Command::new(program).arg("list")).lines().map(String::from).collect::<Vec<_>>()
     };
-    for setup in Setup::all() {
+    for setup in Setup::all_and_intel_driver() {
         let kernels = (setup.runtime.release == "2025.3")
             .then(|| setup.runtime.build_with_kernels("tests/programs/correct_kernels.cpp"));
         for program in [setup.program("correct.cpp")].into_iter().chain(kernels) {
@@ -176,7 +176,8 @@ fn correct_programs_get_no_finding_but_churn() {
 
 #[test]
 fn a_graphs_kernel_arguments_are_checked_at_replay() {
-    for setup in Setup::on_soft_gpu().filter(|setup| setup.runtime.release == "2025.3") {
+    for setup in Setup::on_soft_gpu().chain(Setup::on_intel_driver()).filter(|setup| setup.runtime.release == "2025.3")
+    {
         let run = setup.record_path(
             &setup.runtime.build_with_kernels("tests/programs/correct_kernels.cpp"),
             &["graph-after-free"],
@@ -187,8 +188,8 @@ fn a_graphs_kernel_arguments_are_checked_at_replay() {
 
 #[test]
 fn transfers_count_at_each_replay_and_never_at_recording() {
-    for setup in Setup::all() {
-        let native = ((setup.runtime.release, setup.device) == ("2026.2", Device::Gpu(2))).then_some("native");
+    for setup in Setup::all_and_intel_driver() {
+        let native = setup.has_native_graphs().then_some("native");
         for (how, replays) in ["command-buffer"].into_iter().chain(native).flat_map(|how| [(how, 0), (how, 5)]) {
             assert_has!(setup.record("graphs.cpp", &[&replays.to_string(), how]).process(), {
                 "transfers": {

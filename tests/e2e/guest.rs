@@ -75,7 +75,7 @@ fn a_child_that_is_forked_before_sycl_starts_is_recorded() {
 
 #[test]
 fn a_child_that_is_forked_later_answers_for_its_own_allocations_only() {
-    for setup in Setup::all() {
+    for setup in Setup::all_and_intel_driver() {
         let run = guest(&setup, &["fork-late", "3"]);
         let (parent, name) = (&run.processes()[0], &run.processes()[0]["devices"][0]["name"]);
         assert_has!(run.report["processes"], [
@@ -109,7 +109,7 @@ fn forks_at_awkward_moments_do_no_harm() {
 
 #[test]
 fn many_threads_and_calls_during_exit_count_once() {
-    for setup in Setup::on_cpu() {
+    for setup in Setup::on_cpu().chain(Setup::on_intel_driver()) {
         assert_has!(guest(&setup, &["many-threads"]).process(), {"allocations": 601, "frees": 601});
         assert_has!(guest(&setup, &["during-exit"]).process(), {"end": "exited", "allocations": 4, "frees": 4, "findings": []});
     }

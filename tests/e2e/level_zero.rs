@@ -1,15 +1,43 @@
-//! What lies beneath SYCL, on the software GPU: slabs, objects, pools, IPC and the call log.
+//! What lies beneath SYCL, on the software GPU and on Intel's driver: slabs, objects, pools, IPC and the call log.
 
 use crate::assert_has;
-use crate::harness::{Daemon, Puppet, Run, Sandbox, Setup, json_lines, json_of, line_of};
+use crate::harness::{Daemon, Puppet, Run, Sandbox, Setup, check, has, json_lines, json_of, line_of};
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
-use syclscope_tests::{Device, output_of, recording};
+use syclscope_tests::{Device, IntelGpu, output_of, recording};
 
 /// The exit status of a program whose feature the runtime lacks.
 pub const UNSUPPORTED: i32 = 77;
+
+/// Each driver ignores the other's variable.
+const TWO_CARDS: [(&str, &str); 2] = [("SOFT_GPU_DEVICES", "2"), ("CreateMultipleRootDevices", "2")];
+const TWO_TILES: [(&str, &str); 2] = [("SOFT_GPU_TILES", "2"), ("CreateMultipleSubDevices", "2")];
+/// Makes tiles sub-devices of their card. By default each is a device.
+const COMPOSITE: (&str, &str) = ("ZE_FLAT_DEVICE_HIERARCHY", "COMPOSITE");
+
+/// The drivers that keep a log, and that can be given cards and tiles.
+fn on_both_drivers() -> impl Iterator<Item = Setup> {
+    Setup::on_soft_gpu().chain(Setup::on_intel_driver())
+}
+
+fn is_soft(setup: &Setup) -> bool {
+    matches!(setup.device, Device::Gpu(_))
+}
+
+fn is_integrated(setup: &Setup) -> bool {
+    matches!(setup.device, Device::Intel(IntelGpu::Integrated, _))
+}
+
+/// With no hardware, Intel's driver refuses to map it.
+fn has_virtual_memory(setup: &Setup) -> bool {
+    !matches!(setup.device, Device::Intel(..))
+}
+
+fn can_have_tiles(setup: &Setup) -> bool {
+    matches!(setup.device, Device::Gpu(_) | Device::Intel(IntelGpu::Max, _))
+}
 
 /// Records a program, and gives the driver's own log of it.
 fn with_driver_log(setup: &Setup, program: &Path, arguments: &[&str], variables: &[(&str, &str)]) -> (Run, Vec<Value>) {
@@ -39,7 +67,7 @@ fn findings_of(process: &Value, kind: &str) -> Vec<Value> {
 
 #[test]
 fn counts_agree_with_the_loaders_leak_checker_and_bytes_with_the_driver() {
-    for setup in Setup::on_soft_gpu() {
+    for setup in on_both_drivers() {
         let programs = [
             ("correct.cpp", "producer-consumer"),
             ("usm.cpp", ""),
@@ -48,7 +76,8 @@ fn counts_agree_with_the_loaders_leak_checker_and_bytes_with_the_driver() {
             ("graphs.cpp", "2"),
             ("virtual_memory.cpp", ""),
         ];
-        for (program, argument) in programs {
+        let can_run = |(program, _): &(&str, &str)| *program != "virtual_memory.cpp" || has_virtual_memory(&setup);
+        for (program, argument) in programs.into_iter().filter(can_run) {
             let (run, log) =
                 with_driver_log(&setup, &setup.program(program), &[argument], &[("UR_L0_LEAKS_DEBUG", "1")]);
             let (held, most) = driver_bytes(&log);
@@ -94,7 +123,14 @@ fn counts_agree_with_the_loaders_leak_checker_and_bytes_with_the_driver() {
 
 #[test]
 fn a_program_with_no_sycl_is_recorded() {
-    let Some(setup) = Setup::on_gpu().next() else { return };
+    // Neither the runtime, its adapter nor the mode takes part.
+    let is_distinct =
+        |setup: &Setup| setup.runtime.release == "2026.2" && !setup.plain && setup.device.adapter() == Some(1);
+    let on_intel_driver = Setup::on_intel_driver().filter(|setup| is_distinct(setup) && setup.device.has_images());
+    Setup::on_gpu().take(1).chain(on_intel_driver).for_each(|setup| check_program_with_no_sycl(&setup));
+}
+
+fn check_program_with_no_sycl(setup: &Setup) {
     let Some(program) = setup.runtime.build_for_level_zero("tests/programs/level_zero.cpp", &[]) else { return };
     let clean = setup.record_path(&program, &[]);
     assert_has!(clean.process(), {"end": "exited", "allocations": 4, "frees": 4, "peak_bytes": 4096 + 8192 + 16384 + 1024, "reserved_bytes": 0, "findings": []});
@@ -124,11 +160,14 @@ fn a_program_with_no_sycl_is_recorded() {
 
 #[test]
 fn the_users_tracer_and_sanitizer_keep_working() {
-    let Some(setup) = Setup::any_soft_gpu() else { return };
-    for flags in [&[][..], &["-fsanitize=address"]] {
+    let Some(soft) = Setup::any_soft_gpu() else { return };
+    let intel = Setup::on_intel_driver().next().map(|setup| (setup, &[][..]));
+    for (setup, flags) in [(soft.clone(), &[][..]), (soft, &["-fsanitize=address"])].into_iter().chain(intel) {
         let Some(program) = setup.runtime.build_for_level_zero("tests/programs/tracer.cpp", flags) else { return };
         let run = setup.record_with(|run| {
-            run.env("ZE_ENABLE_TRACING_LAYER", "1").env("ASAN_OPTIONS", "detect_leaks=0").arg(program)
+            run.env("ZE_ENABLE_TRACING_LAYER", "1")
+                .env("ASAN_OPTIONS", "detect_leaks=0")
+                .arg(setup.device.runnable(&program))
         });
         assert_has!(run.process(), {
             "allocations": 1, "frees": 1, "failed_frees": 1,
@@ -155,7 +194,7 @@ fn a_child_that_does_not_load_us_gets_no_layer() {
 
 #[test]
 fn without_the_layer_the_tracer_steps_in_and_says_so() {
-    for setup in Setup::on_gpu() {
+    for setup in Setup::on_gpu().chain(Setup::on_intel_driver()) {
         let run = setup.record_with(|run| run.args(["env", "-u", "LD_PRELOAD"]).arg(setup.program("buffers.cpp")));
         assert_has!(run.process(), {"level_zero_hook": "tracer", "allocations": 2, "findings": [{"kind": "leak", "bytes": 1200}]});
         assert!(run.process()["peak_reserved_bytes"].as_u64().unwrap() >= 4096 && run.notes_with("tracing API") == 1);
@@ -164,7 +203,11 @@ fn without_the_layer_the_tracer_steps_in_and_says_so() {
 
 #[test]
 fn calls_are_logged_on_request() {
-    let Some(setup) = Setup::any_soft_gpu() else { return };
+    let intel = Setup::on_intel_driver().filter(|setup| !setup.plain);
+    Setup::any_soft_gpu().into_iter().chain(intel).for_each(|setup| check_call_log(&setup));
+}
+
+fn check_call_log(setup: &Setup) {
     let run = setup.record_with(|run| run.arg("--calls").arg(setup.program("usm.cpp")));
     let calls = run.events(&["--function", "zeMemAllocShared"]);
     let last = calls.as_array().unwrap().last().unwrap();
@@ -178,11 +221,13 @@ fn calls_are_logged_on_request() {
 
 #[test]
 fn direct_mode_allocates_what_the_program_would_untraced() {
-    let two = [("SOFT_GPU_DEVICES", "2")];
-    for setup in Setup::on_soft_gpu() {
+    // Intel's framework puts the buffer on the first card, whoever subscribes. The v2 adapter then needs peer access,
+    // which Intel's driver does not offer here, and the program aborts. So plain mode is left out there.
+    let aborts = |setup: &Setup| setup.plain && matches!(setup.device, Device::Intel(_, 2));
+    for setup in on_both_drivers().filter(|setup| !aborts(setup)) {
         let (program, sandbox) = (setup.program("two_devices.cpp"), Sandbox::new());
-        output_of(setup.apply(&mut sandbox.command(&program)).envs(two).env("SOFT_GPU_LOG", "log"));
-        let (run, log) = with_driver_log(&setup, &program, &[], &two);
+        output_of(setup.apply(&mut sandbox.command(&program)).envs(TWO_CARDS).env("SOFT_GPU_LOG", "log"));
+        let (run, log) = with_driver_log(&setup, &program, &[], &TWO_CARDS);
         let calls = |log: &[Value]| {
             let mut calls: Vec<_> =
                 log.iter().map(|line| format!("{} {} {}", line["call"], line["device"], line["size"])).collect();
@@ -193,9 +238,14 @@ fn direct_mode_allocates_what_the_program_would_untraced() {
         assert_eq!(run.notes_with("also allocates each buffer on its context's first device") == 1, setup.plain);
         assert_has!(run.process(), {
             "memory": [{"device": 1, "kind": "buffer", "allocations": 1, "peak_bytes": 4 << 20}],
-            "devices": [{"name": "Soft GPU 0", "pci_address": "0000:03:00.0"}, {"name": "Soft GPU 1", "pci_address": "0000:04:00.0"}],
+            "devices": [{}, {}],
             "findings": [],
         });
+        if is_soft(&setup) {
+            assert_has!(run.process()["devices"], [
+                {"name": "Soft GPU 0", "pci_address": "0000:03:00.0"}, {"name": "Soft GPU 1", "pci_address": "0000:04:00.0"},
+            ]);
+        }
         assert!(run.events(&["--kind", "storage_release"])[0]["address"].is_string(), "the native pointer is missing");
     }
 }
@@ -203,9 +253,9 @@ fn direct_mode_allocates_what_the_program_would_untraced() {
 #[test]
 fn an_integrated_device_gives_the_same_counts() {
     // There the program reads wrong data from its sub-buffer, with or without us.
-    for setup in
-        Setup::on_soft_gpu().filter(|setup| (setup.runtime.release, setup.device) != ("2025.2", Device::Gpu(2)))
-    {
+    let soft = Setup::on_soft_gpu().filter(|setup| (setup.runtime.release, setup.device) != ("2025.2", Device::Gpu(2)));
+    let intel = Setup::on_intel_driver().filter(is_integrated);
+    for setup in soft.chain(intel) {
         let (run, log) = with_driver_log(&setup, &setup.program("buffers.cpp"), &[], &[("SOFT_GPU_INTEGRATED", "1")]);
         assert_has!(run.process(), {
             "allocations": 2, "peak_bytes": 4096, "reserved_bytes": driver_bytes(&log).0,
@@ -215,7 +265,34 @@ fn an_integrated_device_gives_the_same_counts() {
 }
 
 #[test]
+fn each_card_and_tile_is_described_as_sycl_does_and_holds_its_own_memory() {
+    for setup in on_both_drivers() {
+        // The devices that hold memory, which must agree with what the program printed.
+        let devices = |variables: &[(&str, &str)], arguments: &[&str]| {
+            let (program, variables) = (setup.program("each_device.cpp"), [&TWO_CARDS, variables].concat());
+            let run = setup.record_with(|run| run.envs(variables).arg(program).args(arguments));
+            let listed = run.process()["devices"].as_array().unwrap().iter();
+            let used: Value = listed.filter(|device| device["allocations"] != 0).cloned().collect();
+            check(&used, &json_lines(&run.stdout));
+            used
+        };
+        let card = json!({"tile": null, "integrated": is_integrated(&setup)});
+        assert_has!(devices(&[], &[]), [card, card]);
+        if can_have_tiles(&setup) {
+            let composite = [&TWO_TILES[..], &[COMPOSITE]].concat();
+            let (cards, tiles) = (devices(&composite, &[]), devices(&composite, &["tiles"]));
+            assert_has!(cards, [card, card]);
+            assert_has!(tiles, [{"tile": 0}, {"tile": 1}, {"tile": 0}, {"tile": 1}]);
+            let half = json!({"device_total_bytes": cards[0]["device_total_bytes"].as_u64().unwrap() / 2});
+            // The tiles' numbers are left out: in the flat hierarchy syclscope gives none, which is wrong.
+            assert_has!(devices(&TWO_TILES, &[]), [half, half, half, half]);
+        }
+    }
+}
+
+#[test]
 fn a_graph_owns_what_it_allocates() {
+    // Not on Intel's driver, since what a graph allocates is virtual memory.
     for setup in Setup::on_gpu() {
         let run = setup.record("graph_memory.cpp", &[]);
         assert_has!(run.process(), {"graphs": [{"replays": 3, "referred_bytes": 0}], "live_bytes": 0, "findings": [], "transfers": {"fill_bytes": 3 * 4096}});
@@ -225,7 +302,7 @@ fn a_graph_owns_what_it_allocates() {
 
 #[test]
 fn pools_and_virtual_memory() {
-    for setup in Setup::on_gpu() {
+    for setup in Setup::on_gpu().chain(Setup::on_intel_driver()) {
         let run = setup.record("pools.cpp", &[]);
         assert_has!(run.process(), {
             "allocations": 2, "frees": 2, "peak_bytes": 4096 + (1 << 20), "findings": [],
@@ -233,6 +310,9 @@ fn pools_and_virtual_memory() {
             "pools": [{"explicit": true, "released": true, "allocations": 1, "live_bytes": 0}],
         });
         assert_has!(run.events(&["--kind", "alloc"]), [{"pool": null}, {"pool": run.process()["pools"][0]["handle"]}]);
+        if !has_virtual_memory(&setup) {
+            continue;
+        }
         assert_has!(setup.record("virtual_memory.cpp", &[]).process(), {
             "memory": [{"device": 0, "kind": "physical", "allocations": 3, "frees": 3, "peak_bytes": 4 << 20}], "findings": [],
         });
@@ -245,9 +325,11 @@ fn whois_gives_the_chain_for_live_and_freed_addresses() {
     let whois = |run: &Run, address: u64| {
         json_of(&mut run.sandbox.syclscope(&["whois", &format!("{address:#x}"), "--json"]))["owners"][0].take()
     };
-    for setup in Setup::on_soft_gpu() {
-        let tiles = [("SOFT_GPU_TILES", "2"), ("ONEAPI_DEVICE_SELECTOR", "level_zero:0.1")];
-        let (run, log) = with_driver_log(&setup, &setup.program("usm.cpp"), &[], &tiles);
+    for setup in on_both_drivers() {
+        let second_tile = [&TWO_TILES[..], &[COMPOSITE, ("ONEAPI_DEVICE_SELECTOR", "level_zero:0.1")]].concat();
+        let tile = can_have_tiles(&setup).then_some(1);
+        let variables = if tile.is_some() { &second_tile[..] } else { &[] };
+        let (run, log) = with_driver_log(&setup, &setup.program("usm.cpp"), &[], variables);
         let allocations = run.events(&["--kind", "alloc"]);
         let (host, loaded) = (hex(&allocations[2]["address"]), hex(&allocations[4]["address"]));
         let live = whois(&run, loaded + 100);
@@ -255,8 +337,11 @@ fn whois_gives_the_chain_for_live_and_freed_addresses() {
             "pid": run.process()["pid"], "freed_micros": null,
             "allocation": {"address": allocations[4]["address"], "bytes": 4096, "stack": [{"line": line_of("usm.cpp", "load")}, {}]},
             "slab": {"kind": "device"},
-            "device": {"name": "Soft GPU 0", "pci_address": "0000:03:00.0", "tile": 1},
+            "device": {"tile": tile},
         });
+        if is_soft(&setup) {
+            assert_has!(live["device"], {"name": "Soft GPU 0", "pci_address": "0000:03:00.0"});
+        }
         assert!(
             log.iter()
                 .any(|line| line["address"] == hex(&live["slab"]["base"]) && line["size"] == live["slab"]["bytes"])
@@ -265,9 +350,14 @@ fn whois_gives_the_chain_for_live_and_freed_addresses() {
         assert_has!(whois(&run, host + 29), {"allocation": {"kind": "host"}, "freed_at": [{"line": line_of("usm.cpp", "host-freed")}], "slab": {"kind": "host"}});
         assert!(!run.sandbox.syclscope(&["whois", "0x10"]).output().unwrap().status.success());
 
-        let run = setup.record("buffers.cpp", &[]);
+        let (run, log) = with_driver_log(&setup, &setup.program("buffers.cpp"), &[], &[]);
         let storage = run.events(&["--kind", "associate", "--buffer", "1"])[0].take();
-        assert_has!(whois(&run, hex(&storage["address"]) + 4000), {"allocation": {"buffer_id": 1, "handle": storage["handle"]}, "slab": {"kind": "device"}});
+        let owner = whois(&run, hex(&storage["address"]) + 4000);
+        assert_has!(owner, {"allocation": {"buffer_id": 1, "handle": storage["handle"]}});
+        let slab = json!({"address": hex(&owner["slab"]["base"]), "size": owner["slab"]["bytes"], "type": owner["slab"]["kind"]});
+        assert!(log.iter().any(|line| has(line, &slab)), "the driver made no {slab}");
+        // On an integrated GPU an adapter may keep a buffer in host memory.
+        assert!(slab["type"] == "device" || is_integrated(&setup));
     }
 
     // Freed before many thousands of others.

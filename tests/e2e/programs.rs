@@ -11,7 +11,7 @@ fn at(program: &str, function: &str, name: &str) -> Value {
 
 #[test]
 fn usm() {
-    for setup in Setup::all() {
+    for setup in Setup::all_and_intel_driver() {
         let run = setup.record("usm.cpp", &[]);
         assert_has!(run.process(), {
             "end": "exited", "executable": "usm", "mode": if setup.plain { "plain" } else { "direct" },
@@ -49,7 +49,7 @@ fn a_refused_free_frees_nothing() {
 
 #[test]
 fn buffers() {
-    for setup in Setup::all() {
+    for setup in Setup::all_and_intel_driver() {
         let run = setup.record("buffers.cpp", &[]);
         assert_has!(run.process(), {
             "allocations": 2, "frees": 1, "peak_bytes": 4096, "live_bytes": 1200,
@@ -87,7 +87,7 @@ fn buffers() {
 
 #[test]
 fn addresses_reused_across_threads() {
-    for setup in Setup::all() {
+    for setup in Setup::all_and_intel_driver() {
         assert_has!(setup.record("threads.cpp", &[]).process(), {
             "allocations": 40_001, "frees": 40_000, "failed_frees": 0, "live_bytes": 64,
             "buffers": {"created": 40_000, "views": 0, "destroyed": 40_000},
@@ -104,10 +104,11 @@ fn a_long_loop_goes_round_the_journal_and_drops_nothing() {
 
 #[test]
 fn kernels() {
-    for setup in Setup::all().filter(|setup| setup.runtime.release == "2025.3") {
+    for setup in Setup::all_and_intel_driver().filter(|setup| setup.runtime.release == "2025.3") {
         let run = setup.record_path(&setup.runtime.build_with_kernels("tests/programs/kernels.cpp"), &[]);
-        // The software GPU runs no kernels.
-        assert_eq!(run.stdout == "130050\n", setup.device == Device::Cpu || Device::is_real_gpu());
+        let runs_kernels =
+            setup.device == Device::Cpu || matches!(setup.device, Device::Gpu(_)) && Device::is_real_gpu();
+        assert_eq!(run.stdout == "130050\n", runs_kernels);
         assert_has!(run.process(), {
             "allocations": 3, "frees": 2, "peak_bytes": 2048, "live_bytes": 400,
             "buffers": {"created": 1, "destroyed": 1},
@@ -118,7 +119,9 @@ fn kernels() {
 
 #[test]
 fn images() {
-    for setup in Setup::all().filter(|setup| setup.runtime.release == "2025.3") {
+    for setup in
+        Setup::all_and_intel_driver().filter(|setup| setup.runtime.release == "2025.3" && setup.device.has_images())
+    {
         assert_has!(setup.record_path(&setup.runtime.build_with_kernels("tests/programs/images.cpp"), &[]).process(), {
             "allocations": 2, "frees": 1, "peak_bytes": 1600 + 512,
             "memory": [{"kind": "image"}],
@@ -131,7 +134,7 @@ fn images() {
 fn dpnp() {
     let Some(prefix) = Component::DPNP.available() else { return };
     let script = source_of("arrays.py");
-    for setup in Setup::all().filter(|setup| setup.runtime.release == "2026.2") {
+    for setup in Setup::all_and_intel_driver().filter(|setup| setup.runtime.release == "2026.2") {
         let run = setup.record_path(&prefix.join("bin/python"), &[script.to_str().unwrap(), "10", "3"]);
         assert!(run.stdout == "10000.0\n" || setup.device != Device::Cpu);
         assert_has!(run.process(), {

@@ -1,4 +1,5 @@
 // Buffers in every state that must, or must not, count as an allocation.
+#include "check.hpp"
 #include <sycl/sycl.hpp>
 #include <vector>
 
@@ -16,7 +17,7 @@ int main() {
     sycl::buffer<int> part(whole, sycl::id<1>(256), sycl::range<1>(256)); // @part
     auto bytes = whole.reinterpret<char>(sycl::range<1>(4096));
     write(queue, part);
-    right &= sycl::host_accessor(whole)[256] == 5; // This maps it.
+    right &= sycl::host_accessor(whole)[256] == 5 || nothing_executes(); // This maps it.
   }
   {
     std::vector<double> data(6, 1.5);

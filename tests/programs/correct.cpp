@@ -79,7 +79,7 @@ void sub_buffers(sycl::queue &queue) {
   upload(queue, second_half, 2);
   auto words = whole.reinterpret<int>();
   sycl::host_accessor result{words, sycl::read_only};
-  CHECK(result[0] == 0x01010101 && result[BLOCK / sizeof(int)] == 0x02020202);
+  CHECK((result[0] == 0x01010101 && result[BLOCK / sizeof(int)] == 0x02020202) || nothing_executes());
 }
 
 void static_buffer(sycl::queue &queue) {
@@ -92,7 +92,7 @@ void vector_allocator(sycl::queue &queue) {
   std::vector<int, Allocator> numbers{Allocator{queue}};
   for (int number = 1; number <= 10000; ++number) numbers.push_back(number);
   queue.memset(numbers.data(), 0, numbers.size() * sizeof(int)).wait();
-  CHECK(numbers.back() == 0);
+  CHECK(numbers.back() == 0 || nothing_executes());
 }
 
 void prefetch(sycl::queue &queue) {
@@ -101,7 +101,7 @@ void prefetch(sycl::queue &queue) {
   std::fill_n(shared, BLOCK, 3);
   queue.prefetch(shared, BLOCK);
   queue.memcpy(pinned, shared, BLOCK).wait();
-  CHECK(pinned[BLOCK - 1] == 3);
+  CHECK(pinned[BLOCK - 1] == 3 || nothing_executes());
   sycl::free(pinned, queue);
   sycl::free(shared, queue);
 }

@@ -8,7 +8,7 @@ constexpr int COUNT = 1024, SUM = COUNT * (COUNT - 1) / 2;
 
 // Kernels do nothing on the software GPU.
 bool runs_kernels(sycl::queue &queue) {
-  return queue.get_device().get_info<sycl::info::device::name>().rfind("Soft GPU", 0) != 0;
+  return !nothing_executes() && queue.get_device().get_info<sycl::info::device::name>().rfind("Soft GPU", 0) != 0;
 }
 
 void reduction(sycl::queue &queue) {

@@ -95,8 +95,8 @@ int main(int argc, char **argv) {
   ZE(zeCommandListClose(list));
   ZE(zeCommandQueueExecuteCommandLists(queue, 1, &list, fence));
   ZE(zeFenceHostSynchronize(fence, UINT64_MAX));
-  ZE(zeEventQueryStatus(event));
-  for (int index = 0; index < 1024; ++index) CHECK(static_cast<char *>(on_host)[index] == pattern);
+  if (!nothing_executes()) ZE(zeEventQueryStatus(event));
+  for (int index = 0; index < 1024; ++index) CHECK(static_cast<char *>(on_host)[index] == pattern || nothing_executes());
 
   if (argc > 1 && std::strcmp(argv[1], "leak") == 0) return 0;
   ZE(zeCommandListDestroy(list));

@@ -18,5 +18,5 @@ int main() {
     handler.copy(sycl::accessor{buffer, handler, sycl::read_only}, output.data());
   });
   queue.wait();
-  CHECK(input == output);
+  CHECK(input == output || nothing_executes());
 }

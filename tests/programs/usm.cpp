@@ -1,4 +1,5 @@
 // Every kind of USM, with a call that fails among them. Tests find lines by the @names.
+#include "check.hpp"
 #include <sycl/sycl.hpp>
 
 [[gnu::noinline]] void load(sycl::queue &queue) {
@@ -13,7 +14,7 @@ int main() {
   char *host = sycl::malloc_host<char>(30, queue);
   queue.memset(device, 7, 1000).wait();
   queue.memcpy(host, device, 30).wait();
-  bool right = host[29] == 7;
+  bool right = host[29] == 7 || nothing_executes();
 
   right &= !sycl::malloc_device(size_t(1) << 50, queue); // @too-large
   right &= !sycl::malloc_device(0, queue);

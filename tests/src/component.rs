@@ -7,9 +7,13 @@ use std::{env, fs, io};
 pub enum Source {
     /// Installed in a virtual environment.
     Pip,
+    /// The same, with this component's Python in place of the machine's.
+    PipFor(&'static Component),
     CondaForge,
     /// Unpacked, not installed.
     Debian,
+    /// Unpacked with all that they need, down to the C library.
+    DebianUnstable,
     /// The program on `PATH` that has the component's name. Without one, Debian's packages are unpacked, with those
     /// that they need and this machine lacks.
     PathOrDebian,
@@ -43,6 +47,14 @@ impl Component {
 
     pub const LEVEL_ZERO: Self = Self::conda("level-zero", &["level-zero=1.33.1"]);
     pub const LEVEL_ZERO_HEADERS: Self = Self::debian("level-zero-headers", &["libze-dev"]);
+    /// Intel's GPU driver, its compiler, its headers, and what moves a program to its C library.
+    pub const INTEL_DRIVER: Self = Self {
+        source: Source::DebianUnstable,
+        ..Self::debian(
+            "intel-driver",
+            &["libze-intel-gpu1", "intel-opencl-icd", "libigc2", "libigdfcl2", "libze-dev", "patchelf"],
+        )
+    };
     pub const PYTHONS: [Self; 5] = [
         Self::conda("python-3.10", &["python=3.10"]),
         Self::conda("python-3.11", &["python=3.11"]),
@@ -59,6 +71,7 @@ impl Component {
             Self::DPCPP_2025,
             Self::LEVEL_ZERO,
             Self::LEVEL_ZERO_HEADERS,
+            Self::INTEL_DRIVER,
             Self::CHECKERS,
             Self::LINTERS,
         ];

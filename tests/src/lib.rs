@@ -3,10 +3,12 @@
 pub mod clickhouse;
 mod component;
 pub mod components;
+mod intel_driver;
 mod process;
 mod runtime;
 
 pub use component::{Component, Source, in_ci, level_zero_headers};
+pub use intel_driver::IntelGpu;
 pub use process::{http_get, memory_kibibytes, recording};
 pub use runtime::{Device, Runtime};
 

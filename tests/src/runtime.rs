@@ -1,7 +1,7 @@
 //! An installed DPC++ runtime, and building programs for it.
 
 use crate::components::guest::{GPU_ONLY_VARIABLE, RELEASE_VARIABLE, RELEASES};
-use crate::{Component, output_of, product, repository, target_directory};
+use crate::{Component, IntelGpu, intel_driver, output_of, product, repository, target_directory};
 use std::ffi::OsString;
 use std::fs::{self, File};
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -17,6 +17,8 @@ pub enum Device {
     Cpu,
     /// The software GPU, under this version of the Level Zero adapter.
     Gpu(u8),
+    /// Intel's own driver with no hardware, under this version of the adapter.
+    Intel(IntelGpu, u8),
 }
 
 impl Device {
@@ -28,6 +30,23 @@ impl Device {
     /// False for the CPU device when [`GPU_ONLY_VARIABLE`] is set.
     pub fn is_under_test(self) -> bool {
         self != Self::Cpu || std::env::var_os(GPU_ONLY_VARIABLE).is_none()
+    }
+
+    /// The version of the Level Zero adapter.
+    pub fn adapter(self) -> Option<u8> {
+        match self {
+            Self::Cpu => None,
+            Self::Gpu(adapter) | Self::Intel(_, adapter) => Some(adapter),
+        }
+    }
+
+    pub fn has_images(self) -> bool {
+        !matches!(self, Self::Intel(IntelGpu::Max, _))
+    }
+
+    /// What to start in place of `program`, for it to run on this device.
+    pub fn runnable(self, program: &Path) -> PathBuf {
+        if matches!(self, Self::Intel(..)) { intel_driver::with_its_c_library(program) } else { program.into() }
     }
 
     pub fn gpus() -> Vec<Self> {
@@ -69,8 +88,10 @@ impl Runtime {
 
     /// Makes `device` the only kind that `command` sees.
     pub fn on<'a>(&self, device: Device, command: &'a mut Command) -> &'a mut Command {
-        let Device::Gpu(adapter) = device else { return self.on_cpu(command) };
-        if !Device::is_real_gpu() {
+        let Some(adapter) = device.adapter() else { return self.on_cpu(command) };
+        if let Device::Intel(gpu, _) = device {
+            gpu.select(command);
+        } else if !Device::is_real_gpu() {
             command.env("ZE_ENABLE_ALT_DRIVERS", product("libsoft_gpu.so")).env("LD_LIBRARY_PATH", self.loader_path());
         }
         command
@@ -207,7 +228,7 @@ impl Runtime {
 }
 
 /// Tests that want the same file at the same time wait for the one that makes it.
-fn make_once(path: &Path, make: impl FnOnce(&Path)) {
+pub(crate) fn make_once(path: &Path, make: impl FnOnce(&Path)) {
     let lock = File::create(path.with_extension("lock")).unwrap();
     lock.lock().unwrap();
     if !path.exists() {

@@ -6,7 +6,8 @@ use serde_json::Value;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use syclscope_tests::{Component, Device, Runtime, output_of, recording};
+use syclscope_tests::components::guest::RELEASE_VARIABLE;
+use syclscope_tests::{Component, Device, IntelGpu, Runtime, output_of, recording};
 
 /// A runtime, a mode and a device.
 #[derive(Clone, Debug)]
@@ -17,7 +18,7 @@ pub struct Setup {
 }
 
 impl Setup {
-    /// Both modes on both runtimes. Each is printed as it is taken, so that a failure names it.
+    /// Both modes on both runtimes.
     fn on_each(devices: Vec<Device>) -> impl Iterator<Item = Self> {
         let mut setups = Vec::new();
         for runtime in Runtime::installed() {
@@ -25,6 +26,11 @@ impl Setup {
                 setups.extend([false, true].map(|plain| Self { runtime: runtime.clone(), plain, device }));
             }
         }
+        Self::announced(setups)
+    }
+
+    /// Each is printed as it is taken, so that a failure names it.
+    fn announced(setups: Vec<Self>) -> impl Iterator<Item = Self> {
         setups
             .into_iter()
             .inspect(|setup| println!("{} {:?} plain={}", setup.runtime.release, setup.device, setup.plain))
@@ -47,6 +53,24 @@ impl Setup {
         Self::on_gpu().filter(|_| !Device::is_real_gpu())
     }
 
+    /// Intel's driver as each GPU, with both adapters, runtimes and modes. Nothing executes there.
+    pub fn on_intel_driver() -> impl Iterator<Item = Self> {
+        // `cargo xtask runtimes` does not install it.
+        let is_wanted = std::env::var_os(RELEASE_VARIABLE).is_none() && Component::INTEL_DRIVER.available().is_some();
+        let adapters = Device::gpus().into_iter().filter_map(Device::adapter).filter(|_| is_wanted);
+        Self::on_each(adapters.flat_map(|adapter| IntelGpu::ALL.map(|gpu| Device::Intel(gpu, adapter))).collect())
+    }
+
+    /// For what reads nothing back from the device, and maps no virtual memory.
+    pub fn all_and_intel_driver() -> impl Iterator<Item = Self> {
+        Self::all().chain(Self::on_intel_driver())
+    }
+
+    pub fn has_native_graphs(&self) -> bool {
+        self.runtime.release == "2026.2"
+            && matches!(self.device, Device::Gpu(2) | Device::Intel(IntelGpu::Battlemage, 2))
+    }
+
     /// The default mode on one runtime, for what does not depend on either.
     pub fn any() -> Option<Self> {
         Runtime::v2026().map(|runtime| Self { runtime, plain: false, device: Device::Cpu })
@@ -61,7 +85,7 @@ impl Setup {
     }
 
     pub fn program(&self, name: &str) -> PathBuf {
-        self.runtime.build(&format!("tests/programs/{name}"), &[])
+        self.device.runnable(&self.runtime.build(&format!("tests/programs/{name}"), &[]))
     }
 
     fn flags(&self) -> &[&str] {
@@ -93,7 +117,7 @@ impl Setup {
     }
 
     pub fn record_path(&self, program: &Path, arguments: &[&str]) -> Run {
-        self.record_with(|run| run.arg(program).args(arguments))
+        self.record_with(|run| run.arg(self.device.runnable(program)).args(arguments))
     }
 
     /// `finish` adds flags, variables and the program to `syclscope run`.

@@ -1,4 +1,4 @@
-//! The `SOFT_GPU_*` variables.
+//! The variables that set it up.
 
 use std::env;
 use std::path::PathBuf;
@@ -9,6 +9,8 @@ const GIB: usize = 1 << 30;
 pub struct Config {
     pub devices: usize,
     pub tiles: usize,
+    /// Whether tiles are listed as devices of their own, in place of their cards.
+    pub flat: bool,
     pub integrated: bool,
     pub memory: usize,
     pub max_alloc: usize,
@@ -21,6 +23,11 @@ pub struct Config {
 pub static CONFIG: LazyLock<Config> = LazyLock::new(|| Config {
     devices: number("SOFT_GPU_DEVICES", 1),
     tiles: number("SOFT_GPU_TILES", 0),
+    flat: match env::var("ZE_FLAT_DEVICE_HIERARCHY").as_deref() {
+        Err(_) | Ok("FLAT") => true,
+        Ok("COMPOSITE") => false,
+        Ok(other) => panic!("ZE_FLAT_DEVICE_HIERARCHY must be FLAT or COMPOSITE, not {other:?}"),
+    },
     integrated: number("SOFT_GPU_INTEGRATED", 0) != 0,
     memory: number("SOFT_GPU_MEMORY", 16 * GIB),
     max_alloc: number("SOFT_GPU_MAX_ALLOC", 4 * GIB),

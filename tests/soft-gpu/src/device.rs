@@ -43,6 +43,16 @@ impl Device {
         &DEVICES[self.index]
     }
 
+    /// In the flat hierarchy a tile passes for a card.
+    pub fn is_sub_device(&self) -> bool {
+        self.tile.is_some() && !CONFIG.flat
+    }
+
+    /// A tile has its share of the card's.
+    pub fn total_bytes(&self) -> usize {
+        CONFIG.memory / if self.tile.is_some() { CONFIG.tiles } else { 1 }
+    }
+
     pub fn uuid(&self) -> [u8; 16] {
         let mut uuid = *b"soft-gpu\0\0\0\0\0\0\0\0";
         uuid[14] = self.index as u8;
@@ -96,9 +106,14 @@ pub fn now() -> u64 {
     START.elapsed().as_nanos() as u64
 }
 
-pub unsafe extern "C" fn zeDeviceGet(_driver: Unused, count: Option<&mut u32>, devices: *mut &Device) -> ze_result_t {
+unsafe extern "C" fn zeDeviceGet(_driver: Unused, count: Option<&mut u32>, devices: *mut &Device) -> ze_result_t {
+    let listed = if CONFIG.flat && CONFIG.tiles > 0 {
+        Vec::from_iter(DEVICES.iter().flat_map(|card| &card.tiles))
+    } else {
+        Vec::from_iter(DEVICES.iter())
+    };
     // SAFETY: the API requires room for `count` handles.
-    unsafe { enumerate(count, devices, DEVICES.iter()) }
+    unsafe { enumerate(count, devices, listed.into_iter()) }
 }
 
 unsafe extern "C" fn zeDeviceGetSubDevices(
@@ -113,7 +128,7 @@ unsafe extern "C" fn zeDeviceGetSubDevices(
 
 extern "C" fn zeDeviceGetRootDevice(device: DeviceHandle, root: Out<DeviceHandle>) -> ze_result_t {
     let device = handle!(device);
-    answer(root, device.tile.map(|_| device.card()))
+    answer(root, device.is_sub_device().then(|| device.card()))
 }
 
 extern "C" fn zeDeviceCanAccessPeer(_device: Unused, _peer: Unused, can: Out<bool>) -> ze_result_t {

@@ -43,7 +43,7 @@ pub fn describe_device(device: &Device, out: &mut ze_device_properties_t) -> ze_
             vendorId: INTEL,
             deviceId: DEVICE_ID,
             flags: flag(CONFIG.integrated, ZE_DEVICE_PROPERTY_FLAG_INTEGRATED)
-                | flag(device.tile.is_some(), ZE_DEVICE_PROPERTY_FLAG_SUBDEVICE),
+                | flag(device.is_sub_device(), ZE_DEVICE_PROPERTY_FLAG_SUBDEVICE),
             subdeviceId: device.tile.unwrap_or(0),
             coreClockRate: 1000,
             maxMemAllocSize: CONFIG.max_alloc as u64,
@@ -149,17 +149,18 @@ extern "C" fn zeDeviceGetCommandQueueGroupProperties(
 }
 
 extern "C" fn zeDeviceGetMemoryProperties(
-    _device: Unused,
+    device: DeviceHandle,
     count: Option<&mut u32>,
     out: Option<&mut ze_device_memory_properties_t>,
 ) -> ze_result_t {
+    let device = handle!(device);
     only_item(count, out, |out| {
         describe!(
             out,
             ze_device_memory_properties_t {
                 maxClockRate: 1000,
                 maxBusWidth: 64,
-                totalSize: CONFIG.memory as u64,
+                totalSize: device.total_bytes() as u64,
                 name: c_text("DDR"),
             }
         )

@@ -105,6 +105,13 @@ fn page_size(memory_type: u32) -> usize {
     if memory_type == ZE_MEMORY_TYPE_HOST { HOST_PAGE } else { DEVICE_PAGE }
 }
 
+/// Intel's driver gives large host allocations huge pages.
+fn reported_page_size(allocation: &Allocation) -> usize {
+    const HUGE_PAGE: usize = 2 << 20;
+    let is_huge = allocation.memory_type == ZE_MEMORY_TYPE_HOST && allocation.size >= HUGE_PAGE;
+    if is_huge { HUGE_PAGE } else { page_size(allocation.memory_type) }
+}
+
 struct Request {
     call: &'static str,
     memory_type: u32,
@@ -227,7 +234,7 @@ extern "C" fn zeMemGetAllocProperties(
         ze_memory_allocation_properties_t {
             r#type: found.memory_type,
             id: found.id,
-            pageSize: page_size(found.memory_type) as u64,
+            pageSize: reported_page_size(found) as u64,
         }
     )
 }

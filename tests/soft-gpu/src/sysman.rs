@@ -3,7 +3,7 @@
 use level_zero_sys::*;
 
 use crate::config::CONFIG;
-use crate::device::{DEVICES, Device, DeviceHandle, zeDeviceGet as zesDeviceGet};
+use crate::device::{DEVICES, Device, DeviceHandle};
 use crate::device_properties::describe_device;
 use crate::driver::{zeDriverGet as zesDriverGet, zeInit as zesInit};
 use crate::ffi::*;
@@ -18,6 +18,12 @@ pub const ENTRY_POINTS: EntryPoints = entry_points![
     zesMemoryGetProperties,
     zesMemoryGetState,
 ];
+
+/// Sysman lists cards in every hierarchy.
+unsafe extern "C" fn zesDeviceGet(_driver: Unused, count: Option<&mut u32>, cards: *mut &Device) -> ze_result_t {
+    // SAFETY: the API requires room for `count` handles.
+    unsafe { enumerate(count, cards, DEVICES.iter()) }
+}
 
 extern "C" fn zesDriverGetDeviceByUuidExp(
     _driver: Unused,
