@@ -1,6 +1,7 @@
 //! Loads the release build of the library into real programs, on Intel's real runtimes.
 
 mod access;
+mod applications;
 mod command_line;
 mod daemon;
 mod deploy;

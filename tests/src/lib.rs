@@ -1,5 +1,6 @@
 //! What the tests and `cargo xtask` share: the installed runtimes, and programs built against them.
 
+mod application;
 pub mod clickhouse;
 mod component;
 pub mod components;
@@ -7,6 +8,7 @@ mod intel_driver;
 mod process;
 mod runtime;
 
+pub use application::Application;
 pub use component::{Component, Source, in_ci, level_zero_headers};
 pub use intel_driver::IntelGpu;
 pub use process::{http_get, memory_kibibytes, recording};

@@ -1,5 +1,6 @@
 //! `cargo xtask`: the commands that set up, test and measure syclscope.
 
+mod application;
 mod bench;
 mod check;
 mod fleet_bench;
@@ -26,6 +27,7 @@ enum Task {
         /// Run only the tests whose names contain this, and no checks
         filter: Option<String>,
     },
+    Application(application::Options),
     /// Measure what recording costs, beside Intel's framework
     Bench(bench::Options),
     FleetBench(fleet_bench::Options),
@@ -43,6 +45,7 @@ fn main() -> Result<()> {
             Ok(())
         }
         Task::Test { filter } => check::test(filter.as_deref()),
+        Task::Application(options) => application::run(&options),
         Task::Runtimes(options) => runtimes::run(&options),
         Task::ScaleBench(options) => scale_bench::run(&options),
         Task::Soak(options) => soak::soak(&options),

@@ -1,5 +1,6 @@
 //! The outside software of each group of tests.
 
+pub mod applications;
 pub mod fleet;
 pub mod guest;
 pub mod monitoring;
@@ -8,4 +9,4 @@ pub mod ship;
 pub mod views;
 
 pub(crate) const ALL: &[&[crate::Component]] =
-    &[fleet::ALL, guest::ALL, monitoring::ALL, report::ALL, ship::ALL, views::ALL];
+    &[applications::ALL, fleet::ALL, guest::ALL, monitoring::ALL, report::ALL, ship::ALL, views::ALL];

@@ -1,0 +1,44 @@
+"""dpnp runs a few steps of an iteration, and prints the arrays that it then holds as JSON.
+
+With `stop` it ends there, and frees nothing.
+"""
+
+import json
+import os
+import sys
+
+import dpnp
+import numpy
+
+
+def describe(array):
+    memory = array.get_array().usm_data
+    address = memory.__sycl_usm_array_interface__["data"][0]
+    return {
+        "address": hex(address),
+        "bytes": memory.nbytes,
+        "memory_kind": array.usm_type,
+    }
+
+
+def main():
+    matrix = dpnp.asarray(numpy.ones((300, 300), numpy.float32))
+    vector = dpnp.asarray(numpy.ones(300, numpy.float32))
+    history = dpnp.empty((3, 300), dtype=dpnp.float32, usm_type="host")
+    bias = dpnp.asarray(numpy.ones(300, numpy.float32), usm_type="shared")
+    for step in range(3):
+        vector = matrix @ vector + bias
+        history[step] = vector
+    # Until then dpnp keeps the arguments of each step alive.
+    vector.sycl_queue.wait()
+    print(
+        json.dumps(
+            {"arrays": [describe(array) for array in [matrix, vector, bias, history]]}
+        ),
+        flush=True,
+    )
+    if "stop" in sys.argv:
+        os._exit(0)
+
+
+main()
