@@ -3,6 +3,7 @@
 mod application;
 mod bench;
 mod check;
+mod demo;
 mod fleet_bench;
 mod install;
 mod package;
@@ -13,12 +14,12 @@ mod soak;
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
 use std::process::Command;
-use syclscope_tests::{Component, Device, Runtime, product};
+use syclscope_tests::Component;
 
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
-    /// Install a SYCL runtime into the cache, and run a leaky example under syclscope
+    /// Install a SYCL runtime into the cache, and run a leaky example under syclscope, on the CPU and on Intel's driver
     Demo,
     /// Install what the tests need into the cache
     Install,
@@ -39,7 +40,7 @@ enum Task {
 
 fn main() -> Result<()> {
     match Task::parse() {
-        Task::Demo => demo(),
+        Task::Demo => demo::run(),
         Task::Install => {
             install::all_of(&Component::all())?.iter().for_each(|line| eprintln!("Left out: {line}"));
             Ok(())
@@ -53,17 +54,6 @@ fn main() -> Result<()> {
         Task::FleetBench(options) => fleet_bench::run(&options),
         Task::Bench(options) => bench::run(&options),
     }
-}
-
-fn demo() -> Result<()> {
-    which::which("g++").context("the demo needs g++")?;
-    install::ensure(Component::DPCPP_2026)?;
-    let runtime = Runtime::v2026().context("the runtime is missing")?;
-    let mut command = Command::new(product("syclscope"));
-    eprintln!("Building examples/leaky.cpp");
-    let example = runtime.build("examples/leaky.cpp", &[]);
-    eprintln!("\n$ syclscope run -- leaky");
-    run(runtime.on(Device::Cpu, &mut command).args(["run", "--"]).arg(example))
 }
 
 /// Runs a command on our own standard streams.
