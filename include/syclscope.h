@@ -13,7 +13,8 @@ enum syclscope_note {
   SYCLSCOPE_SEGMENT_BEGIN,
   SYCLSCOPE_SEGMENT_END,
   SYCLSCOPE_BLOCK_TAKEN,
-  SYCLSCOPE_BLOCK_RETURNED
+  SYCLSCOPE_BLOCK_RETURNED,
+  SYCLSCOPE_SEGMENT
 };
 
 static inline void syclscope_send(enum syclscope_note note, const void *pointer, size_t bytes) {
@@ -40,7 +41,10 @@ static inline void syclscope_send(enum syclscope_note note, const void *pointer,
 /* Names this moment, for `syclscope diff`. */
 static inline void syclscope_mark(const char *name) { syclscope_send(SYCLSCOPE_MARK, name, 0); }
 
-/* What this thread allocates between these two is a pool's segment: reserved, but not live. */
+/* Says that a range which the program already has is a pool's segment: reserved, but not live. */
+static inline void syclscope_segment(const void *base, size_t bytes) { syclscope_send(SYCLSCOPE_SEGMENT, base, bytes); }
+
+/* The same for all that this thread allocates between these two. A begin with no end has no effect. */
 static inline void syclscope_segment_begin(void) { syclscope_send(SYCLSCOPE_SEGMENT_BEGIN, NULL, 0); }
 static inline void syclscope_segment_end(void) { syclscope_send(SYCLSCOPE_SEGMENT_END, NULL, 0); }
 
@@ -49,5 +53,22 @@ static inline void syclscope_block_taken(const void *block, size_t bytes) {
   syclscope_send(SYCLSCOPE_BLOCK_TAKEN, block, bytes);
 }
 static inline void syclscope_block_returned(const void *block) { syclscope_send(SYCLSCOPE_BLOCK_RETURNED, block, 0); }
+
+#ifdef __cplusplus
+namespace syclscope {
+
+/* Calls syclscope_segment_begin now, and syclscope_segment_end however the scope is left. */
+class segment_scope {
+public:
+  segment_scope() { syclscope_segment_begin(); }
+  ~segment_scope() { syclscope_segment_end(); }
+
+private:
+  segment_scope(const segment_scope &);
+  segment_scope &operator=(const segment_scope &);
+};
+
+} /* namespace syclscope */
+#endif
 
 #endif

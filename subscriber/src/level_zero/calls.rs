@@ -4,7 +4,7 @@ use super::roles::{self, Role};
 use super::{Words, ask};
 use crate::recorder::Recorder;
 use crate::sampling::{self, LiveEvents};
-use crate::{annotations, definitions, os, ur};
+use crate::{definitions, os, ur};
 use level_zero_sys::*;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::LazyLock;
@@ -212,7 +212,7 @@ impl<'a> Call<'a> {
             ..Alloc::default()
         };
         if self.by_program {
-            self.recorder.record(Alloc { origin: self.origin(), role: annotations::role_or(role::NATIVE), ..alloc });
+            self.recorder.record(Alloc { origin: self.origin(), role: role::NATIVE, ..alloc });
         } else if result != 0 {
             ur::note_refusal(alloc);
         }

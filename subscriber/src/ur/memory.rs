@@ -3,7 +3,7 @@
 use super::abi::{self, Argument, Call, ImageDescription, ImageFormat, Pointer, UsmDescription};
 use crate::recorder::Recorder;
 use crate::scope::origin;
-use crate::{annotations, identity, level_zero, sampling};
+use crate::{identity, level_zero, sampling};
 use syclscope_proto::event::*;
 use syclscope_proto::v1::MemoryKind;
 
@@ -153,7 +153,7 @@ impl Returned<'_> {
             address: self.output(address),
             alignment: description.read().map_or(0, |description| description.alignment.into()),
             result: self.result.into(),
-            role: annotations::role_or(role::USM),
+            role: role::USM,
             ..asked
         });
     }

@@ -1,7 +1,6 @@
 //! Records UR's objects, and the work that is submitted or put into graphs.
 
 use super::plan::{Planned, Role, Slot};
-use crate::annotations;
 use crate::recorder::Recorder;
 use crate::sampling::LiveEvents;
 use crate::scope::origin;
@@ -69,7 +68,7 @@ pub fn ended(recorder: &Recorder, call: Planned, result: u32) {
             bytes: call.word(Slot::Size),
             kind: kind as u64,
             result,
-            role: annotations::role_or(role::USM),
+            role: role::USM,
             pool: call.word(Slot::Pool),
             queue: target,
             ..Alloc::default()
