@@ -1,16 +1,12 @@
 //! What the library and `syclscope doctor` both know of Intel's DPC++ releases and tools.
 
-use elf::{ElfStream, endian::AnyEndian};
-use std::fs::File;
-use std::path::Path;
+mod kind;
 
-/// How the file names of the SYCL runtime begin.
-pub const RUNTIME: [&str; 2] = ["libsycl.so", "libsycl-preview.so"];
-/// Intel's XPTI framework. Not every package has both names.
-pub const FRAMEWORK: [&str; 2] = ["libxptifw.so.1", "libxptifw.so"];
-pub const LOADER: &str = "libze_loader.so";
-/// The library behind PyTorch's profiler.
-pub const PTI: &str = "libpti_view.so";
+pub use kind::Kind;
+
+use elf::{ElfStream, endian::AnyEndian};
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
 
 /// The variables that XPTI and UR read.
 pub mod variable {
@@ -70,6 +66,23 @@ pub fn version_of(library: &Path) -> Option<String> {
     let section = *elf.section_header_by_name(".comment").ok()??;
     let notes = String::from_utf8_lossy(elf.section_data(&section).ok()?.0);
     Some(notes.split_once("oneAPI DPC++/C++ Compiler ")?.1.split([' ', '\0']).next()?.into())
+}
+
+/// Intel's XPTI framework, in the directory of the runtime's library.
+pub fn framework_beside(runtime: &Path) -> Option<PathBuf> {
+    // Not every package has both names.
+    let usual = ["libxptifw.so.1", "libxptifw.so"].map(|name| runtime.with_file_name(name));
+    usual.into_iter().find(|path| path.exists()).or_else(|| {
+        let mut files = fs::read_dir(runtime.parent()?).ok()?.flatten().map(|file| file.path());
+        files.find(|file| Kind::of_file(file) == Some(Kind::Framework))
+    })
+}
+
+/// The numbers after `.so` in a library's file name, which renaming tools keep.
+pub fn numbers_in_name(library: &Path) -> Vec<u32> {
+    let name = library.file_name().unwrap_or_default().to_string_lossy();
+    let numbers = name.rsplit_once(".so.").map_or("", |(_, numbers)| numbers);
+    numbers.split('.').map_while(|number| number.parse().ok()).collect()
 }
 
 /// Whether the file's name begins with one of `names`.

@@ -5,7 +5,7 @@ use std::ffi::{CString, c_char};
 use std::path::Path;
 use std::sync::Mutex;
 
-use syclscope_stacks::{Definitions, Frame, StackId, capture};
+use syclscope_stacks::{Definitions, Frame, Kind, StackId, capture};
 
 static BOOK: Book =
     Book(Mutex::new(Pages { modules: BTreeMap::new(), python_frames: BTreeMap::new(), stacks: BTreeMap::new() }));
@@ -19,7 +19,7 @@ struct Pages {
 }
 
 impl Definitions for Book {
-    fn module(&self, id: u16, path: &Path, _: &[u8]) -> bool {
+    fn module(&self, id: u16, path: &Path, _: &[u8], _: Option<Kind>) -> bool {
         self.0.lock().unwrap().modules.insert(id, path.display().to_string());
         true
     }

@@ -12,6 +12,7 @@ use elf::hash::{GnuHashTable, SysVHashTable};
 use elf::note::{Note, NoteIterator};
 use elf::string_table::StringTable;
 use elf::symbol::SymbolTable;
+use syclscope_runtime_detection::Kind;
 
 pub struct Image<'a> {
     info: &'a libc::dl_phdr_info,
@@ -88,14 +89,30 @@ impl<'a> Image<'a> {
         (size <= self.bytes_from(start)?.len()).then(|| start..start + size)
     }
 
-    fn dynamic_table(&self, tag: i64) -> Option<&'a [u8]> {
+    /// Which of Intel's libraries this is. The executable is none of them, whatever is linked into it.
+    pub fn kind(&self) -> Option<Kind> {
+        Kind::of(|name| !self.name().is_empty() && self.export(name).is_some())
+    }
+
+    /// Whether the module imports or exports a symbol of this name.
+    pub fn names_symbol(&self, name: &str) -> bool {
+        let size = self.dynamic_entry(abi::DT_STRSZ).unwrap_or(0);
+        let strings = self.dynamic_table(abi::DT_STRTAB).and_then(|strings| strings.get(..size));
+        strings.is_some_and(|strings| strings.split(|&byte| byte == 0).any(|string| string == name.as_bytes()))
+    }
+
+    fn dynamic_entry(&self, tag: i64) -> Option<usize> {
         let entries = self.contents(self.segments(abi::PT_DYNAMIC).next()?)?;
         let entry = DynamicTable::new(LittleEndian, ELF64, entries)
             .iter()
             .take_while(|entry| entry.d_tag != abi::DT_NULL)
             .find(|entry| entry.d_tag == tag)?;
+        Some(entry.d_val() as usize)
+    }
+
+    fn dynamic_table(&self, tag: i64) -> Option<&'a [u8]> {
         // glibc relocates these entries in place, unless the segment is read-only.
-        let address = entry.d_ptr() as usize;
+        let address = self.dynamic_entry(tag)?;
         self.bytes_from(address).or_else(|| self.bytes_from(self.bias().wrapping_add(address)))
     }
 

@@ -30,10 +30,11 @@ use std::arch::naked_asm;
 use std::num::NonZeroU32;
 use std::path::Path;
 
-pub use loader::find_loaded;
+pub use loader::{loaded, program_links_to};
 pub use process::prepare;
 pub use sites::keep_own_frames;
 pub use syclscope_proto::frame::Frame;
+pub use syclscope_runtime_detection::Kind;
 
 /// Names one call stack within a process. Ids count from 1, and start again in a forked child.
 pub type StackId = NonZeroU32;
@@ -51,8 +52,8 @@ pub const MAX_REMEMBERED: usize = 1 << 16;
 /// a later one offers the definition again. Calls are made one at a time under a lock, so a
 /// method must not wait for a thread that may itself be capturing.
 pub trait Definitions {
-    /// `build_id` is empty when the module has none.
-    fn module(&self, id: u16, path: &Path, build_id: &[u8]) -> bool;
+    /// `build_id` is empty when the module has none. `kind` is for Intel's libraries.
+    fn module(&self, id: u16, path: &Path, build_id: &[u8], kind: Option<Kind>) -> bool;
     /// `line` is 0 when the instruction has none.
     fn python_frame(&self, id: u32, function: &str, file: &str, line: u32) -> bool;
     /// `frames` are innermost first. There are none when the caller runs on a foreign stack.

@@ -5,9 +5,11 @@
 
 use std::ffi::{OsStr, c_int, c_void};
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed, Ordering::SeqCst};
 use std::time::{Duration, Instant};
+
+use syclscope_runtime_detection::Kind;
 
 use crate::image::Image;
 
@@ -36,9 +38,20 @@ pub fn find_image<T>(mut visit: impl FnMut(&Image) -> Option<T>) -> Option<T> {
     answer
 }
 
-/// The path, as it was loaded, of the first module that is wanted.
-pub fn find_loaded(is_wanted: impl Fn(&Path) -> bool) -> Option<PathBuf> {
-    find_image(|image| Some(Path::new(OsStr::from_bytes(image.name()))).filter(|path| is_wanted(path)).map(Into::into))
+/// The paths, as they were loaded, of the libraries of one kind.
+pub fn loaded(kind: Kind) -> Vec<PathBuf> {
+    let mut paths = Vec::new();
+    find_image(|image| {
+        paths.extend((image.kind() == Some(kind)).then(|| OsStr::from_bytes(image.name()).into()));
+        None::<()>
+    });
+    paths
+}
+
+/// Whether the program, or a library that is none of Intel's runtime, is linked to one of these functions.
+pub fn program_links_to(functions: &[&str]) -> bool {
+    let imports = |image: &Image| functions.iter().any(|name| image.names_symbol(name));
+    find_image(|image| (image.kind().is_none() && imports(image)).then_some(())).is_some()
 }
 
 fn enter() {

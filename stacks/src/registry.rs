@@ -8,7 +8,7 @@ use std::os::unix::ffi::OsStrExt;
 use foldhash::HashMap;
 
 use crate::python::SourceLine;
-use crate::{Definitions, Frame, MAX_REMEMBERED, StackId, module_path};
+use crate::{Definitions, Frame, Kind, MAX_REMEMBERED, StackId, module_path};
 
 /// Leaves out the load address, so that a library that is loaded again keeps its stacks' ids.
 #[derive(PartialEq, Eq, Hash)]
@@ -31,10 +31,20 @@ pub struct Registry {
 }
 
 impl Registry {
+    pub fn known_module(&self, name: &ModuleName) -> Option<Module> {
+        self.modules.get(name).copied()
+    }
+
     /// `address` is any address in the module.
-    pub fn module(&mut self, name: ModuleName, address: usize, sink: &dyn Definitions) -> Option<Module> {
-        if let Some(module) = self.modules.get(&name) {
-            return Some(*module);
+    pub fn module(
+        &mut self,
+        name: ModuleName,
+        address: usize,
+        kind: Option<Kind>,
+        sink: &dyn Definitions,
+    ) -> Option<Module> {
+        if let Some(module) = self.known_module(&name) {
+            return Some(module);
         }
         if self.modules.len() == usize::from(Frame::MAX_MODULE) {
             return Some(Module { id: Frame::UNKNOWN_MODULE, is_named_python: false });
@@ -45,7 +55,7 @@ impl Registry {
             id: self.modules.len() as u16 + 1,
             is_named_python: file.starts_with(b"python") || file.starts_with(b"libpython"),
         };
-        sink.module(module.id, &path, &name.build_id).then(|| {
+        sink.module(module.id, &path, &name.build_id, kind).then(|| {
             self.modules.insert(name, module);
             module
         })

@@ -83,7 +83,11 @@ impl Sites {
             return Some(Site { frame: None, owner: Owner::Program, rule: seen.rule });
         }
 
-        let module = process::registry().module(seen.name, call, sink)?;
+        let known = process::registry().known_module(&seen.name);
+        let module = known.or_else(|| {
+            let kind = finder::with_image_at(call, |image| image.contains(call).then(|| image.kind())).flatten();
+            process::registry().module(seen.name, call, kind, sink)
+        })?;
         let frame = match module.id {
             Frame::UNKNOWN_MODULE => unknown,
             id => Frame::Native { module: id, offset: return_address.wrapping_sub(seen.bias) as u64 },

@@ -5,7 +5,7 @@ use std::cell::{Cell, RefCell};
 use std::hint::black_box;
 use std::path::{Path, PathBuf};
 
-use syclscope_stacks::{Definitions, Frame, StackId, capture, keep_own_frames};
+use syclscope_stacks::{Definitions, Frame, Kind, StackId, capture, keep_own_frames};
 
 thread_local!(static ALLOCATIONS: Cell<usize> = const { Cell::new(0) });
 
@@ -45,7 +45,7 @@ struct Sink {
 }
 
 impl Definitions for Sink {
-    fn module(&self, id: u16, path: &Path, build_id: &[u8]) -> bool {
+    fn module(&self, id: u16, path: &Path, build_id: &[u8], _: Option<Kind>) -> bool {
         if self.mood.get() == Mood::RefusesModules {
             return false;
         }

@@ -6,8 +6,8 @@ use std::cell::Cell;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::{Mutex, PoisonError};
-use syclscope_proto::event::{Location, Module, Origin, PythonFrame, Stack, Text};
-use syclscope_stacks::{Definitions, Frame, StackId};
+use syclscope_proto::event::{Location, Module, Origin, PythonFrame, Stack, Text, library};
+use syclscope_stacks::{Definitions, Frame, Kind, StackId};
 
 const CACHE_SLOTS: usize = 64;
 
@@ -49,9 +49,14 @@ pub fn origin(recorder: &Recorder, location: u32) -> u64 {
 }
 
 impl Definitions for Recorder {
-    fn module(&self, id: u16, path: &Path, build_id: &[u8]) -> bool {
+    fn module(&self, id: u16, path: &Path, build_id: &[u8], kind: Option<Kind>) -> bool {
+        let library = match kind {
+            Some(Kind::LevelZeroLoader | Kind::LevelZeroLayer) => library::LEVEL_ZERO,
+            Some(kind) if kind.is_runtime() => library::RUNTIME,
+            _ => 0,
+        };
         let bytes = [build_id, path.as_os_str().as_bytes()].concat();
-        self.record_with(Module { id: id.into(), build_id_bytes: build_id.len() as u64, library: 0 }, &bytes)
+        self.record_with(Module { id: id.into(), build_id_bytes: build_id.len() as u64, library }, &bytes)
     }
 
     fn python_frame(&self, id: u32, function: &str, file: &str, line: u32) -> bool {

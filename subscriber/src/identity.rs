@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::OnceLock;
 use std::time::SystemTime;
 use syclscope_proto::v1::Identity;
-use syclscope_runtime_detection::{RUNTIME, Release, version_of};
+use syclscope_runtime_detection::{Kind, Release, version_of};
 
 pub fn of_this_process(direct: bool) -> Identity {
     let executable = std::env::current_exe().unwrap_or_default();
@@ -26,7 +26,7 @@ pub fn of_this_process(direct: bool) -> Identity {
 
 /// The loaded SYCL runtime, or else UR, which a program can use alone.
 pub fn runtime_path() -> Option<PathBuf> {
-    os::loaded_library_path(&RUNTIME).or_else(|| os::loaded_library_path(&["libur_loader.so"]))
+    os::loaded_library_path(Kind::Sycl).or_else(|| os::loaded_library_path(Kind::UrLoader))
 }
 
 /// The DPC++ version, such as `2026.2.1`. Empty if there is none, or it does not say.

@@ -12,6 +12,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::sync::atomic::AtomicPtr;
 use std::{io, thread};
+use syclscope_runtime_detection::Kind;
 
 /// The bytes of a C string, none for null.
 ///
@@ -127,9 +128,9 @@ pub fn are_we_alone() -> bool {
     status.contains("\nState:\tZ") && status.contains("\nThreads:\t3\n")
 }
 
-/// The path of a loaded library whose file name starts with one of `prefixes`.
-pub fn loaded_library_path(prefixes: &[&str]) -> Option<PathBuf> {
-    syclscope_stacks::find_loaded(|path| syclscope_runtime_detection::is_named(path, prefixes))
+/// The path of the first loaded library of this kind.
+pub fn loaded_library_path(kind: Kind) -> Option<PathBuf> {
+    syclscope_stacks::loaded(kind).into_iter().next()
 }
 
 /// The path that this library was loaded by.

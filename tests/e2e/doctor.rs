@@ -84,7 +84,8 @@ fn faults_of_the_program_and_its_libraries() {
     expect(doctor(&sandbox).arg("true"), "runtime", "warning", "not linked to SYCL");
     expect(doctor(&sandbox).env("SYCLSCOPE_LIBRARY", "/absent.so"), "library", "fault", "/absent.so");
 
-    fs::write(sandbox.path("libze_loader.so.1.8.12"), "").unwrap();
+    fs::write(sandbox.path("loader.c"), "void zeLoaderInit(void) {}").unwrap();
+    output_of(sandbox.command("gcc").args(["-shared", "loader.c", "-o", "libze_loader.so.1.8.12"]));
     let mut on_gpu = doctor(&sandbox);
     on_gpu.env_remove("ONEAPI_DEVICE_SELECTOR").env("LD_LIBRARY_PATH", sandbox.path(""));
     expect(&mut on_gpu, "loader", "fault", "a newer one");

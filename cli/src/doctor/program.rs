@@ -7,34 +7,45 @@ use std::io::{BufRead, BufReader, Read};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use syclscope_runtime_detection::is_named;
+use syclscope_runtime_detection::{Kind, is_named};
 
 const PROGRAM: Subject = Subject("program");
 /// Where Python environments and oneAPI's `setvars.sh` say that they are.
 const PREFIX_VARIABLES: [&str; 3] = ["VIRTUAL_ENV", "CONDA_PREFIX", "CMPLR_ROOT"];
 
+/// How the names of the libraries that we look for usually begin.
+const USUAL_NAMES: [&str; 2] = ["libsycl", "libze_loader"];
+
 #[derive(Default)]
 pub struct Libraries {
-    linked: Vec<PathBuf>,
+    linked: Vec<Library>,
     /// In the directories of the command's interpreters, whose modules load them.
-    installed: Vec<PathBuf>,
+    installed: Vec<Library>,
     /// What anything might load by name, in the order of the search.
-    within_reach: Vec<PathBuf>,
+    within_reach: Vec<Library>,
+}
+
+struct Library(Kind, PathBuf);
+
+impl Library {
+    fn at(path: PathBuf) -> Option<Self> {
+        Some(Self(Kind::of_file(&path)?, path))
+    }
 }
 
 impl Libraries {
     /// One that the command is known to have.
-    pub fn own(&self, names: &[&str]) -> Option<&Path> {
-        first_named(self.linked.iter().chain(&self.installed), names)
+    pub fn own(&self, kind: Kind) -> Option<&Path> {
+        first_of(kind, &self.linked).or_else(|| first_of(kind, &self.installed))
     }
 
-    pub fn any(&self, names: &[&str]) -> Option<&Path> {
-        self.own(names).or_else(|| first_named(self.within_reach.iter(), names))
+    pub fn any(&self, kind: Kind) -> Option<&Path> {
+        self.own(kind).or_else(|| first_of(kind, &self.within_reach))
     }
 }
 
-fn first_named<'a>(mut files: impl Iterator<Item = &'a PathBuf>, names: &[&str]) -> Option<&'a Path> {
-    files.find(|file| is_named(file, names) && file.extension().is_none_or(|end| end != "py")).map(PathBuf::as_path)
+fn first_of(kind: Kind, libraries: &[Library]) -> Option<&Path> {
+    libraries.iter().find(|library| library.0 == kind).map(|library| library.1.as_path())
 }
 
 pub fn inspect(command: &[OsString]) -> (Vec<Check>, Libraries) {
@@ -50,9 +61,11 @@ pub fn inspect(command: &[OsString]) -> (Vec<Check>, Libraries) {
     }
     let search_path = variable("LD_LIBRARY_PATH").unwrap_or_default();
     let prefixes = PREFIX_VARIABLES.into_iter().filter_map(variable).map(|prefix| Path::new(&prefix).join("lib"));
-    libraries.within_reach = std::env::split_paths(&search_path).chain(prefixes).flat_map(files_in).collect();
-    let cached = listing(Command::new("/sbin/ldconfig").arg("-p"));
-    libraries.within_reach.extend(cached.into_iter().filter_map(|(_, path)| path));
+    let searched = std::env::split_paths(&search_path).chain(prefixes).flat_map(files_in);
+    let cached = listing(Command::new("/sbin/ldconfig").arg("-p")).into_iter().filter_map(|(_, path)| path);
+    // Reading every library of the system would be slow, and nothing asks for these by another name.
+    libraries.within_reach =
+        searched.chain(cached).filter(|file| is_named(file, &USUAL_NAMES)).filter_map(Library::at).collect();
     (checks, libraries)
 }
 
@@ -60,9 +73,9 @@ fn inspect_one(executable: &Path, libraries: &mut Libraries) -> Check {
     let name = executable.display();
     let linked = listing(Command::new("ldd").arg(executable).env_remove("LD_PRELOAD"));
     let missing: Vec<_> = linked.iter().filter(|(_, path)| path.is_none()).map(|(name, _)| name.as_str()).collect();
-    libraries.linked.extend(linked.iter().filter_map(|(_, path)| path.clone()));
+    libraries.linked.extend(linked.iter().filter_map(|(_, path)| Library::at(path.clone()?)));
     if is_named(executable, &["python"]) {
-        libraries.installed.extend(files_in(executable.with_file_name("../lib")));
+        libraries.installed.extend(installed_with(executable).into_iter().filter_map(Library::at));
     }
     if !missing.is_empty() {
         PROGRAM.fault(
@@ -82,6 +95,16 @@ fn inspect_one(executable: &Path, libraries: &mut Libraries) -> Check {
     } else {
         PROGRAM.ok(name.to_string())
     }
+}
+
+/// The files in a Python's own library directory, and then those that auditwheel has put into its wheels.
+fn installed_with(python: &Path) -> Vec<PathBuf> {
+    let own = files_in(python.with_file_name("../lib"));
+    let packages =
+        own.iter().filter(|file| is_named(file, &["python"])).flat_map(|lib| files_in(lib.join("site-packages")));
+    let bundled: Vec<_> =
+        packages.filter(|package| package.extension() == Some("libs".as_ref())).flat_map(files_in).collect();
+    [own, bundled].concat()
 }
 
 /// What a script's first line names, directly or through `env`.

@@ -56,7 +56,7 @@ fn tables_of(loader: &Path) -> Option<Vec<String>> {
     let names = symbols.iter().filter_map(|symbol| names.get(symbol.st_name as usize).ok());
     let tables: Vec<_> =
         names.filter(|name| name.starts_with("ze") && name.ends_with("ProcAddrTable")).map(String::from).collect();
-    let is_known = loader.file_name()?.to_str()?.split('.').nth(2).is_none_or(|major| major == "1");
+    let is_known = syclscope_runtime_detection::numbers_in_name(loader).first().is_none_or(|&major| major == 1);
     (is_known && tables.iter().any(|name| name == "zeGetMemProcAddrTable")).then_some(tables)
 }
 

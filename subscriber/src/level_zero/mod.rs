@@ -30,5 +30,5 @@ fn is_chosen(choice: &str) -> bool {
 }
 
 fn loader_path() -> Option<PathBuf> {
-    crate::os::loaded_library_path(&[syclscope_runtime_detection::LOADER])
+    crate::os::loaded_library_path(syclscope_runtime_detection::Kind::LevelZeroLoader)
 }

@@ -4,7 +4,7 @@ use super::neighbours;
 use crate::{identity, os};
 use libloading::os::unix::Library;
 use std::path::Path;
-use syclscope_runtime_detection::FRAMEWORK;
+use syclscope_runtime_detection::framework_beside;
 use syclscope_runtime_detection::variable::{DISPATCHER, SWITCH};
 
 pub enum Decision {
@@ -42,8 +42,8 @@ pub fn decide() -> Decision {
         "" => "direct mode is not tested on this SYCL runtime".to_owned(),
         version => format!("direct mode is not tested on DPC++ {version}"),
     };
-    let open = |name| os::open_library(runtime.with_file_name(name));
-    match open(FRAMEWORK[0]).or_else(|_| open(FRAMEWORK[1])) {
+    let framework = framework_beside(&runtime).ok_or_else(|| format!("none is beside {}", runtime.display()));
+    match framework.and_then(|path| os::open_library(path).map_err(|error| error.to_string())) {
         Ok(framework) => Decision::HandOver(
             framework,
             Some(format!(

@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use syclscope_endpoint::ENDPOINT_VARIABLE;
 use syclscope_runtime_detection::variable::SUBSCRIBERS;
-use syclscope_runtime_detection::{PTI, PTI_LOSS, PTI_REMEDY, is_named};
+use syclscope_runtime_detection::{Kind, PTI_LOSS, PTI_REMEDY};
 
 static PROFILED: AtomicBool = AtomicBool::new(false);
 
@@ -38,7 +38,13 @@ pub fn all_subscribers() -> Option<&'static CStr> {
 }
 
 fn pti() -> Option<PathBuf> {
-    os::loaded_library_path(&[PTI])
+    os::loaded_library_path(Kind::Pti)
+}
+
+/// The list may name PTI by another link than the one that it was loaded by.
+fn is_same_library(listed: &Path, loaded: &Path) -> bool {
+    let stem = |path: &Path| Some(path.file_name()?.to_str()?.split(".so").next()?.to_owned());
+    stem(listed) == stem(loaded)
 }
 
 /// The subscribers, as the framework will see them.
@@ -51,7 +57,8 @@ pub fn listed() -> Vec<String> {
 pub fn may_switch_tracing(on: bool) -> bool {
     let listed = listed();
     let is_ours = handover::is_switched_on() && listed.iter().any(|tool| !is_another(tool));
-    if is_ours && on && !listed.iter().any(|tool| is_named(Path::new(tool), &[PTI])) && pti().is_some() {
+    let is_listed = |pti: &Path| listed.iter().any(|tool| is_same_library(tool.as_ref(), pti));
+    if is_ours && on && pti().is_some_and(|pti| !is_listed(&pti)) {
         PROFILED.store(true, Relaxed);
         recorder::get().inspect(|recorder| note_losses(recorder));
     }
