@@ -5,13 +5,14 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use foldhash::HashMap;
 
 use crate::path_cache::PathCache;
-use crate::python::{self, Calls};
+use crate::python::{self, Calls, LineTables};
 use crate::sites::{Owner, Sites};
 use crate::stack_memory::{Base, ThreadStack};
 use crate::walk::Walk;
 use crate::{Definitions, MAX_DEPTH, StackId, process};
 
-const MAX_PYTHON_STACKS: usize = 1 << 14;
+/// They just fill a table of about 1 MiB.
+const MAX_PYTHON_STACKS: usize = 7 << 13;
 
 /// What is known of a native call path.
 #[derive(Clone, Copy)]
@@ -31,6 +32,7 @@ pub struct Capturer {
     /// By the fingerprint of a path's serial number and the Python calls.
     python_stacks: HashMap<u64, StackId>,
     last_serial: u32,
+    line_tables: LineTables,
     sites: Sites,
     stack: ThreadStack,
     walk: Walk,
@@ -84,7 +86,7 @@ impl Capturer {
         // One reading serves both the frames and their key: finalisation may begin at any time.
         let calls: Vec<_> = self.python_calls()?.collect();
         let mut frames = python::interleave(native, &calls, |call| {
-            let line = call.source_line();
+            let line = call.source_line(&mut self.line_tables);
             process::registry().python_frame(&line, sink)
         })?;
         frames.truncate(MAX_DEPTH);

@@ -2,6 +2,7 @@
 //! `SYCLSCOPE_TEST_PYTHONS`.
 
 #[path = "../src/python/layout.rs"]
+#[allow(dead_code, reason = "no header gives the format of line tables")]
 mod layout;
 mod support;
 
@@ -74,6 +75,11 @@ fn every_form_of_string_is_read() {
 #[test]
 fn a_deep_stack_keeps_its_innermost_frames() {
     scenario("deep", "");
+}
+
+#[test]
+fn every_line_of_a_long_function_is_right() {
+    scenario("long_function", "");
 }
 
 #[test]

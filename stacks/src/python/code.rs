@@ -8,6 +8,13 @@ use foldhash::fast::FixedState;
 use super::field;
 use super::interpreter::LineOf;
 use super::layout::{self, Layout};
+use super::line_table::LineTables;
+
+/// A line table with more bytes is indexed, and not read from its start for each call.
+const LONG_TABLE: usize = 1024;
+/// A longer one is hashed only in part.
+const HASHED_WHOLE: usize = 8192;
+const SAMPLES: usize = 64;
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct SourceLine {
@@ -46,33 +53,57 @@ impl Call {
             }
     }
 
-    /// Hashes contents, never addresses: when a code object is freed, the next one often gets
-    /// its address, and the addresses of its strings too.
     #[inline(always)]
     pub fn fingerprint(&self) -> u64 {
-        let mut hasher = FixedState::default().build_hasher();
-        hasher.write(self.text(self.layout.code_name).bytes);
-        hasher.write(self.text(self.layout.code_file).bytes);
-        // SAFETY: the code object is live, and owns its line table, which is a `bytes`.
-        unsafe {
-            let version = self.layout.code_version.map_or(0, |offset| field::<u32>(self.code, offset));
-            let table = field(self.code, self.layout.code_line_table);
-            let length = field(table, layout::LENGTH);
-            // A version stands in for the table, which can be long.
-            if version == 0 {
-                hasher.write(slice::from_raw_parts((table + layout::BYTES_DATA) as *const u8, length));
-            }
-            hasher.write_u32(version);
-            hasher.write_u32(length as u32);
-            hasher.write_i32(field(self.code, self.layout.code_first_line));
-        }
+        let mut hasher = self.hash_code();
         hasher.write_i32(self.byte_offset);
         hasher.finish()
     }
 
-    pub fn source_line(&self) -> SourceLine {
-        // SAFETY: the code object is live, and the function only reads from it.
-        let line = unsafe { (self.line_of)(self.code, self.byte_offset) };
+    /// Hashes contents, never addresses alone: when a code object is freed, the next one often gets
+    /// its address, and the addresses of its strings too.
+    #[inline(always)]
+    fn hash_code(&self) -> impl Hasher {
+        let mut hasher = FixedState::default().build_hasher();
+        hasher.write(self.text(self.layout.code_name).bytes);
+        hasher.write(self.text(self.layout.code_file).bytes);
+        // SAFETY: the code object is live.
+        let version = self.layout.code_version.map_or(0, |offset| unsafe { field::<u32>(self.code, offset) });
+        let table = self.line_table();
+        // A version stands in for the table, which can be long.
+        if version == 0 {
+            hasher.write_u64(hash_table(table));
+        }
+        hasher.write_u32(version);
+        hasher.write_u32(table.len() as u32);
+        hasher.write_i32(self.first_line());
+        hasher
+    }
+
+    #[inline(always)]
+    fn line_table(&self) -> &[u8] {
+        // SAFETY: the code object is live, and owns its line table, which is a `bytes`.
+        unsafe {
+            let table = field(self.code, self.layout.code_line_table);
+            slice::from_raw_parts((table + layout::BYTES_DATA) as *const u8, field(table, layout::LENGTH))
+        }
+    }
+
+    #[inline(always)]
+    fn first_line(&self) -> i32 {
+        // SAFETY: the code object is live.
+        unsafe { field(self.code, self.layout.code_first_line) }
+    }
+
+    pub fn source_line(&self, tables: &mut LineTables) -> SourceLine {
+        let table = self.line_table();
+        let line = if table.len() > LONG_TABLE {
+            let found = tables.find(self.hash_code().finish(), self.layout.line_format, table, self.byte_offset.into());
+            found.map_or(0, |lines| lines + i64::from(self.first_line()))
+        } else {
+            // SAFETY: the code object is live, and the function only reads from it.
+            unsafe { (self.line_of)(self.code, self.byte_offset) }.into()
+        };
         SourceLine {
             function: self.text(self.layout.code_name).decode(),
             file: self.text(self.layout.code_file).decode(),
@@ -97,6 +128,20 @@ impl Call {
             Text { bytes, width }
         }
     }
+}
+
+/// Hashing all of a long table at each capture would make a call of its function quadratic. The price is a stale line
+/// if the function is compiled again into the same address, and differs in neither its length nor a sample.
+#[inline(always)]
+fn hash_table(table: &[u8]) -> u64 {
+    let mut hasher = FixedState::default().build_hasher();
+    if table.len() <= HASHED_WHOLE {
+        hasher.write(table);
+    } else {
+        hasher.write_usize(table.as_ptr() as usize);
+        table.chunks_exact(table.len() / SAMPLES).for_each(|part| hasher.write(&part[..16]));
+    }
+    hasher.finish()
 }
 
 /// A `str` as CPython stores it: code points of 1, 2 or 4 bytes each.

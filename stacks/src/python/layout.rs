@@ -27,6 +27,7 @@ pub struct Layout {
     pub code_file: usize,
     pub code_first_line: usize,
     pub code_line_table: usize,
+    pub line_format: LineFormat,
     /// A number that each new code object gets.
     pub code_version: Option<usize>,
     pub ascii_data: usize,
@@ -53,6 +54,15 @@ pub enum Position {
     Pointer { frame_pointer: usize, frame_owner: usize, code_instructions: usize, code_first_traceable: usize },
 }
 
+/// What the entries of a line table are.
+#[derive(Clone, Copy)]
+pub enum LineFormat {
+    /// A byte of instructions and a byte of lines.
+    Pairs,
+    /// Of varying length, with columns.
+    Locations,
+}
+
 impl Layout {
     pub fn of(minor_version: u8) -> Option<&'static Self> {
         match minor_version {
@@ -75,6 +85,7 @@ const V3_10: Layout = Layout {
     code_file: 104,
     code_first_line: 40,
     code_line_table: 120,
+    line_format: LineFormat::Pairs,
     code_version: None,
     ascii_data: 48,
     compact_data: 72,
@@ -94,6 +105,7 @@ const V3_11: Layout = Layout {
     code_file: 112,
     code_first_line: 72,
     code_line_table: 136,
+    line_format: LineFormat::Locations,
     ..V3_10
 };
 

@@ -8,11 +8,13 @@ mod code;
 mod interleave;
 mod interpreter;
 mod layout;
+mod line_table;
 
 pub use calls::{Calls, fingerprint};
 pub use code::SourceLine;
 pub use interleave::interleave;
 pub use interpreter::Interpreter;
+pub use line_table::LineTables;
 
 /// Reads a field of one of the interpreter's structures.
 ///

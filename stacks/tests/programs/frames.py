@@ -45,6 +45,24 @@ def plain():
         assert not any(file.startswith(("python", "libpython")) for file in files)
 
 
+def long_function():
+    # Each kind of entry in a line table: near and far lines, wide columns, steps back, and code with no line.
+    shapes = [
+        "    checked()\n",
+        "\n" * 300 + "    checked()\n",
+        "    " + "wide = 1; " * 20 + "checked()\n",
+        "    max(\n        checked(),\n        checked(),\n    ) and checked()\n",
+        "    try:\n        1 / 0\n    except ZeroDivisionError as error:\n        checked()\n",
+    ]
+    # The second may get the first one's addresses.
+    for order in (shapes, shapes[::-1]):
+        scope = {"checked": checked}
+        exec("def long():\n" + "".join(order) * 400, scope)
+        assert len(scope["long"].__code__.co_linetable) > 8192
+        scope["long"]()
+        scope.clear()
+
+
 def kinds_of_call():
     class Model:
         def __init__(self):
