@@ -2,6 +2,9 @@
 
 pub mod job;
 pub mod secrets;
+mod socket_path;
+
+pub use socket_path::SocketPath;
 
 use nix::unistd::geteuid;
 use secrets::Bearer;
@@ -94,6 +97,7 @@ impl Endpoint {
     async fn connect_with(&self, token_variable: &str) -> Result<Channel, EndpointError> {
         let target = tonic::transport::Endpoint::from_shared(self.to_string())?.connect_timeout(CONNECT_TIMEOUT);
         let (target, bearer) = match self {
+            Self::Unix(socket) if !socket_path::fits(socket) => return connect_by_long_path(socket.clone()).await,
             Self::Unix(_) => (target, Bearer::default()),
             Self::Tcp(address) if !address.to_socket_addrs()?.all(|address| address.ip().is_loopback()) => {
                 return Err(EndpointError::InTheClear(address.clone()));
@@ -103,6 +107,15 @@ impl Endpoint {
         };
         Ok(Channel::new(target.connect().await?, bearer))
     }
+}
+
+async fn connect_by_long_path(socket: PathBuf) -> Result<Channel, EndpointError> {
+    let connect = tower::service_fn(move |_| {
+        let short = SocketPath::new(&socket);
+        async { tokio::net::UnixStream::connect(&short?).await.map(hyper_util::rt::TokioIo::new) }
+    });
+    let target = tonic::transport::Endpoint::from_static("http://localhost").connect_timeout(CONNECT_TIMEOUT);
+    Ok(Channel::new(target.connect_with_connector(connect).await?, Bearer::default()))
 }
 
 impl FromStr for Endpoint {

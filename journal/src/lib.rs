@@ -7,11 +7,13 @@
 //!   half-written record is never taken for a whole one, and used space needs no clearing.
 //! - The run is cut into chunks, and a table says where in the file each one lies. A chunk is
 //!   reused only when all of it is acknowledged, and the file grows only when none is.
+//! - Uses of memory may take only part of the room, so under pressure they are refused first.
 //! - Nothing is written beyond what is reserved in the file, so a full disk raises no `SIGBUS`.
 //! - The mapping holds a lock on the file until the process image ends, whatever it closes.
 
 mod mapping;
 mod reader;
+pub mod short_stack;
 #[cfg(test)]
 mod tests;
 mod writer;
@@ -27,6 +29,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use syclscope_proto::FORMAT_VERSION;
+use syclscope_proto::event::Dropped;
 use syclscope_proto::v1::Identity;
 
 /// The most that a journal takes, of the spool and of the program's memory.
@@ -43,10 +46,18 @@ const MAGIC: usize = 0;
 const VERSION: usize = 1;
 const IDENTITY_BYTES: usize = 2;
 const LIMIT: usize = 3;
+/// As far as uses may go. It falls behind `LIMIT` under pressure.
+const USE_LIMIT: usize = 4;
+/// 1 if the writer marks its first drops and counts the acknowledged events. The first release did neither.
+const KEEPS_ACCOUNTS: usize = 5;
 const HEAD: usize = 16;
+/// Of events other than uses.
 const DROPPED: usize = 32;
+const DROPPED_USES: usize = 33;
 /// Which of the two positions that follow is current: a kill cannot tear the other one.
 const ACKNOWLEDGED: usize = 48;
+/// The number of events before each of those two positions.
+const ACKNOWLEDGED_EVENTS: usize = 53;
 const TABLE: usize = 64;
 const IDENTITY: usize = TABLE + TABLE_ENTRIES as usize;
 const HEADER_WORDS: u64 = 2048;
@@ -57,6 +68,8 @@ pub struct Journal {
     mapping: Mapping,
     path: Option<PathBuf>,
     space: Mutex<writer::Space>,
+    /// No batch goes beyond this offset.
+    sealed_at: AtomicU64,
 }
 
 /// Where in `spool` the journal of a stream is.
@@ -66,7 +79,7 @@ pub fn path_in(spool: &Path, stream_id: &str) -> PathBuf {
 
 impl Journal {
     fn new(mapping: Mapping, path: Option<PathBuf>) -> Self {
-        Self { mapping, path, space: Mutex::default() }
+        Self { mapping, path, space: Mutex::default(), sealed_at: u64::MAX.into() }
     }
 
     /// Reads somebody else's journal, as it is at this moment.
@@ -96,8 +109,9 @@ impl Journal {
     }
 
     /// How many events were dropped since the stream began.
-    pub fn dropped(&self) -> u64 {
-        self.header(DROPPED).load(Relaxed)
+    pub fn dropped(&self) -> Dropped {
+        let uses = self.header(DROPPED_USES).load(Relaxed);
+        Dropped { total: self.header(DROPPED).load(Relaxed).saturating_add(uses), uses, blindness: 0 }
     }
 
     #[inline]

@@ -1,8 +1,9 @@
 //! Taking batches out of a journal: by the sender, or by the collector once the process is gone.
 
+use super::short_stack::ShortStack;
 use super::*;
 use std::sync::atomic::Ordering::{Acquire, Release};
-use syclscope_proto::event::{MAX_WORDS, Record};
+use syclscope_proto::event::{Fact, MAX_WORDS, Record, Stack};
 use syclscope_proto::packed::Packer;
 use syclscope_proto::v1::Batch;
 
@@ -14,6 +15,8 @@ pub struct Position {
     pub(super) offset: u64,
     /// How many records lie before it.
     pub sequence: u64,
+    /// How many of those are events.
+    events: u64,
 }
 
 /// Whether the process that wrote this journal is gone. It holds across PID namespaces.
@@ -24,8 +27,8 @@ pub fn is_abandoned(file: &File) -> bool {
 impl Journal {
     /// Where the records begin that no collector has acknowledged.
     pub fn acknowledged(&self) -> Position {
-        let slot = Self::position_slot(self.header(ACKNOWLEDGED).load(Acquire));
-        Position { offset: self.header(slot).load(Acquire), sequence: self.header(slot + 1).load(Relaxed) }
+        let [offset, sequence, events] = self.position_words(self.header(ACKNOWLEDGED).load(Acquire));
+        Position { offset: offset.load(Acquire), sequence: sequence.load(Relaxed), events: events.load(Relaxed) }
     }
 
     /// How many bytes of records wait for that.
@@ -36,27 +39,36 @@ impl Journal {
     /// Frees what lies before `position`. Only the sender calls this.
     pub fn acknowledge(&self, position: Position) {
         let turn = self.header(ACKNOWLEDGED).load(Relaxed) + 1;
-        let slot = Self::position_slot(turn);
-        self.header(slot).store(position.offset, Release);
-        self.header(slot + 1).store(position.sequence, Relaxed);
+        let [offset, sequence, events] = self.position_words(turn);
+        offset.store(position.offset, Release);
+        sequence.store(position.sequence, Relaxed);
+        events.store(position.events, Relaxed);
         self.header(ACKNOWLEDGED).store(turn, Release);
     }
 
-    fn position_slot(turn: u64) -> usize {
-        ACKNOWLEDGED + 1 + 2 * (turn % 2) as usize
+    fn position_words(&self, turn: u64) -> [&AtomicU64; 3] {
+        let side = (turn % 2) as usize;
+        [ACKNOWLEDGED + 1 + 2 * side, ACKNOWLEDGED + 2 + 2 * side, ACKNOWLEDGED_EVENTS + side]
+            .map(|word| self.header(word))
+    }
+
+    /// Ends the stream here, for a process that is exiting. Its journal can then be read as `abandoned`: what a thread
+    /// writes after a record that was skipped stays out too.
+    pub fn seal(&self) {
+        self.sealed_at.fetch_min(self.header(HEAD).load(Acquire), Relaxed);
     }
 
     /// Packs the records at `position`, shows each to `inspect`, and moves `position` past them.
     ///
-    /// An unfinished record ends the batch, unless the journal is `abandoned`: then a kill tore it,
-    /// and it is skipped.
+    /// An unfinished record ends the batch, unless the journal is `abandoned`: then its call never
+    /// returned, and it is skipped.
     pub fn next_batch(&self, position: &mut Position, abandoned: bool, mut inspect: impl FnMut(Record)) -> Batch {
-        let first_sequence = position.sequence;
+        let first = *position;
         // Bounded, so that a damaged header cannot keep a collector scanning.
         let reach = self.acknowledged().offset.min(u64::MAX / 2) + MAX_CHUNKS * CHUNK_WORDS;
-        let head = self.header(HEAD).load(Relaxed).min(reach);
+        let head = self.header(HEAD).load(Relaxed).min(reach).min(self.sealed_at.load(Relaxed));
         let mut packer = Packer::default();
-        let mut bytes = Vec::new();
+        let (mut bytes, mut frames) = (Vec::new(), Vec::new());
         while position.offset < head && packer.packed().len() < BATCH_BYTES {
             let offset = position.offset;
             let slots = self.rest_of_chunk(offset);
@@ -77,17 +89,27 @@ impl Journal {
             for index in 1 + label.words..label.length() as usize {
                 bytes.extend(read(index).to_le_bytes());
             }
-            let record = Record { kind: label.kind, words: &words, bytes: &bytes[..label.bytes] };
+            let mut record = Record { kind: label.kind, words: &words, bytes: &bytes[..label.bytes] };
+            if record.kind == ShortStack::KIND {
+                frames.clear();
+                short_stack::expand(record.bytes, &mut frames);
+                (record.kind, record.bytes) = (Stack::KIND, &frames);
+            }
             inspect(record);
             packer.push(record);
             position.offset += label.length();
             position.sequence = position.sequence.wrapping_add(1);
+            position.events = position.events.wrapping_add(record.is_event().into());
         }
+        let (dropped, keeps_accounts) = (self.dropped(), self.header(KEEPS_ACCOUNTS).load(Relaxed) == 1);
         Batch {
-            first_sequence,
-            count: position.sequence.wrapping_sub(first_sequence),
+            first_sequence: first.sequence,
+            count: position.sequence.wrapping_sub(first.sequence),
             packed: packer.finish(),
-            dropped: self.dropped(),
+            dropped: dropped.total,
+            dropped_uses: dropped.uses,
+            drops_are_marked: keeps_accounts,
+            events_before: keeps_accounts.then_some(first.events),
         }
     }
 }

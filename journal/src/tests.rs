@@ -1,6 +1,7 @@
+use super::short_stack::ShortStack;
 use super::*;
 use std::thread;
-use syclscope_proto::event::{Event, Fact, Free, Record};
+use syclscope_proto::event::{Event, Fact, Free, Record, Stack, Tick};
 
 fn identity() -> Identity {
     Identity { stream_id: "0123".into(), pid: 42, executable: "app".into(), ..Identity::default() }
@@ -8,8 +9,12 @@ fn identity() -> Identity {
 
 fn append(journal: &Journal, thread: u32, address: u64, bytes: &[u8]) -> Result<(), Full> {
     let record = Record { kind: Free::KIND, words: &Free { address, ..Free::default() }.words(0, thread), bytes };
-    while journal.append(record, Urgency::Ordinary).is_err() {
-        journal.make_room()?;
+    put(journal, record, Urgency::Ordinary)
+}
+
+fn put(journal: &Journal, record: Record, urgency: Urgency) -> Result<(), Full> {
+    while journal.append(record, urgency).is_err() {
+        journal.make_room(urgency)?;
     }
     Ok(())
 }
@@ -116,4 +121,48 @@ fn a_torn_record_is_skipped_once_the_writer_is_gone() {
     assert_eq!(copy.identity().unwrap(), identity());
     assert_eq!(copy.acknowledged().sequence, 1);
     assert_eq!(addresses(&copy, true), [11, 12]);
+}
+
+#[test]
+fn uses_are_refused_while_other_records_have_room_and_return_with_it() {
+    let journal = Journal::in_memory(&identity()).unwrap();
+    let large = Record { kind: Free::KIND, words: &Free::default().words(1, 1), bytes: &[7; 8000] };
+    let fill = |urgency| (0..).take_while(|_| put(&journal, large, urgency).is_ok()).count();
+    let (uses, others) = (fill(Urgency::Use), fill(Urgency::Ordinary));
+    assert_eq!((100. * uses as f64 / (uses + others) as f64).round(), 75.);
+
+    let mut position = Position::default();
+    while position.sequence < uses as u64 / 2 {
+        journal.next_batch(&mut position, false, |_| {});
+    }
+    journal.acknowledge(position);
+    assert_eq!(put(&journal, large, Urgency::Use), Ok(()));
+}
+
+#[test]
+fn a_sealed_journal_gives_what_follows_an_unfinished_record_and_nothing_later() {
+    let journal = Journal::in_memory(&identity()).unwrap();
+    journal.claim(5, Urgency::Ordinary).unwrap();
+    append(&journal, 2, 12, &[]).unwrap();
+    journal.seal();
+    append(&journal, 1, 13, &[]).unwrap();
+    assert_eq!(addresses(&journal, true), [12]);
+}
+
+#[test]
+fn a_short_stack_is_read_as_a_plain_one_and_is_no_event() {
+    let journal = Journal::in_memory(&identity()).unwrap();
+    let frames = [5, 3 << 48 | 900, 3 << 48, 3 << 48 | ((1 << 48) - 1), u64::MAX, u64::MAX << 48, 0, 0];
+    let short = short_stack::shorten(frames.into_iter());
+    let words = ShortStack(Stack { id: 9 }).words(1, 1);
+    put(&journal, Record { kind: ShortStack::KIND, words: &words, bytes: &short }, Urgency::Ordinary).unwrap();
+    put(&journal, Record { kind: Tick::KIND, words: &words, bytes: &[] }, Urgency::Ordinary).unwrap();
+    append(&journal, 1, 1, &[]).unwrap();
+    let (mut position, mut read) = (Position::default(), Vec::new());
+    journal.next_batch(&mut position, false, |record| read.push((record.event(), record.bytes.to_vec())));
+    assert_eq!(read[0], (Event::Stack(Stack { id: 9 }), frames.map(u64::to_le_bytes).concat()));
+
+    journal.acknowledge(position);
+    let next = journal.next_batch(&mut journal.acknowledged(), false, |_| {});
+    assert_eq!((next.first_sequence, next.events_before), (3, Some(1)));
 }

@@ -19,6 +19,8 @@ const FIRST_CHUNKS: u64 = 2;
 /// How many chunks the sender gets ready for a journal that is growing.
 const SPARE_CHUNKS: u64 = 4;
 const RETRY_GROWTH: Duration = Duration::from_millis(100);
+/// Uses are refused once this many quarters of all that a journal can hold are waiting.
+const QUARTERS_FOR_USES: u64 = 3;
 /// Kept back from ordinary records.
 const RESERVE_WORDS: u64 = 64;
 
@@ -26,8 +28,10 @@ const RESERVE_WORDS: u64 = 64;
 #[derive(Debug, PartialEq, Eq)]
 pub struct Full;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum Urgency {
+    /// A use of memory. It is refused while other records still have room.
+    Use,
     Ordinary,
     /// May use the reserve, so that a full journal can still say how the program ended.
     Last,
@@ -39,6 +43,8 @@ pub(super) struct Space {
     chunks: u64,
     /// How many are ready for use, where that is more.
     prepared: u64,
+    /// How many it had room to grow to, when it last grew.
+    most: u64,
     /// The first chunk of the run that has not been reused.
     oldest: u64,
     /// When the spool last had no room, so that not every dropped event asks again.
@@ -46,6 +52,12 @@ pub(super) struct Space {
 }
 
 impl Space {
+    fn bytes_for_uses(&self) -> u64 {
+        let capacity = if self.refused.is_some() { self.chunks } else { self.most.max(self.chunks) };
+        // The oldest chunk may be all but acknowledged, and still cannot be reused.
+        (capacity - 1) * CHUNK_WORDS * 8 * QUARTERS_FOR_USES / 4
+    }
+
     fn is_running_out(&self) -> bool {
         self.chunks > FIRST_CHUNKS && self.prepared <= self.chunks + SPARE_CHUNKS / 2
     }
@@ -60,8 +72,8 @@ impl Journal {
         let made = (|| {
             file.try_lock()?;
             overwrite_in_place(&file);
-            reserve(&file, FIRST_CHUNKS)?;
-            let journal = Self::new(Mapping::shared(&file)?, Some(path.clone())).start(identity)?;
+            let most = reserve(&file, FIRST_CHUNKS)?;
+            let journal = Self::new(Mapping::shared(&file)?, Some(path.clone())).start(identity, most)?;
             fs::rename(&draft, &path)?;
             Ok(journal)
         })();
@@ -70,10 +82,10 @@ impl Journal {
 
     /// Makes a journal that dies with the process.
     pub fn in_memory(identity: &Identity) -> io::Result<Self> {
-        Self::new(Mapping::anonymous()?, None).start(identity)
+        Self::new(Mapping::anonymous()?, None).start(identity, MAX_CHUNKS)
     }
 
-    fn start(mut self, identity: &Identity) -> io::Result<Self> {
+    fn start(mut self, identity: &Identity, most: u64) -> io::Result<Self> {
         let encoded = identity.encode_to_vec();
         let room = &self.mapping.words()[IDENTITY..HEADER_WORDS as usize];
         if encoded.len() > room.len() * 8 {
@@ -85,9 +97,10 @@ impl Journal {
         self.header(IDENTITY_BYTES).store(encoded.len() as u64, Relaxed);
         self.header(MAGIC).store(MAGIC_WORD, Relaxed);
         self.header(VERSION).store(FORMAT_VERSION.into(), Relaxed);
+        self.header(KEEPS_ACCOUNTS).store(1, Relaxed);
         (0..FIRST_CHUNKS).for_each(|chunk| self.table_entry(chunk).store(chunk, Relaxed));
         self.header(LIMIT).store(FIRST_CHUNKS * CHUNK_WORDS, Relaxed);
-        self.space = Mutex::new(Space { chunks: FIRST_CHUNKS, ..Space::default() });
+        self.space = Mutex::new(Space { chunks: FIRST_CHUNKS, most, ..Space::default() });
         Ok(self)
     }
 
@@ -117,11 +130,12 @@ impl Journal {
 
     #[inline]
     pub(super) fn claim(&self, length: u64, urgency: Urgency) -> Result<u64, Full> {
-        let needed = match urgency {
-            Urgency::Ordinary => length + RESERVE_WORDS,
-            Urgency::Last => length,
+        let (needed, limit) = match urgency {
+            Urgency::Use => (length + RESERVE_WORDS, USE_LIMIT),
+            Urgency::Ordinary => (length + RESERVE_WORDS, LIMIT),
+            Urgency::Last => (length, LIMIT),
         };
-        let advance = |head| (head + needed <= self.header(LIMIT).load(Acquire)).then_some(head + length);
+        let advance = |head| (head + needed <= self.header(limit).load(Acquire)).then_some(head + length);
         self.header(HEAD).fetch_update(Relaxed, Relaxed, advance).map_err(|_| Full)
     }
 
@@ -134,8 +148,20 @@ impl Journal {
     }
 
     /// Makes room after [`Full`], by reusing a chunk or else by taking a new one. Tells whether it is time to [`Self::prepare`].
-    pub fn make_room(&self) -> Result<bool, Full> {
+    pub fn make_room(&self, urgency: Urgency) -> Result<bool, Full> {
         let mut space = self.space.lock().unwrap_or_else(PoisonError::into_inner);
+        if urgency != Urgency::Use {
+            return self.raise_limit(&mut space);
+        }
+        if self.backlog_bytes() > space.bytes_for_uses() {
+            return Err(Full);
+        }
+        let is_running_out = self.raise_limit(&mut space)?;
+        self.header(USE_LIMIT).store(self.header(LIMIT).load(Relaxed), Release);
+        Ok(is_running_out)
+    }
+
+    fn raise_limit(&self, space: &mut Space) -> Result<bool, Full> {
         let limit = self.header(LIMIT).load(Relaxed);
         if limit - self.header(HEAD).load(Relaxed) > CHUNK_WORDS / 2 {
             return Ok(false); // Another thread has just done it.
@@ -144,7 +170,7 @@ impl Journal {
         let place = if self.acknowledged().offset / CHUNK_WORDS > space.oldest {
             space.oldest += 1;
             self.table_entry(space.oldest - 1).load(Relaxed)
-        } else if self.grow(&mut space) {
+        } else if self.grow(space) {
             is_running_out = space.is_running_out();
             space.chunks - 1
         } else {
@@ -159,7 +185,7 @@ impl Journal {
         if space.chunks == MAX_CHUNKS || space.refused.is_some_and(|refused| refused.elapsed() < RETRY_GROWTH) {
             return false;
         }
-        let grown = space.chunks < space.prepared || self.extend(space.chunks..space.chunks + 1);
+        let grown = space.chunks < space.prepared || self.extend(space, space.chunks..space.chunks + 1);
         space.refused = (!grown).then(Instant::now);
         space.chunks += u64::from(grown);
         grown
@@ -169,26 +195,26 @@ impl Journal {
     pub fn prepare(&self) {
         let mut space = self.space.lock().unwrap_or_else(PoisonError::into_inner);
         let wanted = space.chunks.max(space.prepared)..MAX_CHUNKS.min(space.chunks + SPARE_CHUNKS);
-        if space.is_running_out() && !wanted.is_empty() && self.extend(wanted.clone()) {
+        if space.is_running_out() && !wanted.is_empty() && self.extend(&mut space, wanted.clone()) {
             space.prepared = wanted.end;
         }
     }
 
-    fn extend(&self, chunks: Range<u64>) -> bool {
-        // By name, since the program may close or reuse any descriptor that we keep.
-        let is_reserved = self.path().is_none_or(|path| {
+    fn extend(&self, space: &mut Space, chunks: Range<u64>) -> bool {
+        if let Some(path) = self.path() {
+            // By name, since the program may close or reuse any descriptor that we keep.
             let file = OpenOptions::new().write(true).open(path);
-            file.and_then(|file| reserve(&file, chunks.end)).is_ok()
-        });
-        if is_reserved {
-            self.mapping
-                .prepare_to_write(HEADER_WORDS + chunks.start * CHUNK_WORDS, (chunks.end - chunks.start) * CHUNK_WORDS);
+            let Ok(most) = file.and_then(|file| reserve(&file, chunks.end)) else { return false };
+            space.most = most;
         }
-        is_reserved
+        self.mapping
+            .prepare_to_write(HEADER_WORDS + chunks.start * CHUNK_WORDS, (chunks.end - chunks.start) * CHUNK_WORDS);
+        true
     }
 
-    pub fn count_dropped(&self) {
-        self.header(DROPPED).fetch_add(1, Relaxed);
+    /// Counts an event that found no room at this urgency.
+    pub fn count_dropped(&self, urgency: Urgency) {
+        self.header(if urgency == Urgency::Use { DROPPED_USES } else { DROPPED }).fetch_add(1, Relaxed);
     }
 }
 
@@ -199,7 +225,8 @@ fn overwrite_in_place(empty: &File) {
     unsafe { libc::ioctl(empty.as_raw_fd(), libc::FS_IOC_SETFLAGS, &FS_NOCOW_FL) };
 }
 
-fn reserve(file: &File, chunks: u64) -> io::Result<()> {
+/// Returns how many chunks the file could grow to, as things stand.
+fn reserve(file: &File, chunks: u64) -> io::Result<u64> {
     let bytes = (HEADER_WORDS + chunks * CHUNK_WORDS) * 8;
     let volume = nix::sys::statvfs::fstatvfs(file)?;
     let free = volume.blocks_available().saturating_mul(volume.fragment_size());
@@ -207,11 +234,14 @@ fn reserve(file: &File, chunks: u64) -> io::Result<()> {
         return Err(io::ErrorKind::StorageFull.into());
     }
     // Going over this limit would raise SIGXFSZ in the program.
-    if bytes > getrlimit(Resource::RLIMIT_FSIZE)?.0 {
+    let file_limit = getrlimit(Resource::RLIMIT_FSIZE)?.0;
+    if bytes > file_limit {
         return Err(io::ErrorKind::FileTooLarge.into());
     }
     let reserved = file.metadata()?.len().min(bytes - 1);
-    Ok(nix::fcntl::posix_fallocate(file, reserved as i64, (bytes - reserved) as i64)?)
+    nix::fcntl::posix_fallocate(file, reserved as i64, (bytes - reserved) as i64)?;
+    let most_bytes = file_limit.min(free.saturating_add(reserved) / (FREE_SPACE_FACTOR + 1));
+    Ok(MAX_CHUNKS.min((most_bytes / 8).saturating_sub(HEADER_WORDS) / CHUNK_WORDS))
 }
 
 fn as_words(bytes: &[u8]) -> impl Iterator<Item = u64> {

@@ -204,9 +204,9 @@ impl Ledger {
                     readings.state = Some(sample);
                 }
             }
-            Event::Dropped(dropped) => self.losses.note_dropped(dropped),
-            Event::Dropping(dropping) => self.losses.note_dropping(dropping),
-            Event::Lost(lost) => self.losses.note_lost(lost),
+            Event::Dropped(dropped) => self.losses.note_dropped(dropped, self.next_sequence),
+            Event::Dropping(dropping) => self.losses.note_dropping(dropping, self.next_sequence),
+            Event::Lost(lost) => self.losses.note_lost(lost, self.next_sequence),
             Event::Teardown(_) => self.torn_down = true,
             Event::Ended(_) => (self.ended, self.silent) = (true, false),
             Event::Signalled(signalled) => self.signal = Some(signalled.signal as u32),

@@ -18,7 +18,8 @@ struct Side {
     span: u64,
 }
 
-fn add(total: &mut Transfers, more: Transfers) {
+/// `is_refusal` takes them off again.
+fn add(total: &mut Transfers, more: Transfers, is_refusal: bool) {
     for (total, more) in [
         (&mut total.fills, more.fills),
         (&mut total.fill_bytes, more.fill_bytes),
@@ -29,13 +30,14 @@ fn add(total: &mut Transfers, more: Transfers) {
         (&mut total.device_to_device_bytes, more.device_to_device_bytes),
         (&mut total.host_to_host_bytes, more.host_to_host_bytes),
     ] {
-        *total = total.saturating_add(more);
+        *total = if is_refusal { total.saturating_sub(more) } else { total.saturating_add(more) };
     }
 }
 
 impl Ledger {
     pub(super) fn transfer(&mut self, moment: Moment, call: Transfer) {
         let is_fill = call.flags & transfer::FILL != 0;
+        let is_refusal = call.flags & transfer::REFUSAL != 0;
         let bytes = self.transfer_bytes(call);
         let side = |address, flag, span| Side {
             address,
@@ -48,10 +50,10 @@ impl Ledger {
 
         let site = self.places.site(call.origin);
         let sides = [(to, from_kind), (from, to_kind)].into_iter().take(if is_fill { 1 } else { 2 });
-        for (side, other_kind) in sides.clone().filter(|(side, _)| !side.is_handle && bytes > 0) {
+        for (side, other_kind) in sides.clone().filter(|(side, _)| !side.is_handle && bytes > 0 && !is_refusal) {
             self.check(moment, site, side, is_fill, other_kind.is_some());
         }
-        if call.result != 0 {
+        if call.result != 0 && !is_refusal {
             return;
         }
 
@@ -68,11 +70,15 @@ impl Ledger {
             (false, false) => &mut counted.host_to_host_bytes,
         } = counted.copy_bytes;
         match self.graphs.recording(call.target) {
+            Some(contents) if is_refusal => {
+                add(&mut contents.transfers, counted, true);
+                contents.nodes = contents.nodes.saturating_sub(1);
+            }
             Some(contents) => {
-                add(&mut contents.transfers, counted);
+                add(&mut contents.transfers, counted, false);
                 self.add_node(call.target, sides.filter(|(side, _)| !side.is_handle).map(|(side, _)| side.address));
             }
-            None => add(&mut self.transfers, counted),
+            None => add(&mut self.transfers, counted, is_refusal),
         }
     }
 
@@ -187,8 +193,12 @@ impl Ledger {
     pub(super) fn replay(&mut self, moment: Moment, replay: Replay) {
         let site = self.places.site(replay.origin);
         let Some(graph) = self.graphs.executables.get_mut(&replay.graph) else { return };
+        add(&mut self.transfers, graph.contents.transfers, replay.result != 0);
+        if replay.result != 0 {
+            graph.replays = graph.replays.saturating_sub(1);
+            return;
+        }
         graph.replays += 1;
-        add(&mut self.transfers, graph.contents.transfers);
         let frees = Some(self.memory.accounts.total.frees);
         if std::mem::replace(&mut graph.sound_at, frees) == frees {
             return;

@@ -125,9 +125,17 @@ events! {
     9 => PythonFrame { id, function, file, line }
     /// Defines a call stack. The record's bytes are its frames' words, innermost first.
     10 => Stack { id }
+    // 15 is the short form that a stack has in a journal.
 
-    /// Events were dropped before this point: `total` since the stream began.
-    16 => Dropped { total }
+    /// Events were dropped before this point. The first drop of each class has one of these in its place.
+    16 => Dropped {
+        /// Since the stream began.
+        total,
+        /// How many of them were only uses of memory.
+        uses,
+        /// A [`LossCause`](crate::v1::LossCause), if events also go unseen, and so uncounted.
+        blindness,
+    }
     /// The runtime has torn itself down.
     17 => Teardown {}
     /// The program named this moment. The name is in the record's bytes.
@@ -246,7 +254,7 @@ events! {
     /// A reference is about to be given up. A Level Zero object has only one.
     50 => ObjectRelease { handle, level_zero }
 
-    /// A fill or a copy was given to `target`: a queue or a command buffer.
+    /// A fill or a copy is about to be given to `target`: a queue or a command buffer. See [`transfer::REFUSAL`].
     56 => Transfer {
         origin,
         target,
@@ -268,7 +276,8 @@ events! {
     /// Work on `queue` is now recorded, not run. `graph` is 0 when the runtime has yet to name it.
     59 => CaptureBegin { queue, graph, joins }
     60 => CaptureEnd { queue, graph }
-    61 => Replay { origin, graph }
+    /// A graph is about to be run. With a `result`, the thread's latest replay was refused, so it ran nothing.
+    61 => Replay { origin, graph, result }
     /// A graph's kernels were given other arguments.
     62 => GraphUpdate { graph }
 
@@ -297,8 +306,19 @@ events! {
     122 => OutsideMark {}
     /// From the collector: the process exited with this status.
     123 => ExitCode { code }
-    /// From the collector: the program has begun to drop events, somewhere after this point.
-    124 => Dropping { total }
+    /// From the collector: what it knows of losses that lie somewhere after this point.
+    124 => Dropping {
+        /// As in [`Dropped`].
+        total,
+        uses,
+        /// 1 if a [`Dropped`] will show where they begin. Otherwise they may begin here.
+        is_marked,
+        /// 1 if the collector has refused the next records, for one of its limits.
+        is_refused,
+        /// So many records from here on went to another recording, and `skipped_events` of them were events.
+        skipped,
+        skipped_events,
+    }
 }
 
 /// What an [`Alloc`] or a [`Free`] is of.
@@ -325,6 +345,9 @@ pub mod transfer {
     /// That side is a UR memory handle, not a pointer.
     pub const TO_HANDLE: u64 = 2;
     pub const FROM_HANDLE: u64 = 4;
+    /// The thread's latest transfer, which this record repeats with its `result`, was refused and moved nothing.
+    /// Without this flag, a record that has a `result` is the only one of its call.
+    pub const REFUSAL: u64 = 8;
 }
 
 /// Where in the program something was done. Either part is 0 when unknown.

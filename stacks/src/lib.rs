@@ -42,10 +42,6 @@ pub type StackId = NonZeroU32;
 /// A deeper stack keeps this many of its innermost frames.
 pub const MAX_DEPTH: usize = 256;
 
-/// The process remembers this many stacks, and as many Python frames. Then it forgets them, and
-/// defines them under new ids when they come again. An id never changes its meaning.
-pub const MAX_REMEMBERED: usize = 1 << 16;
-
 /// Receives each module, Python frame and stack once, before anything that refers to it.
 ///
 /// A method returns false when it could not write the definition. That capture then fails, and

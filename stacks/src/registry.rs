@@ -1,14 +1,19 @@
 //! The process's ids. An id is remembered only after the sink has taken its definition.
 
-use std::borrow::Borrow;
-use std::hash::Hash;
+use std::hash::{BuildHasher, Hash};
 use std::num::NonZeroU32;
 use std::os::unix::ffi::OsStrExt;
 
 use foldhash::HashMap;
+use foldhash::quality::FixedState;
 
 use crate::python::SourceLine;
-use crate::{Definitions, Frame, Kind, MAX_REMEMBERED, StackId, module_path};
+use crate::{Definitions, Frame, Kind, StackId, module_path};
+
+/// The process remembers this many. Then it forgets them, and defines them under new ids when they come again. An id
+/// never changes its meaning. The stacks just fill a table of 8.5 MiB.
+const MAX_STACKS: usize = 7 << 16;
+const MAX_PYTHON_FRAMES: usize = 1 << 16;
 
 /// Leaves out the load address, so that a library that is loaded again keeps its stacks' ids.
 #[derive(PartialEq, Eq, Hash)]
@@ -26,8 +31,9 @@ pub struct Module {
 #[derive(Default)]
 pub struct Registry {
     modules: HashMap<ModuleName, Module>,
-    python_frames: Ids<SourceLine>,
-    stacks: Ids<Vec<Frame>>,
+    python_frames: Ids<SourceLine, MAX_PYTHON_FRAMES>,
+    /// By a hash of the frames, which would themselves take some hundred bytes a stack.
+    stacks: Ids<[u32; 3], MAX_STACKS>,
 }
 
 impl Registry {
@@ -68,27 +74,24 @@ impl Registry {
     }
 
     pub fn stack(&mut self, frames: &[Frame], sink: &dyn Definitions) -> Option<StackId> {
-        self.stacks.get(frames, |id| sink.stack(id, frames))
+        let [first, second] = [1, 2].map(|seed| FixedState::with_seed(seed).hash_one(frames));
+        self.stacks.get(&[first as u32, (first >> 32) as u32, second as u32], |id| sink.stack(id, frames))
     }
 }
 
-struct Ids<K> {
+struct Ids<K, const MOST: usize> {
     known: HashMap<K, NonZeroU32>,
     issued: u32,
 }
 
-impl<K> Default for Ids<K> {
+impl<K, const MOST: usize> Default for Ids<K, MOST> {
     fn default() -> Self {
         Self { known: HashMap::default(), issued: 0 }
     }
 }
 
-impl<K: Hash + Eq> Ids<K> {
-    fn get<Q>(&mut self, key: &Q, define: impl FnOnce(NonZeroU32) -> bool) -> Option<NonZeroU32>
-    where
-        K: Borrow<Q>,
-        Q: Hash + Eq + ToOwned<Owned = K> + ?Sized,
-    {
+impl<K: Hash + Eq + Clone, const MOST: usize> Ids<K, MOST> {
+    fn get(&mut self, key: &K, define: impl FnOnce(NonZeroU32) -> bool) -> Option<NonZeroU32> {
         if let Some(id) = self.known.get(key) {
             return Some(*id);
         }
@@ -96,10 +99,10 @@ impl<K: Hash + Eq> Ids<K> {
         if !define(id) {
             return None;
         }
-        if self.known.len() == MAX_REMEMBERED {
+        if self.known.len() == MOST {
             self.known.clear();
         }
-        self.known.insert(key.to_owned(), id);
+        self.known.insert(key.clone(), id);
         self.issued = id.get();
         Some(id)
     }
@@ -111,11 +114,11 @@ mod tests {
 
     #[test]
     fn a_full_table_forgets_but_never_reuses_an_id() {
-        let mut ids = Ids::<usize>::default();
-        for key in 0..=MAX_REMEMBERED {
+        let mut ids = Ids::<usize, 100>::default();
+        for key in 0..=100 {
             assert_eq!(ids.get(&key, |_| true).unwrap().get() as usize, key + 1);
         }
         assert_eq!(ids.known.len(), 1);
-        assert_eq!(ids.get(&0, |_| true).unwrap().get() as usize, MAX_REMEMBERED + 2);
+        assert_eq!(ids.get(&0, |_| true).unwrap().get() as usize, 102);
     }
 }

@@ -17,7 +17,7 @@ const SEGMENT: u32 = 6;
 /// For a mark, `pointer` is null or a C string.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn syclscope_note_v1(note: u32, pointer: *const c_char, bytes: u64) {
-    if recorder::get().is_none() {
+    if recorder::get().is_none() && !recorder::has_stopped() {
         guard::contain(|| start_for(note));
     }
     let address = pointer as u64;

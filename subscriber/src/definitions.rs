@@ -6,6 +6,7 @@ use std::cell::Cell;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::{Mutex, PoisonError};
+use syclscope_journal::short_stack::{self, ShortStack};
 use syclscope_proto::event::{Location, Module, Origin, PythonFrame, Stack, Text, library};
 use syclscope_stacks::{Definitions, Frame, Kind, StackId};
 
@@ -67,8 +68,8 @@ impl Definitions for Recorder {
     }
 
     fn stack(&self, id: StackId, frames: &[Frame]) -> bool {
-        let words: Vec<_> = frames.iter().map(|frame| frame.to_word().to_le_bytes()).collect();
-        self.record_with(Stack { id: id.get().into() }, words.as_flattened())
+        let short = short_stack::shorten(frames.iter().map(|frame| frame.to_word()));
+        self.record_with(ShortStack(Stack { id: id.get().into() }), &short)
     }
 }
 

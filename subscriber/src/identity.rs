@@ -41,3 +41,9 @@ pub fn version() -> &'static str {
 pub fn release() -> Option<Release> {
     Release::of(version())
 }
+
+/// Whether SYCL runtimes of different minor releases are loaded, as when a wheel brings its own.
+pub fn has_several_releases() -> bool {
+    let runtimes = syclscope_stacks::loaded(Kind::Sycl);
+    runtimes.len() > 1 && runtimes.iter().any(|path| version_of(path).as_deref().and_then(Release::of) != release())
+}

@@ -7,6 +7,7 @@
 mod layout;
 
 mod annotations;
+mod blind_spots;
 mod clock;
 mod definitions;
 mod guard;

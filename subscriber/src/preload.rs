@@ -2,7 +2,7 @@
 
 use crate::level_zero::layer;
 use crate::xpti::neighbours;
-use crate::{guard, recorder};
+use crate::{blind_spots, guard, recorder};
 use std::ffi::{CStr, c_char, c_int, c_void};
 
 unsafe extern "C" {
@@ -19,6 +19,7 @@ unsafe extern "C" {
 pub unsafe extern "C" fn getenv(name: *const c_char) -> *const c_char {
     // SAFETY: promised by the caller.
     let asked = unsafe { CStr::from_ptr(name) };
+    blind_spots::overhear(asked);
     if asked == layer::SWITCH && guard::contain(layer::take_slot) == Some(true) {
         return c"1".as_ptr();
     }
@@ -46,6 +47,7 @@ extern "C" fn at_exit() {
     extern "C" fn last(_: c_int, _: *mut c_void) {
         guard::with_recorder(recorder::Recorder::finish);
     }
+    guard::contain(blind_spots::check_at_exit);
     if recorder::get().is_some() {
         // SAFETY: the library is never unloaded.
         unsafe { on_exit(last, std::ptr::null_mut()) };

@@ -1,21 +1,22 @@
 //! One process's recording, and the one way into its journal.
 
+mod gaps;
 mod life;
 mod surroundings;
 
-pub use life::{abandon, get, start, start_in_child};
+pub use life::{abandon, get, has_stopped, start, start_in_child, stop};
 
 use crate::definitions::SharedTables;
-use crate::guard::{self, Notice};
 use crate::sender::{self, Sender};
-use crate::{clock, os};
+use crate::{clock, guard, os};
+use gaps::Gaps;
 use std::error::Error;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 use surroundings::Surroundings;
 use syclscope_endpoint::{self as endpoint, Endpoint};
 use syclscope_journal::{Journal, Urgency};
-use syclscope_proto::event::{Dropped, Fact, Record, Teardown, Tick};
+use syclscope_proto::event::{Fact, Record, Teardown, Tick};
 use syclscope_proto::v1::Identity;
 
 /// The longest that a program waits for room at a time, when it waits at all.
@@ -35,8 +36,7 @@ pub struct Recorder {
     waits_when_full: bool,
     /// The acknowledged sequence at which a wait last ran out. We wait again once it has moved.
     gave_up_at: AtomicU64,
-    /// How many dropped events the stream tells of.
-    marked: AtomicU64,
+    gaps: Gaps,
     is_direct: bool,
     pub tables: SharedTables,
     surroundings: Surroundings,
@@ -45,6 +45,12 @@ pub struct Recorder {
 /// SYCL will announce its teardown. Without SYCL, the exit handlers stand for one.
 pub fn expect_teardown() {
     EXPECTS_TEARDOWN.store(true, Relaxed);
+}
+
+/// Whether XPTI has started any of the runtime's streams.
+#[inline]
+pub fn expects_teardown() -> bool {
+    EXPECTS_TEARDOWN.load(Relaxed)
 }
 
 impl Recorder {
@@ -71,7 +77,7 @@ impl Recorder {
             start_nanos,
             waits_when_full: std::env::var_os(endpoint::ON_FULL_VARIABLE).is_some_and(|policy| policy == "wait"),
             gave_up_at: AtomicU64::new(u64::MAX),
-            marked: AtomicU64::new(0),
+            gaps: Gaps::default(),
             tables: SharedTables::default(),
             surroundings: Surroundings::default(),
         };
@@ -90,14 +96,26 @@ impl Recorder {
     /// Returns whether the record was kept.
     #[inline(always)]
     pub fn record_with<F: Fact>(&self, fact: F, bytes: &[u8]) -> bool {
-        self.append(Record { kind: F::KIND, words: &fact.words(self.micros(), os::thread_id()), bytes })
+        self.append(
+            Record { kind: F::KIND, words: &fact.words(self.micros(), os::thread_id()), bytes },
+            Urgency::Ordinary,
+        )
+    }
+
+    /// For a use of memory, which is the first to be dropped. Returns whether the record was kept.
+    #[inline(always)]
+    pub fn record_use<F: Fact>(&self, fact: F) -> bool {
+        self.append(
+            Record { kind: F::KIND, words: &fact.words(self.micros(), os::thread_id()), bytes: &[] },
+            Urgency::Use,
+        )
     }
 
     #[inline(always)]
-    fn append(&self, record: Record) -> bool {
+    fn append(&self, record: Record, urgency: Urgency) -> bool {
         // A copy, so that the words of a record that fits never leave their registers.
-        self.journal.append(record, Urgency::Ordinary).is_ok()
-            || self.record_in_new_room(Record { words: &{ *record.words }, ..record })
+        self.journal.append(record, urgency).is_ok()
+            || self.record_in_new_room(Record { words: &{ *record.words }, ..record }, urgency)
     }
 
     #[inline(always)]
@@ -107,18 +125,18 @@ impl Recorder {
 
     #[cold]
     #[inline(never)]
-    fn record_in_new_room(&self, record: Record) -> bool {
+    fn record_in_new_room(&self, record: Record, urgency: Urgency) -> bool {
         if self.journal.backlog_bytes() > WORTH_SENDING_BYTES {
             self.sender.wake();
         }
         let began = Instant::now();
         loop {
-            if let Ok(is_running_out) = self.journal.make_room() {
+            if let Ok(is_running_out) = self.journal.make_room(urgency) {
                 if is_running_out {
                     self.sender.wake();
                 }
                 self.mark_gap();
-                if self.journal.append(record, Urgency::Ordinary).is_ok() {
+                if self.journal.append(record, urgency).is_ok() {
                     return true;
                 }
                 continue;
@@ -127,11 +145,10 @@ impl Recorder {
             if self.may_wait(began) {
                 std::thread::sleep(Duration::from_micros(500));
             } else {
-                static FULL: Notice = Notice::new();
-                FULL.say(format_args!(
-                    "the journal is full, so events are being dropped; check that the collector is running and has disk space"
-                ));
-                self.journal.count_dropped();
+                // A definition is no event, and is offered again when it is next needed.
+                if record.is_event() {
+                    self.count_dropped(urgency);
+                }
                 return false;
             }
         }
@@ -143,20 +160,6 @@ impl Recorder {
             self.gave_up_at.store(progress, Relaxed);
         }
         self.waits_when_full && !self.sender.is_cut_off() && self.gave_up_at.load(Relaxed) != progress
-    }
-
-    /// Puts the count of dropped events into the stream, if it has risen.
-    pub fn mark_gap(&self) {
-        let total = self.journal.dropped();
-        if total > self.marked.load(Relaxed) && self.journal.make_room().is_ok() && self.record_last(Dropped { total })
-        {
-            self.marked.fetch_max(total, Relaxed);
-        }
-    }
-
-    /// Notes that events went unseen for a reason other than a full journal.
-    pub fn admit_blindness(&self) {
-        self.journal.count_dropped();
     }
 
     fn record_last<F: Fact>(&self, fact: F) -> bool {
@@ -171,12 +174,12 @@ impl Recorder {
 
     /// Lets the collector see that an idle program's memory has stopped growing.
     pub fn tick(&self) {
-        let _ = self.journal.make_room().is_ok() && self.record_last(Tick {});
+        let _ = self.journal.make_room(Urgency::Ordinary).is_ok() && self.record_last(Tick {});
     }
 
     /// The last thing that the process does.
     pub fn finish(&self) {
-        if !EXPECTS_TEARDOWN.load(Relaxed) {
+        if !expects_teardown() {
             self.note_teardown();
         }
         self.sender.flush();

@@ -2,7 +2,10 @@
 //!
 //! Other threads reach it by futex alone: its descriptors mean nothing in their table.
 
+mod sent_definitions;
+
 use crate::{guard, os, recorder};
+use sent_definitions::SentDefinitions;
 use std::error::Error;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Condvar, Mutex, OnceLock, PoisonError};
@@ -12,7 +15,6 @@ use syclscope_endpoint::secrets::CA_VARIABLE;
 use syclscope_endpoint::{Endpoint, EndpointError};
 use syclscope_journal::{BATCH_BYTES, Journal};
 use syclscope_proto::FORMAT_VERSION;
-use syclscope_proto::packed::Packer;
 use syclscope_proto::v1::ingest_service_client::IngestServiceClient;
 use syclscope_proto::v1::record_request::{Close, Open, Step};
 use syclscope_proto::v1::{Identity, RecordRequest, RecordResponse};
@@ -45,15 +47,25 @@ pub struct Sender {
 pub fn start(journal: &'static Journal, endpoint: Endpoint, identity: Identity) -> io::Result<&'static Sender> {
     let shared = &*Box::leak(Box::<Sender>::default());
     shared.must_flush.store(journal.path().is_none(), Relaxed);
-    let mut pump = Pump { shared, journal, endpoint, identity, definitions: Vec::new(), defined_up_to: 0 };
-    os::spawn_deaf("syclscope", move || {
+    let mut pump =
+        Pump { shared, journal, endpoint, identity, definitions: SentDefinitions::default(), defined_up_to: 0 };
+    let spawned = os::spawn_deaf("syclscope", move || {
         shared.thread.get_or_init(thread::current);
         guard::contain(|| pump.run());
         shared.cut_off.store(true, Relaxed);
         *shared.closed.lock().unwrap_or_else(PoisonError::into_inner) = true;
         shared.closed_changed.notify_all();
-    })?;
-
+    });
+    if let Err(error) = spawned {
+        // The collector reads a file when the process ends. Left empty, it would pass for a clean run.
+        if journal.path().is_none() {
+            return Err(error);
+        }
+        shared.cut_off.store(true, Relaxed);
+        guard::say(format_args!(
+            "cannot start a thread ({error}), so events wait in the journal until the end; raise the limit on processes"
+        ));
+    }
     Ok(shared)
 }
 
@@ -87,7 +99,7 @@ struct Pump {
     endpoint: Endpoint,
     identity: Identity,
     /// Every definition before the sequence `defined_up_to`, for a collector that lacks them.
-    definitions: Vec<Packer>,
+    definitions: SentDefinitions,
     defined_up_to: u64,
 }
 
@@ -146,8 +158,8 @@ impl Pump {
         self.shared.must_flush.store(!opened.journal_visible, Relaxed);
         let mut position = self.journal.acknowledged();
         if opened.next_sequence < position.sequence {
-            for piece in &self.definitions {
-                link.send(Step::Definitions(piece.packed().to_vec()))?;
+            for piece in self.definitions.pieces() {
+                link.send(Step::Definitions(piece))?;
             }
         }
         let mut last_sent = Instant::now();
@@ -162,13 +174,14 @@ impl Pump {
                     recorder.tick();
                 }
             }
+            // A thread may never finish the record that it is writing, and must not hold back those after it.
+            if closing {
+                self.journal.seal();
+            }
             let mut sequence = position.sequence;
-            let batch = self.journal.next_batch(&mut position, false, |record| {
+            let batch = self.journal.next_batch(&mut position, closing, |record| {
                 if record.is_definition() && sequence >= self.defined_up_to {
-                    let piece = self.definitions.pop_if(|piece| piece.packed().len() < BATCH_BYTES);
-                    let mut piece = piece.unwrap_or_default();
-                    piece.push(record);
-                    self.definitions.push(piece);
+                    self.definitions.push(record);
                     self.defined_up_to = sequence + 1;
                 }
                 last_record = last_record.max(record.time());
@@ -176,7 +189,8 @@ impl Pump {
             });
             let is_idle = batch.count == 0;
             let backlog = batch.packed.len() >= BATCH_BYTES;
-            if !is_idle || last_sent.elapsed() > HEARTBEAT {
+            // The last batch has the final count of dropped events.
+            if !is_idle || closing && batch.dropped > 0 || last_sent.elapsed() > HEARTBEAT {
                 link.send(Step::Batch(batch))?;
                 self.journal.acknowledge(position);
                 last_sent = Instant::now();

@@ -178,7 +178,8 @@ impl Process {
     }
 
     async fn send_batch(&mut self, packer: Packer, count: u64) -> Result<()> {
-        self.send(Step::Batch(Batch { first_sequence: self.sent, count, packed: packer.finish(), dropped: 0 })).await?;
+        self.send(Step::Batch(Batch { first_sequence: self.sent, count, packed: packer.finish(), ..Batch::default() }))
+            .await?;
         self.sent += count;
         Ok(())
     }

@@ -69,7 +69,7 @@ impl Wire {
     }
 
     pub fn batch(&mut self, count: u64, packed: Vec<u8>) -> Result<(), Status> {
-        self.send(Step::Batch(Batch { first_sequence: self.next_sequence, count, packed, dropped: 0 }))
+        self.send(Step::Batch(Batch { first_sequence: self.next_sequence, count, packed, ..Batch::default() }))
     }
 
     /// At new addresses, and of sizes that do not compress.
@@ -94,7 +94,7 @@ impl Simulated {
         let packed = host_allocations([(4096, 100)]);
         let steps = [
             opening(Identity { executable: self.executable, job_variables, ..identity(self.number) }),
-            Step::Batch(Batch { first_sequence: self.lost_events, count: 1, packed, dropped: 0 }),
+            Step::Batch(Batch { first_sequence: self.lost_events, count: 1, packed, ..Batch::default() }),
         ];
         let close = self.ends.then_some(Step::Close(Close {}));
         steps.into_iter().chain(close).map(|step| RecordRequest { step: Some(step) }).collect()

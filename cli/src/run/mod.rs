@@ -103,12 +103,19 @@ async fn record(args: RunArgs, signals: Signals) -> Result<u8> {
             drop(sockets);
         } else {
             sockets.keep();
-            say("the last events could not be stored; make room, and `syclscope show` on this node will take them in");
+            say(&format!(
+                "the last events could not be stored in {}; make room there, and `syclscope show` on this node will take \
+                 them in, or run again with --data-dir on another disk",
+                directory.display()
+            ));
         }
         let mut source = Source::of(recording).await?;
         let listed = source.list(None, None).await?;
         let processes = source.in_full(listed, &rules).await?;
-        tell(&args, &processes, args.data_dir.as_deref().unwrap_or(&directory));
+        // With no room, an empty recording says nothing of what the program did.
+        if is_stored || !processes.is_empty() {
+            tell(&args, &processes, args.data_dir.as_deref().unwrap_or(&directory));
+        }
         if let Some(file) = json {
             file.write(&view::json(&processes)?)?;
         }

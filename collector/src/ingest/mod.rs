@@ -12,7 +12,7 @@ use crate::serving::usage::Origin;
 use std::sync::Arc;
 use std::time::Instant;
 use syclscope_proto::FORMAT_VERSION;
-use syclscope_proto::event::{Caveat, Ended, Resumed};
+use syclscope_proto::event::{Caveat, Dropping, Ended, Resumed};
 use syclscope_proto::v1::ingest_service_server::IngestService;
 use syclscope_proto::v1::record_request::{Open, Step};
 use syclscope_proto::v1::{End, Identity, RecordRequest, RecordResponse};
@@ -117,10 +117,15 @@ impl Ingest {
     fn check(&self, stream: &Arc<Stream>, records: &[u8], count: Option<u64>) -> Result<(), Status> {
         limits::check_records(records, count).map_err(Status::invalid_argument)?;
         let Err(fault) = self.limits.check_ledger(&stream.ledger()) else { return Ok(()) };
-        // The library has let go of standard error by now, so this is how its user learns of it.
-        let caveat = format!("Later events were refused: {fault}.");
-        if !stream.ledger().caveats.contains(&caveat) {
-            self.recording.note_with(stream, &[Caveat::default()], caveat.as_bytes()).map_err(unstored)?;
+        if !stream.ledger().losses.was_refused() {
+            // The library has let go of standard error by now, so this is how its user learns of it. A journal in our
+            // spool is read in the end, and counts what it drops: it leaves no room for doubt.
+            let is_doubt = !self.spool.as_ref().is_some_and(|spool| spool.has_journal_of(stream));
+            let caveat =
+                format!("Later events were refused: {fault}; mend what grows, or raise the limit if it has a key.");
+            let noted = self.recording.note_with(stream, &[Caveat { is_doubt: is_doubt.into() }], caveat.as_bytes());
+            let refusal = Dropping { is_refused: 1, ..Dropping::default() };
+            noted.and_then(|()| self.recording.note(stream, refusal)).map_err(unstored)?;
         }
         Err(Status::resource_exhausted(fault))
     }

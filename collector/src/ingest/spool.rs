@@ -14,7 +14,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 use syclscope_journal::{self as journal, Journal};
-use syclscope_proto::event::{Dropped, Ended};
+use syclscope_proto::event::Ended;
 use syclscope_proto::v1::{Batch, Identity};
 
 /// So that the ledgers of a long outage's processes are not all in memory at once.
@@ -155,8 +155,9 @@ fn read_tail(recording: &Recording, stream: &Arc<Stream>, journal: &Journal, aba
             break;
         }
     }
-    if journal.dropped() > 0 {
-        recording.note(stream, Dropped { total: journal.dropped() })?;
+    // A full journal had no room for its last count.
+    if abandoned && journal.dropped().total > 0 {
+        recording.note(stream, journal.dropped())?;
     }
     if abandoned {
         recording.note(stream, Ended {})?;

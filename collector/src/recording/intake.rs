@@ -8,6 +8,7 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use syclscope_journal::BATCH_BYTES;
 use syclscope_ledger::Ledger;
 use syclscope_proto::event::{Dropping, ExitCode, Fact, Signalled};
 use syclscope_proto::v1::{Batch, Identity};
@@ -30,11 +31,10 @@ impl Recording {
 
     /// Adds a batch, unless it holds nothing new.
     pub(crate) fn add_batch(&self, stream: &Arc<Stream>, batch: Batch) -> Result<()> {
-        let Batch { first_sequence, count, packed, dropped } = batch;
         // Before the batch, which may hold what came after a gap and not yet the gap's own record.
-        if dropped > 0 && !stream.ledger().losses.has_dropped() {
-            self.note(stream, Dropping { total: dropped })?;
-        }
+        let news = news_of_losses(&stream.ledger(), &batch);
+        self.note_with(stream, news.as_slice(), &[])?;
+        let Batch { first_sequence, count, packed, .. } = batch;
         self.add(stream, |ledger| {
             let is_new = first_sequence.saturating_add(count) > ledger.next_sequence();
             is_new.then(|| Entry { first_sequence, count, packed, ..Entry::default() })
@@ -105,4 +105,22 @@ impl Recording {
             }
         })
     }
+}
+
+/// What a batch says of losses that the ledger should have now.
+fn news_of_losses(ledger: &Ledger, batch: &Batch) -> Option<Dropping> {
+    // The sender counts events from the stream's start, so only a gap that begins there can be told in events.
+    let skipped_events = batch.events_before.filter(|_| ledger.next_sequence() == 0 && batch.first_sequence > 0);
+    let dropping = Dropping {
+        total: batch.dropped,
+        uses: batch.dropped_uses,
+        is_marked: batch.drops_are_marked.into(),
+        is_refused: 0,
+        skipped: skipped_events.map_or(0, |_| batch.first_sequence),
+        skipped_events: skipped_events.unwrap_or(0),
+    };
+    // A note costs a trip to the disk, so a mere rise in the count waits until the sender has caught up.
+    let is_due =
+        ledger.losses.has_new_class(dropping) || batch.packed.len() < BATCH_BYTES && ledger.losses.has_more(dropping);
+    (is_due || skipped_events.is_some()).then_some(dropping)
 }

@@ -46,7 +46,7 @@ impl Program {
         let packed = packer.finish();
         let entry = Entry { first_sequence, count: steps, packed: packed.clone(), ..Entry::default() };
         self.truth.apply(entry.records(), |_, _| {});
-        let batch = Batch { first_sequence, count: steps, packed, dropped: 0 };
+        let batch = Batch { first_sequence, count: steps, packed, ..Batch::default() };
         recording.add_batch(&self.stream(recording), batch).unwrap();
     }
 

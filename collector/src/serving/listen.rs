@@ -14,8 +14,9 @@ use tokio::net::{TcpListener, UnixListener};
 const SHARED_SPOOL: u32 = 0o1733;
 
 pub fn unix(socket: &Path, spool: &Path, settings: &Settings) -> Result<UnixListener> {
+    let address = endpoint::SocketPath::new(socket)?;
     if fs::symlink_metadata(socket).is_ok_and(|status| status.file_type().is_socket()) {
-        match std::os::unix::net::UnixStream::connect(socket) {
+        match std::os::unix::net::UnixStream::connect(&address) {
             Ok(_) => bail!("a collector is listening there already"),
             Err(error) if error.kind() == io::ErrorKind::ConnectionRefused => fs::remove_file(socket)?,
             Err(error) => return Err(error.into()),
@@ -25,7 +26,7 @@ pub fn unix(socket: &Path, spool: &Path, settings: &Settings) -> Result<UnixList
     let spool_mode = Permissions::from_mode(if serves_others { SHARED_SPOOL } else { 0o700 });
     let made = endpoint::make_private_directory(spool).and_then(|()| fs::set_permissions(spool, spool_mode));
     made.with_context(|| format!("cannot use {}", spool.display()))?;
-    let listener = UnixListener::bind(socket)?;
+    let listener = UnixListener::bind(&address)?;
     let is_open = serves_others || settings.access.readers_gid.is_some();
     fs::set_permissions(socket, Permissions::from_mode(if is_open { 0o666 } else { 0o600 }))?;
     Ok(listener)

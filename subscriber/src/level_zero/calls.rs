@@ -4,7 +4,7 @@ use super::roles::{self, Role};
 use super::{Words, ask};
 use crate::recorder::Recorder;
 use crate::sampling::{self, LiveEvents};
-use crate::{definitions, os, ur};
+use crate::{blind_spots, definitions, os, ur};
 use level_zero_sys::*;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::LazyLock;
@@ -212,6 +212,7 @@ impl<'a> Call<'a> {
             ..Alloc::default()
         };
         if self.by_program {
+            blind_spots::check_xpti(self.recorder);
             self.recorder.record(Alloc { origin: self.origin(), role: role::NATIVE, ..alloc });
         } else if result != 0 {
             ur::note_refusal(alloc);

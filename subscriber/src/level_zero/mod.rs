@@ -25,6 +25,10 @@ fn claim_hook() -> bool {
     !HOOKED.swap(true, Relaxed)
 }
 
+pub fn is_hooked() -> bool {
+    HOOKED.load(Relaxed)
+}
+
 fn is_chosen(choice: &str) -> bool {
     std::env::var_os(HOOK_VARIABLE).is_some_and(|chosen| chosen == choice)
 }

@@ -5,7 +5,7 @@ use super::calls::Call;
 use super::roles::{self, CORE, Role};
 use super::{WORDS, Words, ask, loader_path};
 use crate::recorder::Recorder;
-use crate::{guard, os};
+use crate::{blind_spots, guard, os, ur};
 use level_zero_sys::{CORE_TABLES, Function};
 use std::ffi::c_void;
 use std::sync::LazyLock;
@@ -28,12 +28,15 @@ struct Description {
 pub fn start_unless_hooked(recorder: &Recorder) {
     // Once, since looking takes the dynamic loader's lock, and UR has loaded all its adapters by the first context.
     static LOOKED: AtomicBool = AtomicBool::new(false);
-    if !LOOKED.swap(true, Relaxed)
-        && let Some(loader) = loader_path().filter(|_| !super::is_chosen("off") && super::claim_hook())
-        && start(&loader).is_some()
-    {
+    if LOOKED.swap(true, Relaxed) || super::is_hooked() {
+        return;
+    }
+    let Some(loader) = loader_path() else { return };
+    let traced = (!super::is_chosen("off") && super::claim_hook()).then(|| start(&loader).is_some());
+    if traced == Some(true) {
         recorder.state(Hooked { hook: Hook::Tracer as u64 }, &[]);
     }
+    blind_spots::check_without_layer(recorder, traced == Some(false));
 }
 
 fn start(loader: &std::path::Path) -> Option<()> {
@@ -91,6 +94,9 @@ unsafe fn observe(function: usize, arguments: *const *const u64, result: Option<
         if role == Role::Import {
             words[3] = words[4];
             words[6..].copy_from_slice(&arguments.add(2).read().cast::<[u64; 8]>().read_unaligned());
+        }
+        if matches!(role, Role::Alloc { .. }) && result == Some(0) && !ur::is_inside() {
+            blind_spots::note_traced_allocation(recorder);
         }
         let call = Call::new(recorder, function, &words);
         match result {

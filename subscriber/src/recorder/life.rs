@@ -5,9 +5,11 @@
 
 use super::Recorder;
 use crate::{definitions, guard, identity, os};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::ptr::{self, null_mut};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU8, Ordering::*};
 use std::time::Duration;
+use syclscope_proto::v1::LossCause;
 
 const IDLE: u8 = 0;
 /// Idle, in a child of a process that was being recorded.
@@ -78,10 +80,48 @@ extern "C" fn detach() {
     definitions::forget_this_threads();
 }
 
-/// Stops for good, and leaves the recording marked as incomplete.
+pub fn has_stopped() -> bool {
+    STATE.load(Acquire) == STOPPED
+}
+
+/// After a panic.
 #[cold]
 pub fn abandon() {
-    get().inspect(|recorder| recorder.admit_blindness());
+    stop(
+        "Recording stopped at a fault in syclscope's library, and the program went on; please report the line that it printed.",
+    );
+}
+
+/// Stops for good, and leaves the recording marked as incomplete. The sentence says why, and what to do.
+pub fn stop(sentence: &str) {
+    let recorder = get();
     CURRENT.0.store(null_mut(), Release);
     STATE.store(STOPPED, Release);
+    // This may follow a panic, and nothing is left to catch another.
+    let _ = catch_unwind(AssertUnwindSafe(|| {
+        recorder.map(|recorder| recorder.admit_blindness(LossCause::Stopped, sentence))
+    }));
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use syclscope_proto::event::{Caveat, Dropped, Event};
+
+    /// The only test that starts this process's recorder.
+    #[test]
+    fn a_panic_stops_the_recording_and_leaves_a_gap_and_a_doubt() {
+        let directory = tempfile::tempdir().unwrap();
+        let endpoint = syclscope_endpoint::Endpoint::socket_in(directory.path()).to_string();
+        os::set_variable(syclscope_endpoint::ENDPOINT_VARIABLE, endpoint.as_ref());
+        start(true);
+        let journal = get().unwrap().journal;
+        assert_eq!(guard::contain(|| panic!("a fault")), None::<()>);
+        assert!(get().is_none() && has_stopped());
+
+        let mut events = Vec::new();
+        journal.next_batch(&mut journal.acknowledged(), false, |record| events.push(record.event()));
+        let gap = Dropped { total: 0, uses: 0, blindness: LossCause::Stopped as u64 };
+        assert_eq!(events, [Event::Dropped(gap), Event::Caveat(Caveat { is_doubt: 1 })]);
+    }
 }

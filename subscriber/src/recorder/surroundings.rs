@@ -3,6 +3,7 @@
 use super::Recorder;
 use std::collections::BTreeMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
+use syclscope_journal::Urgency;
 use syclscope_proto::event::{Caveat, ContextDevice, Fact, MAX_WORDS, Record};
 
 /// Where a record's first field is, after the time and the thread.
@@ -49,6 +50,11 @@ impl Recorder {
         self.state(Caveat::default(), sentence.as_bytes());
     }
 
+    /// The same for a reason why findings may be missing, with its remedy. The recording then passes no gate.
+    pub fn doubt(&self, sentence: &str) {
+        self.state(Caveat { is_doubt: 1 }, sentence.as_bytes());
+    }
+
     pub fn add_context(&self, context: u64, devices: &[u64]) {
         for (index, &device) in (0..).zip(devices) {
             self.record(ContextDevice { context, device, index, count: devices.len() as u64 });
@@ -64,7 +70,7 @@ impl Recorder {
     pub(super) fn inherit(&self, parent: &Surroundings) {
         let Ok(Known { facts, contexts }) = parent.0.try_lock().map(|known| known.clone()) else { return };
         for Kept { kind, words, bytes } in &facts {
-            self.append(Record { kind: *kind, words, bytes });
+            self.append(Record { kind: *kind, words, bytes }, Urgency::Ordinary);
         }
         self.known().facts = facts;
         contexts.iter().for_each(|(&context, devices)| self.add_context(context, devices));

@@ -3,12 +3,9 @@
 use super::abi::{self, Argument, Call, ImageDescription, ImageFormat, Pointer, UsmDescription};
 use crate::recorder::Recorder;
 use crate::scope::origin;
-use crate::{identity, level_zero, sampling};
+use crate::{blind_spots, level_zero, sampling};
 use syclscope_proto::event::*;
 use syclscope_proto::v1::MemoryKind;
-
-const UNTESTED: &str =
-    "On this runtime release, UR's handles, transfers, graphs and asynchronous allocations are not recorded.";
 
 /// What it would do if SYCL now asked for the native handle of what a call has made.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -169,9 +166,7 @@ impl Returned<'_> {
 
     fn context(&self, context: &Argument<Pointer<u64>>, devices: &[u64]) {
         super::set_heard();
-        if identity::release().is_none() {
-            self.recorder.caveat(UNTESTED);
-        }
+        blind_spots::check_release(self.recorder);
         self.recorder.add_context(self.output(context), devices);
     }
 }

@@ -1,12 +1,14 @@
 //! Turns the Unified Runtime's calls into records.
 //!
 //! What gives memory or a handle up is recorded before the call, and what takes one after. So an
-//! address that another thread is handed at once is never seen allocated twice.
+//! address that another thread is handed at once is never seen allocated twice. A use is recorded before
+//! the call too, since it may not return.
 
 mod abi;
 mod memory;
 mod plan;
 mod table;
+mod unrecorded_events;
 mod work;
 
 pub use memory::NativeHandle;

@@ -1,9 +1,11 @@
 //! Records UR's objects, and the work that is submitted or put into graphs.
 
 use super::plan::{Planned, Role, Slot};
+use super::unrecorded_events;
 use crate::recorder::Recorder;
 use crate::sampling::LiveEvents;
 use crate::scope::origin;
+use std::cell::Cell;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use syclscope_proto::event::*;
 use syclscope_proto::v1::{Layer, ObjectKind};
@@ -11,6 +13,15 @@ use syclscope_proto::v1::{Layer, ObjectKind};
 /// How many graphs are being recorded. While there is none, kernels need no records.
 static RECORDING: AtomicU32 = AtomicU32::new(0);
 static EVENTS: LiveEvents = LiveEvents::new();
+
+/// A transfer or a replay is recorded before its call, which may crash.
+#[derive(Clone, Copy)]
+struct Submission {
+    origin: u64,
+    is_dropped: bool,
+}
+
+thread_local!(static SUBMISSION: Cell<Submission> = const { Cell::new(Submission { origin: 0, is_dropped: false }) });
 
 fn is_recording() -> bool {
     RECORDING.load(Relaxed) > 0
@@ -24,7 +35,7 @@ fn stop_recording() {
 pub const fn moments_of(role: Role) -> (bool, bool) {
     match role {
         Role::Release | Role::ReleaseEvent | Role::Unmap => (true, false),
-        Role::Free => (true, true),
+        Role::Free | Role::Transfer | Role::Replay => (true, true),
         _ => (false, true),
     }
 }
@@ -35,7 +46,19 @@ pub fn began(recorder: &Recorder, call: Planned) {
         Role::Release => recorder.record(ObjectRelease { handle: call.word(Slot::Target), level_zero: 0 }),
         Role::ReleaseEvent => {
             EVENTS.remove();
-            recorder.record(ObjectRelease { handle: call.word(Slot::Target), level_zero: 0 });
+            let handle = call.word(Slot::Target);
+            if !unrecorded_events::skips(recorder, handle) {
+                recorder.record(ObjectRelease { handle, level_zero: 0 });
+            }
+        }
+        Role::Transfer => {
+            let origin = origin(recorder);
+            SUBMISSION
+                .set(Submission { origin, is_dropped: !recorder.record_use(Transfer { origin, ..transfer_of(call) }) });
+        }
+        Role::Replay => {
+            let replay = Replay { origin: origin(recorder), graph: call.word(Slot::Source), result: 0 };
+            SUBMISSION.set(Submission { origin: replay.origin, is_dropped: !recorder.record_use(replay) });
         }
         Role::Free => recorder.record(Free {
             origin: origin(recorder),
@@ -55,11 +78,13 @@ pub fn began(recorder: &Recorder, call: Planned) {
 #[inline(never)]
 pub fn ended(recorder: &Recorder, call: Planned, result: u32) {
     let (target, result) = (call.word(Slot::Target), u64::from(result));
-    let mut known_origin = None;
+    let mut submission = None;
     match call.role() {
-        Role::Transfer => {
-            let origin = *known_origin.insert(origin(recorder));
-            recorder.record(Transfer { origin, target, result, ..transfer_of(call) })
+        Role::Transfer | Role::Replay => {
+            let Submission { origin, is_dropped } = *submission.insert(SUBMISSION.get());
+            if result != 0 && !is_dropped {
+                take_back(recorder, call, origin, result);
+            }
         }
         Role::Work if !is_recording() => {}
         Role::Alloc(kind) => recorder.record(Alloc {
@@ -81,8 +106,25 @@ pub fn ended(recorder: &Recorder, call: Planned, result: u32) {
     }
     // The program cannot hold an allocation's event, and 2025.3 never releases it.
     if result == 0 && call.output(Slot::Event) != 0 && !matches!(call.role(), Role::Alloc(_)) {
-        let origin = if EVENTS.add() { known_origin.unwrap_or_else(|| origin(recorder)) } else { 0 };
-        recorder.record(ObjectCreate { origin, handle: call.output(Slot::Event), ..made(ObjectKind::Event, target) });
+        let (handle, is_growing) = (call.output(Slot::Event), EVENTS.add());
+        if submission.is_some_and(|submission| submission.is_dropped) {
+            return unrecorded_events::add(recorder, handle);
+        }
+        let origin = if is_growing { submission.map_or_else(|| origin(recorder), |known| known.origin) } else { 0 };
+        unrecorded_events::forget(handle);
+        recorder.record(ObjectCreate { origin, handle, ..made(ObjectKind::Event, target) });
+    }
+}
+
+/// Not as a use: if this record were dropped, the refused call would stay in the totals.
+#[cold]
+#[inline(never)]
+fn take_back(recorder: &Recorder, call: Planned, origin: u64, result: u64) {
+    if call.role() == Role::Replay {
+        recorder.record(Replay { origin, graph: call.word(Slot::Source), result });
+    } else {
+        let refused = transfer_of(call);
+        recorder.record(Transfer { origin, result, flags: refused.flags | transfer::REFUSAL, ..refused });
     }
 }
 
@@ -93,9 +135,10 @@ fn succeeded(recorder: &Recorder, call: Planned, target: u64) {
             RECORDING.fetch_add((kind == ObjectKind::CommandBuffer).into(), Relaxed);
             let origin = if kind != ObjectKind::Event || EVENTS.add() { origin(recorder) } else { 0 };
             let (handle, device) = (call.output(Slot::Made), call.word(Slot::Device));
+            unrecorded_events::forget(handle);
             recorder.record(ObjectCreate { origin, handle, device, ..made(kind, target) });
         }
-        Role::Retain => recorder.record(ObjectRetain { handle: target }),
+        Role::Retain if !unrecorded_events::skips(recorder, target) => recorder.record(ObjectRetain { handle: target }),
         Role::Map => recorder.record(Map {
             origin: origin(recorder),
             address: call.word(Slot::Destination),
@@ -122,7 +165,6 @@ fn succeeded(recorder: &Recorder, call: Planned, target: u64) {
             stop_recording();
             recorder.record(CaptureEnd { queue: target, graph: call.output(Slot::Made) });
         }
-        Role::Replay => recorder.record(Replay { origin: origin(recorder), graph: call.word(Slot::Source) }),
         _ => {}
     }
 }
@@ -131,6 +173,7 @@ fn made(kind: ObjectKind, parent: u64) -> ObjectCreate {
     ObjectCreate { kind: kind as u64, layer: Layer::Runtime as u64, parent, ..ObjectCreate::default() }
 }
 
+#[inline(always)]
 fn transfer_of(call: Planned) -> Transfer {
     let [row, rows, slices] = call.region().unwrap_or([
         call.word(Slot::Size),
@@ -145,6 +188,7 @@ fn transfer_of(call: Planned) -> Transfer {
     };
     let flag = |set: bool, flag: u64| if set { flag } else { 0 };
     Transfer {
+        target: call.word(Slot::Target),
         flags: flag(!call.has(Slot::Source), transfer::FILL)
             | flag(call.is_handle(Slot::Destination), transfer::TO_HANDLE)
             | flag(call.is_handle(Slot::Source), transfer::FROM_HANDLE),

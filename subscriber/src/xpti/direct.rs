@@ -5,9 +5,9 @@
 
 use super::abi::*;
 use super::streams::{self, Stream};
-use crate::recorder;
 use crate::scope::{self, RawLocation};
 use crate::ur::NativeHandle;
+use crate::{blind_spots, recorder};
 use std::cell::Cell;
 use std::ffi::c_void;
 use std::ptr;
@@ -146,7 +146,7 @@ pub unsafe fn notify(stream: u8, trace_type: u16, data: *const c_void) {
         } else if stream == Stream::Image as u8 {
             streams::memory_object(recorder, Stream::Image, trace_type, data, || EVENT_LOCATION.get());
         } else if stream == Stream::Sycl as u8 && trace_type == QUEUE_CREATE {
-            streams::check_hearing(recorder);
+            blind_spots::check_ur_calls(recorder);
         }
     }
 }

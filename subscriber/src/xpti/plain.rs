@@ -4,7 +4,7 @@ use super::abi::*;
 use super::streams::{self, Stream};
 use crate::guard::{self, Notice, with_recorder};
 use crate::scope::{self, RawLocation};
-use crate::{os, ur};
+use crate::{blind_spots, os, ur};
 use std::ffi::{CStr, c_char, c_void};
 use std::sync::OnceLock;
 
@@ -145,7 +145,7 @@ unsafe extern "C" fn on_mem_alloc(
     if let Some(framework) = FRAMEWORK.get().filter(|_| !ur::is_heard()) {
         with_recorder(|recorder| {
             framework.follow_ur_to_debug_stream();
-            streams::check_hearing(recorder);
+            blind_spots::check_ur_calls(recorder);
         });
     }
 

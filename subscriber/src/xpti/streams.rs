@@ -3,7 +3,7 @@
 use super::abi::*;
 use super::neighbours;
 use crate::recorder::{self, Recorder};
-use crate::{definitions, guard, identity, os, ur};
+use crate::{blind_spots, definitions, identity, os, ur};
 use std::ffi::c_void;
 use syclscope_proto::event::{Accessor, Associate, BufferConstruct, Destruct, Dissociate, ImageConstruct, Origin};
 use syclscope_runtime_detection::variable::{LAYERS, TRACING_LAYER};
@@ -56,6 +56,9 @@ pub fn started(stream: Stream, direct: bool) {
         recorder::expect_teardown();
         recorder::get().inspect(|recorder| neighbours::note_losses(recorder));
     }
+    if stream == Stream::Sycl {
+        blind_spots::stop_if_releases_are_mixed();
+    }
 }
 
 /// The recorder for a notification. In a forked child the first one that takes something starts it.
@@ -99,17 +102,6 @@ fn enable_ur_tracing() {
     let wanted = layers.join(if identity::version().starts_with("2025.") { ";" } else { "," });
     if wanted != listed {
         os::set_variable(LAYERS, wanted.as_ref());
-    }
-}
-
-/// For when the program has a context, which it cannot have made without UR calls.
-pub fn check_hearing(recorder: &Recorder) {
-    static DEAF: guard::Notice = guard::Notice::new();
-    if !ur::is_heard() {
-        recorder.admit_blindness();
-        DEAF.say(format_args!(
-            "allocations are not being recorded, since UR's tracing layer is off; set {LAYERS}={TRACING_LAYER} before the program starts"
-        ));
     }
 }
 
@@ -186,13 +178,13 @@ pub unsafe fn memory_object(
             }
             (Stream::Buffer, ACCESSOR) => {
                 let AccessorData { object, target, mode, .. } = *data.cast();
-                recorder.record(accessor(location(), object, target, mode));
+                recorder.record_use(accessor(location(), object, target, mode));
             }
             (Stream::Image, ACCESSOR) => {
                 let ImageAccessorData { object, target, mode, .. } = *data.cast();
                 let target = if target.get() == Some(IMAGE_DEVICE_TARGET) { DEVICE_TARGET } else { HOST_TARGET };
                 // Only a sampled image has no mode, and it can only be read.
-                recorder.record(accessor(location(), object, target, mode.get().unwrap_or(READ_MODE)));
+                recorder.record_use(accessor(location(), object, target, mode.get().unwrap_or(READ_MODE)));
             }
             _ => {}
         }

@@ -1,0 +1,42 @@
+//! The event handles of uses that were dropped.
+//!
+//! Nearly every fill or copy makes one. Their records would fill the room that dropping the uses is meant to save, so
+//! they go too. A handle that is pushed out of the table only costs a release that the ledger ignores.
+
+use crate::recorder::Recorder;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+
+const SLOT_BITS: u32 = 13;
+
+/// Spares all other programs the table.
+static IS_IN_USE: AtomicBool = AtomicBool::new(false);
+static HANDLES: [AtomicU64; 1 << SLOT_BITS] = [const { AtomicU64::new(0) }; 1 << SLOT_BITS];
+
+fn slot(handle: u64) -> &'static AtomicU64 {
+    &HANDLES[(handle.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - SLOT_BITS)) as usize]
+}
+
+#[cold]
+pub fn add(recorder: &Recorder, handle: u64) {
+    IS_IN_USE.store(true, Relaxed);
+    slot(handle).store(handle, Relaxed);
+    recorder.count_dropped_use();
+}
+
+/// For a handle that now names an object which is recorded.
+#[inline]
+pub fn forget(handle: u64) {
+    if IS_IN_USE.load(Relaxed) {
+        let _ = slot(handle).compare_exchange(handle, 0, Relaxed, Relaxed);
+    }
+}
+
+/// Whether a retain or a release of this handle is left out. It is then counted.
+#[inline]
+pub fn skips(recorder: &Recorder, handle: u64) -> bool {
+    let skips = IS_IN_USE.load(Relaxed) && slot(handle).load(Relaxed) == handle;
+    if skips {
+        recorder.count_dropped_use();
+    }
+    skips
+}
