@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::OnceLock;
 use std::time::SystemTime;
 use syclscope_proto::v1::Identity;
-use syclscope_runtime_detection::{RUNTIME, Release, version_of};
+use syclscope_runtime_detection::{Kind, Release, version_of};
 
 pub fn of_this_process(direct: bool) -> Identity {
     let executable = std::env::current_exe().unwrap_or_default();
@@ -26,7 +26,7 @@ pub fn of_this_process(direct: bool) -> Identity {
 
 /// The loaded SYCL runtime, or else UR, which a program can use alone.
 pub fn runtime_path() -> Option<PathBuf> {
-    os::loaded_library_path(&RUNTIME).or_else(|| os::loaded_library_path(&["libur_loader.so"]))
+    os::loaded_library_path(Kind::Sycl).or_else(|| os::loaded_library_path(Kind::UrLoader))
 }
 
 /// The DPC++ version, such as `2026.2.1`. Empty if there is none, or it does not say.
@@ -40,4 +40,10 @@ pub fn version() -> &'static str {
 /// `None` for one that is not tested.
 pub fn release() -> Option<Release> {
     Release::of(version())
+}
+
+/// Whether SYCL runtimes of different minor releases are loaded, as when a wheel brings its own.
+pub fn has_several_releases() -> bool {
+    let runtimes = syclscope_stacks::loaded(Kind::Sycl);
+    runtimes.len() > 1 && runtimes.iter().any(|path| version_of(path).as_deref().and_then(Release::of) != release())
 }

@@ -44,8 +44,12 @@ impl Ledger {
     pub(crate) fn replay(&mut self, moment: Moment, replay: Replay) {
         let (site, map) = (self.places.site(replay.origin), &self.memory.map);
         let Some(graph) = self.graphs.executables.get_mut(&replay.graph) else { return };
+        add(&mut self.transfers, graph.contents.transfers, replay.result != 0);
+        if replay.result != 0 {
+            graph.replays = graph.replays.saturating_sub(1);
+            return;
+        }
         graph.replays += 1;
-        add(&mut self.transfers, graph.contents.transfers);
         if graph.sound_at == Some(map.removals) {
             return;
         }

@@ -25,10 +25,14 @@ fn claim_hook() -> bool {
     !HOOKED.swap(true, Relaxed)
 }
 
+pub fn is_hooked() -> bool {
+    HOOKED.load(Relaxed)
+}
+
 fn is_chosen(choice: &str) -> bool {
     std::env::var_os(HOOK_VARIABLE).is_some_and(|chosen| chosen == choice)
 }
 
 fn loader_path() -> Option<PathBuf> {
-    crate::os::loaded_library_path(&[syclscope_runtime_detection::LOADER])
+    crate::os::loaded_library_path(syclscope_runtime_detection::Kind::LevelZeroLoader)
 }
