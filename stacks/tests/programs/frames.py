@@ -57,7 +57,7 @@ def long_function():
     # The second may get the first one's addresses.
     for order in (shapes, shapes[::-1]):
         scope = {"checked": checked}
-        exec("def long():\n" + "".join(order) * 400, scope)
+        exec("def long():\n" + "".join(order) * 400, scope)  # noqa: S102
         assert len(scope["long"].__code__.co_linetable) > 8192
         scope["long"]()
         scope.clear()
