@@ -29,8 +29,18 @@ const JSON: &[(&str, &[&str])] = &[
 ];
 
 /// What a ledger holds, and so what its checkpoints are read back into.
-const IN_CHECKPOINTS: [&str; 9] =
-    ["Frame", "Mark", "Misuse", "ObjectCounts", "Pool", "Slab", "Totals", "Transfers", "GetTimelineResponse.Point"];
+const IN_CHECKPOINTS: [&str; 10] = [
+    "Frame",
+    "KernelScratch",
+    "Mark",
+    "Misuse",
+    "ObjectCounts",
+    "Pool",
+    "Slab",
+    "Totals",
+    "Transfers",
+    "GetTimelineResponse.Point",
+];
 
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=syclscope");

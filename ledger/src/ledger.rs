@@ -10,6 +10,7 @@ use crate::memory::misuses::Misuses;
 use crate::memory::sharing::Sharing;
 use crate::objects::buffers::{self, Buffers};
 use crate::objects::devices::Devices;
+use crate::objects::overheads::Overheads;
 use crate::objects::table::Objects;
 use crate::stacks::Places;
 use crate::window;
@@ -55,6 +56,7 @@ pub struct Ledger {
     pub(crate) graphs: Graphs,
     pub(crate) transfers: Transfers,
     pub(crate) pending: Pending,
+    pub(crate) overheads: Overheads,
 }
 
 impl Ledger {
@@ -115,7 +117,14 @@ impl Ledger {
             Event::ContextDevice(member) => self.devices.add_to_context(member),
             Event::Hooked(hooked) => self.hook = Hook::try_from(hooked.hook as i32).unwrap_or_default(),
 
-            Event::Alloc(alloc) => self.allocate(moment, alloc),
+            Event::Alloc(alloc) => {
+                self.allocate(moment, alloc);
+                self.settle_crossing(moment, alloc.origin, alloc.result == 0);
+            }
+            Event::CallFailed(call) => self.fail_call(moment, call),
+            Event::Residency(change) => self.change_residency(moment, change),
+            Event::ModuleSize(size) => self.note_module(size),
+            Event::KernelScratch(kernel) => self.note_kernel(kernel, record.bytes),
             Event::Free(free) => self.free(moment, free),
             Event::FreeFailed(failed) => self.refuse_free(moment, failed),
             Event::FreeCost(cost) => self.note_free_cost(moment, cost.nanos),
@@ -179,6 +188,7 @@ impl Ledger {
             Event::DeviceSample(sample) => {
                 if let Some(readings) = self.devices.readings.get_mut(sample.device as usize) {
                     readings.state = Some(sample);
+                    self.check_spill(sample.device as u32);
                 }
             }
             Event::Dropped(dropped) => self.losses.note_dropped(dropped, self.next_sequence),

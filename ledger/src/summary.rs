@@ -120,8 +120,15 @@ impl Ledger {
         let readings = &self.devices.readings[index as usize];
         let gpu = self.devices.gpu(index);
         let size = gpu.map(|gpu| gpu.description.memory_bytes).filter(|&bytes| bytes > 0);
+        let (mirrored_bytes, peak_mirrored_bytes) = self.memory.mirrors.now_and_peak(index);
+        let overheads = self.overheads.by_device.get(&index).cloned().unwrap_or_default();
         Device {
             index,
+            mirrored_bytes,
+            peak_mirrored_bytes,
+            scratch_kernels: overheads.kernels,
+            module_bytes: overheads.module_bytes,
+            driver_cache_bytes: overheads.cache_bytes,
             name: self.devices.name(index).into(),
             totals: Some(self.memory.accounts.of_device(index)),
             uuid: gpu.map_or_else(String::new, |gpu| uuid::Uuid::from_bytes(gpu.uuid).to_string()),

@@ -28,6 +28,8 @@ c_function_types! {
     MemGetAddressRangeFn = zeMemGetAddressRange(
         context: Handle, pointer: *const c_void, base: *mut *mut c_void, size: *mut usize,
     );
+    ModuleGetNativeBinaryFn = zeModuleGetNativeBinary(module: Handle, size: *mut usize, binary: *mut u8);
+    KernelGetPropertiesFn = zeKernelGetProperties(kernel: Handle, properties: *mut ze_kernel_properties_t);
     SysmanInitFn = zesInit(flags: u32);
     SysmanDriverGetFn = zesDriverGet(count: *mut u32, drivers: *mut Handle);
     SysmanDeviceGetFn = zesDeviceGet(driver: Handle, count: *mut u32, devices: *mut Handle);

@@ -68,6 +68,11 @@ c_constants! {
     ZE_RESULT_ERROR_UNKNOWN: ze_result_t = 0x7fff_fffe;
 }
 
+/// What Intel's driver answers in place of `ZE_RESULT_QUERY_TRUE` and `ZE_RESULT_QUERY_FALSE`. Only its own
+/// `zex_graph.h` has them.
+pub const ZE_RESULT_QUERY_TRUE_EXP: ze_result_t = 0x7fff_0000;
+pub const ZE_RESULT_QUERY_FALSE_EXP: ze_result_t = 0x7fff_0001;
+
 /// The name of `code` as the headers spell it, such as `ZE_RESULT_ERROR_OUT_OF_DEVICE_MEMORY`.
 pub fn result_name(code: ze_result_t) -> Option<&'static str> {
     CONSTANTS.iter().find(|constant| constant.value == u64::from(code)).map(|constant| constant.name)

@@ -215,14 +215,42 @@ events! {
     38 => SegmentDeclare { origin, address, bytes }
 
     /// Level Zero gave the process memory. For physical memory and images `address` is the handle.
-    40 => SlabCreate { address, bytes, kind, device, id, page_bytes }
+    40 => SlabCreate {
+        address,
+        bytes,
+        kind,
+        device,
+        id,
+        page_bytes,
+        /// Only for device memory that no [`Alloc`] follows, such as a buffer's.
+        origin,
+    }
     /// Level Zero is about to be given memory back.
     41 => SlabDestroy { origin, address, by_program }
     /// Level Zero refused the thread's latest `SlabDestroy`.
     42 => SlabKept { origin, address, by_program, result }
     /// An IPC handle was made. Its `file` and `digest` are what an importer's may match.
-    43 => Export { address, bytes, file, digest }
-    44 => Import { origin, address, bytes, file, digest, device }
+    43 => Export {
+        address,
+        bytes,
+        file,
+        digest,
+        /// Where it lies in the file, which the allocations of one of the driver's pools share.
+        offset,
+    }
+    44 => Import {
+        origin,
+        address,
+        /// From `address` to the end of what was opened.
+        bytes,
+        file,
+        digest,
+        device,
+        /// As in [`Export`].
+        offset,
+        /// How much of what was opened lies before `address`.
+        leading_bytes,
+    }
     45 => ImportClose { address }
     /// A Level Zero call returned. Only those that fail are recorded, unless all are asked for.
     46 => NativeCall {
@@ -237,6 +265,20 @@ events! {
         device,
         bytes,
         alignment,
+    }
+    /// A call that is no allocation told the program that memory had run out, or that the device was lost.
+    47 => CallFailed {
+        origin,
+        /// A text: the Level Zero function that failed, if one did.
+        function,
+        result,
+        /// The Level Zero object that it acted on.
+        subject,
+        /// The UR object that it acted on.
+        target,
+        device,
+        /// What it was to map or to make resident.
+        bytes,
     }
 
     48 => ObjectCreate {
@@ -253,6 +295,12 @@ events! {
     49 => ObjectRetain { handle }
     /// A reference is about to be given up. A Level Zero object has only one.
     50 => ObjectRelease { handle, level_zero }
+    /// The size of a new Level Zero module's binary, and how many hardware threads its device has.
+    51 => ModuleSize { module, bytes, threads }
+    /// A new kernel needs this much scratch space for each hardware thread. The record's bytes are its name.
+    52 => KernelScratch { kernel, module, spill_bytes, private_bytes }
+    /// Memory was made resident on a device, or evicted. Left out for a new allocation on its own device.
+    53 => Residency { address, bytes, device, is_resident }
 
     /// A fill or a copy is about to be given to `target`: a queue or a command buffer. See [`transfer::REFUSAL`].
     56 => Transfer {

@@ -28,6 +28,7 @@ pub fn of(process: &Process, with_suppressed: bool) -> String {
         moved(process),
         tables::of(process),
         history(process),
+        facts::unexplained(process, ALL),
         facts::notes(process, ALL),
         facts::verdict(process, ALL),
         findings::of(process, false, Room::ALL),

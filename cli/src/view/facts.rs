@@ -5,7 +5,7 @@ use super::{fit, holders};
 use std::cmp::Reverse;
 use syclscope_proto::v1::{End, ObjectCounts, Peak, Process};
 use syclscope_wording::counted;
-use syclscope_wording::{findings, losses, processes};
+use syclscope_wording::{devices, findings, losses, processes};
 use syclscope_wording::{size, time};
 
 pub fn labelled(label: &str, value: &str, columns: usize) -> String {
@@ -83,7 +83,12 @@ pub fn pins(process: &Process, most: usize, columns: usize) -> String {
 }
 
 pub fn notes(process: &Process, columns: usize) -> String {
-    process.notes.iter().map(|note| labelled("note", note, columns)).collect()
+    let mirrored = devices::mirrored(process).map(|remark| labelled("mirrored", &remark, columns));
+    mirrored.into_iter().chain(process.notes.iter().map(|note| labelled("note", note, columns))).collect()
+}
+
+pub fn unexplained(process: &Process, columns: usize) -> String {
+    process.devices.iter().filter_map(devices::unexplained).map(|causes| labelled("driver", &causes, columns)).collect()
 }
 
 /// What the findings, or their absence, are worth.

@@ -88,9 +88,8 @@ fn one(finding: &Finding, process: &Process, room: Room) -> String {
             text += &format!("    {label} by\n{}", stack(frames));
         }
     }
-    if let Some(failure) = finding.failure.as_ref().filter(|failure| !failure.holders.is_empty() && !failure.over_limit)
-    {
-        text += &headed(&holders::table_of("HELD THEN", &failure.holders, room.frames, "    ", room.columns));
+    if let held @ [_, ..] = findings::held_then(finding) {
+        text += &headed(&holders::table_of("HELD THEN", held, room.frames, "    ", room.columns));
     }
     text
 }

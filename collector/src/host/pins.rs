@@ -26,16 +26,17 @@ pub fn update(recording: &Recording, streams: &[Arc<Stream>]) -> Result<()> {
             freed.chain(ledger.sharing.exports.values().map(|export| (export, ledger.end() != End::Running)))
         {
             let owner = (place, is_freed.then_some((export.address, export.bytes)));
-            by_file.extend((export.file != 0).then_some(((&stream.identity.host, export.file), owner)));
-            by_digest.insert((&stream.identity.host, export.digest), owner);
+            by_file.extend((export.file != 0).then_some(((&stream.identity.host, export.file, export.offset), owner)));
+            by_digest.extend((export.digest != 0).then_some(((&stream.identity.host, export.digest), owner)));
         }
     }
     let mut pins = vec![BTreeMap::new(); streams.len()];
     for (importer, import) in imports {
         let host = &importer.identity.host;
-        // An unchanged handle has the exporter's descriptor number, which may be one of the importer's own exports.
+        // Older drivers' handles do not say whose descriptor they have, so it may have been taken for one of the
+        // importer's own exports.
         let by_file = by_file
-            .get(&(host, import.file))
+            .get(&(host, import.file, import.offset))
             .filter(|&&(owner, _)| streams[owner].identity.stream_id != importer.identity.stream_id);
         if let Some(&(owner, Some((address, bytes)))) = by_file.or(by_digest.get(&(host, import.digest))) {
             pins[owner].insert((address, importer.identity.pid), bytes);

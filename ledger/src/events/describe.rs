@@ -5,6 +5,7 @@ use crate::memory::address_map::{PROGRAM, Range};
 use crate::memory::{Allocation, kind_of};
 use crate::objects::buffers::{image_format, is_view};
 use crate::objects::handles::kind_and_layer;
+use crate::objects::overheads::kernel_name;
 use crate::{Ledger, result_name};
 use syclscope_proto::event::{Event, Record, transfer};
 use syclscope_proto::v1::{self, Buffer, MemoryKind};
@@ -87,6 +88,21 @@ impl Ledger {
                 (out.device, out.bytes, out.alignment) =
                     (self.devices.known_index(call.device), nonzero(call.bytes), nonzero(call.alignment));
                 return call.origin;
+            }
+            Event::CallFailed(call) => {
+                out.function = nonzero(call.function).map(|text| self.places.definitions.text(text).into());
+                (out.result, out.bytes) = (Some(call.result as u32), nonzero(call.bytes));
+                return call.origin;
+            }
+            Event::Residency(change) => {
+                (out.address, out.bytes) = (Some(change.address), Some(change.bytes));
+                out.device = self.devices.known_index(change.device);
+            }
+            Event::ModuleSize(size) => (out.handle, out.bytes) = (Some(size.module), Some(size.bytes)),
+            Event::KernelScratch(kernel) => {
+                let (name, spill, private) = (kernel_name(record.bytes), kernel.spill_bytes, kernel.private_bytes);
+                out.handle = Some(kernel.kernel);
+                out.detail = Some(format!("{spill} bytes spilled and {private} private for each thread of {name}"));
             }
             Event::ObjectCreate(created) => {
                 let (kind, layer) = kind_and_layer(created);

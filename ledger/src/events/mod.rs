@@ -52,6 +52,11 @@ kinds! {
     Pin "pin",
     Unpin "unpin",
     Call "call",
+    CallFailed "call_failed",
+    Resident "resident",
+    Evict "evict",
+    ModuleSize "module_size",
+    KernelScratch "kernel_scratch",
     Mark "mark",
     Gap "gap",
     Teardown "teardown",
@@ -120,6 +125,12 @@ impl Ledger {
             Event::ImportClose(_) => (Kind::ImportClose, None, None),
             Event::Pinned(pinned) => (if pinned.bytes > 0 { Kind::Pin } else { Kind::Unpin }, None, None),
             Event::NativeCall(_) => (Kind::Call, None, None),
+            Event::CallFailed(_) => (Kind::CallFailed, None, None),
+            Event::Residency(change) => {
+                (if change.is_resident != 0 { Kind::Resident } else { Kind::Evict }, None, None)
+            }
+            Event::ModuleSize(_) => (Kind::ModuleSize, None, None),
+            Event::KernelScratch(_) => (Kind::KernelScratch, None, None),
             Event::Mark(_) | Event::OutsideMark(_) => (Kind::Mark, None, None),
             Event::Dropped(dropped) if self.losses.newly_dropped(dropped) > 0 => (Kind::Gap, None, None),
             Event::Lost(_) | Event::Silent(_) => (Kind::Gap, None, None),

@@ -36,18 +36,20 @@ pub(super) fn complete(
     add_unknown(&mut holders, state.live_bytes, account.space());
     let error = result_name(state.result);
     // The runtimes may lift the driver's limit on one allocation, but not the device's size.
-    let device_bytes =
-        account.device.and_then(|index| ledger.devices.gpu(index)).map(|gpu| gpu.description.memory_bytes);
+    let device_total_bytes = ledger.size_of_device(account.device);
     let failure = Failure {
         bytes: state.bytes,
         alignment: state.alignment,
-        over_limit: error.ends_with("_SIZE") || device_bytes.is_some_and(|total| total > 0 && state.bytes > total),
+        over_limit: error.ends_with("_SIZE") || device_total_bytes.is_some_and(|total| state.bytes > total),
         error,
         device: account.device,
         live_bytes: state.live_bytes,
         idle_bytes: state.idle_bytes,
         holders,
         smallest_bytes,
+        call: state.call.map(|text| ledger.places.definitions.text(text).into()),
+        device_total_bytes,
+        device_used_bytes: state.used_bytes,
     };
     Finding { failure: Some(failure), ..finding }
 }

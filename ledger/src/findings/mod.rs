@@ -3,11 +3,13 @@
 //! A diagnosis gives a [`Suspect`] for each stack. The user's rules are applied to each of those, and only then are they
 //! grouped into holders. A verdict has facts and no words: the wording crate adds them, and ranks the kinds.
 
+mod capacity;
 mod churn;
 mod failure;
 mod growth;
 mod handles;
 mod held;
+mod lost_device;
 mod misuse;
 mod suppress;
 
@@ -48,6 +50,9 @@ enum Facts {
     Misuse(Box<MisuseKey>),
     /// The site of the first failure, and the smallest request.
     Failure(Site, u64),
+    /// These two have the device.
+    Excess(u32),
+    LostDevice(Option<u32>),
 }
 
 /// The suspects of one holder, as one. [`Inquiry::finding`] gives it its stacks.
@@ -98,7 +103,15 @@ impl Inquiry<'_> {
     pub fn verdicts(&mut self, is_invalidated_by: IsInvalidatedBy) -> Vec<Verdict> {
         let mut suppressor = Suppressor::new(self.rules, self.ledger);
         let mut alike = IndexMap::<_, Vec<Suspect>, RandomState>::default();
-        let diagnoses = [failure::suspects, misuse::suspects, held::suspects, handles::suspects, churn::suspects];
+        let diagnoses = [
+            failure::suspects,
+            misuse::suspects,
+            held::suspects,
+            handles::suspects,
+            churn::suspects,
+            capacity::suspects,
+            lost_device::suspects,
+        ];
         let growing = growth::suspects(self, &mut suppressor);
         let suspects = diagnoses.map(|diagnose| diagnose(self));
         for suspect in suspects.into_iter().flatten().chain(growing) {
@@ -143,7 +156,9 @@ impl Inquiry<'_> {
         let mut line =
             |site: Option<Site>| site.map(|site| self.stack(site)).map(|stack| self.resolver.table.line_of(stack));
         match &suspect.facts {
-            Facts::None | Facts::Churn(_) | Facts::Failure(..) => (None, "", [None; 2]),
+            Facts::None | Facts::Churn(_) | Facts::Failure(..) | Facts::Excess(_) | Facts::LostDevice(_) => {
+                (None, "", [None; 2])
+            }
             &Facts::Handles(layer, kind) => (Some((layer, kind)), "", [None; 2]),
             Facts::Growth(rising) => (rising.handles, rising.of, [None; 2]),
             Facts::Misuse(key) => (None, "", [line(key.allocated), line(key.freed)]),
@@ -173,6 +188,8 @@ impl Inquiry<'_> {
             Facts::Churn(nanos) => Finding { cost_micros: nanos.map(|nanos| nanos / 1000), ..finding },
             Facts::Growth(rising) => growth::complete(self.ledger, rising, finding),
             Facts::Misuse(key) => misuse::complete(self, key, finding),
+            &Facts::Excess(device) => capacity::complete(self, device, detail, finding),
+            &Facts::LostDevice(device) => lost_device::complete(self.ledger, device, finding),
             &Facts::Failure(site, smallest) => {
                 failure::complete(self, (site, account.unwrap_or_default()), smallest, detail, finding)
             }

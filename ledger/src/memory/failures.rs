@@ -1,12 +1,15 @@
 //! Allocations that failed, and who held the device's memory then.
 
+use super::Memory;
 use super::accounts::{Account, Class, Space};
+use super::failed_calls::{LostDevice, is_device_lost};
 use super::holdings::{Amount, HoldingId};
 use crate::stacks::Site;
 use crate::{Ledger, Moment};
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
+use syclscope_proto::event::CallFailed;
 
 /// A caching allocator waits for the device and empties its cache before it tries again.
 const RETRY_MICROS: u64 = 10_000_000;
@@ -34,6 +37,12 @@ pub struct PostMortem {
     pub live_bytes: u64,
     pub idle_bytes: u64,
     pub holders: SnapshotKey,
+    /// For a call that is no allocation: its name, as a text.
+    #[serde(default)]
+    pub call: Option<u64>,
+    /// By all processes, at the latest reading.
+    #[serde(default)]
+    pub used_bytes: Option<u64>,
 }
 
 /// A revision of the holdings, and whose they are. Failures with no change between them share one snapshot.
@@ -53,6 +62,7 @@ pub struct Failures {
     pub by_site: BTreeMap<(Site, Account), Failed>,
     pub snapshots: BTreeMap<SnapshotKey, Vec<(HoldingId, Amount)>>,
     pub streaks: HashMap<u32, Streak>,
+    pub lost: BTreeMap<Option<u32>, LostDevice>,
 }
 
 impl Failed {
@@ -76,6 +86,13 @@ impl Failures {
         }
     }
 
+    /// The same for a step that may be only a part of an allocation, so that another size proves nothing.
+    pub(crate) fn note_retry(&mut self, moment: Moment, bytes: u64) {
+        if self.streaks.get(&moment.thread).is_some_and(|streak| streak.bytes == bytes) {
+            self.end_streak(moment, bytes);
+        }
+    }
+
     #[cold]
     fn end_streak(&mut self, moment: Moment, bytes: u64) {
         let streak = self.streaks.remove(&moment.thread);
@@ -94,7 +111,7 @@ impl Failures {
         self.snapshots.retain(|key, _| needed.contains(key));
     }
 
-    fn extend_streak(&mut self, moment: Moment, key: (Site, Account), bytes: u64) {
+    pub(super) fn extend_streak(&mut self, moment: Moment, key: (Site, Account), bytes: u64) {
         self.streaks.retain(|&thread, streak| {
             moment.time - streak.last < RETRY_MICROS && (thread != moment.thread || streak.bytes == bytes)
         });
@@ -105,48 +122,75 @@ impl Failures {
     }
 }
 
+/// Any device may be the one that is unknown.
+fn concerns(space: Space, other: Space) -> bool {
+    other == space || space == Space::UnknownDevice && other != Space::Host
+}
+
+impl Memory {
+    pub(super) fn live_and_idle(&self, space: Space) -> (u64, u64) {
+        let concerned = self.accounts.spaces.iter().filter(|&&(other, _)| concerns(space, other));
+        let live = concerned.map(|(_, gauge)| gauge.live_bytes()).fold(0, u64::saturating_add);
+        let reserved = self
+            .reserved
+            .by_device
+            .iter()
+            .filter(|(device, _)| concerns(space, device.map_or(Space::Host, Space::Device)));
+        (live, reserved.map(|(_, &(bytes, _))| bytes).fold(0, u64::saturating_add).saturating_sub(live))
+    }
+
+    pub(super) fn held_in(&self, space: Space) -> Vec<(HoldingId, Amount)> {
+        let held = self.holdings.iter().filter(|(_, it)| it.now.count > 0 && concerns(space, it.account.space()));
+        held.map(|(id, holding)| (id, holding.now)).collect()
+    }
+}
+
 impl Ledger {
     #[cold]
     pub(super) fn fail(&mut self, moment: Moment, site: Site, class: Class, bytes: u64, result: u64) {
         let id = self.memory.accounts.class_id(class);
         self.memory.accounts.count_failed_allocation(id);
+        if is_device_lost(result) {
+            let device = class.device.or_else(|| self.only_device_in_question());
+            return self.lose_device(moment, site, device, CallFailed { result, ..CallFailed::default() });
+        }
         let key = (site, class.account());
-        let failed = self.failures.by_site.remove(&key);
-        let mut failed = failed.unwrap_or_else(|| Failed {
-            sizes: BTreeMap::new(),
-            since: moment.time,
-            first: self.post_mortem(class, bytes, result),
-        });
-        failed.add(bytes);
-        self.failures.by_site.insert(key, failed);
+        self.add_failure(moment, key, bytes, result, |first| first.alignment = class.alignment);
         self.failures.extend_streak(moment, key, bytes);
     }
 
-    fn post_mortem(&mut self, class: Class, bytes: u64, result: u64) -> PostMortem {
-        let (memory, space) = (&self.memory, class.account().space());
-        // Any device may be the one that is unknown.
-        let is_concerned = |other: Space| other == space || space == Space::UnknownDevice && other != Space::Host;
-        let concerned = memory.accounts.spaces.iter().filter(|&&(other, _)| is_concerned(other));
-        let live_bytes = concerned.map(|(_, gauge)| gauge.live_bytes()).fold(0, u64::saturating_add);
-        let reserved = memory
-            .reserved
-            .by_device
-            .iter()
-            .filter(|(device, _)| is_concerned(device.map_or(Space::Host, Space::Device)));
-        let reserved = reserved.map(|(_, &(bytes, _))| bytes).fold(0, u64::saturating_add);
+    pub(super) fn add_failed_call(&mut self, moment: Moment, key: (Site, Account), call: CallFailed) {
+        self.add_failure(moment, key, call.bytes, call.result, |first| first.call = Some(call.function));
+    }
 
-        let (holders, snapshots) = ((memory.holdings.revision, space), &mut self.failures.snapshots);
+    fn add_failure(
+        &mut self,
+        moment: Moment,
+        key: (Site, Account),
+        bytes: u64,
+        result: u64,
+        complete: impl FnOnce(&mut PostMortem),
+    ) {
+        let mut failed = self.failures.by_site.remove(&key).unwrap_or_else(|| {
+            let mut first = self.post_mortem(key.1.space(), bytes, result);
+            complete(&mut first);
+            Failed { sizes: BTreeMap::new(), since: moment.time, first }
+        });
+        failed.add(bytes);
+        self.failures.by_site.insert(key, failed);
+    }
+
+    fn post_mortem(&mut self, space: Space, bytes: u64, result: u64) -> PostMortem {
+        let (holders, snapshots) = ((self.memory.holdings.revision, space), &mut self.failures.snapshots);
         if !snapshots.contains_key(&holders) {
             if snapshots.len() > 1 && snapshots.values().map(Vec::len).sum::<usize>() > MAX_KEPT_HOLDINGS {
                 snapshots.pop_last();
             }
-            let held = memory
-                .holdings
-                .iter()
-                .filter(|(_, holding)| holding.now.count > 0 && is_concerned(holding.account.space()));
-            snapshots.insert(holders, held.map(|(id, holding)| (id, holding.now)).collect());
+            snapshots.insert(holders, self.memory.held_in(space));
         }
-        let idle_bytes = reserved.saturating_sub(live_bytes);
-        PostMortem { bytes, alignment: class.alignment, result: result as u32, live_bytes, idle_bytes, holders }
+        let (live_bytes, idle_bytes) = self.memory.live_and_idle(space);
+        let state = space.device().and_then(|device| self.devices.readings.get(device as usize)?.state);
+        let (result, used_bytes) = (result as u32, state.map(|state| state.used_bytes));
+        PostMortem { bytes, alignment: 0, result, live_bytes, idle_bytes, holders, call: None, used_bytes }
     }
 }

@@ -105,7 +105,8 @@ impl Ledger {
             if free.removed.is_some_and(|removed| self.memory.restore(moment.time, removed)) {
                 free.blocks.into_iter().rev().for_each(|block| _ = self.memory.restore(moment.time, block));
             }
-            if free.is_judged {
+            // A lost device refuses the right pointer too.
+            if free.is_judged || super::failed_calls::is_device_lost(result) {
                 return;
             }
         }

@@ -61,6 +61,7 @@ impl Mappings {
 
 impl Ledger {
     pub(crate) fn map(&mut self, moment: Moment, map: Map) {
+        self.failures.note_retry(moment, map.bytes);
         self.unmap(moment, Unmap { origin: map.origin, address: map.address, bytes: map.bytes });
         if self.mappings.add(map) {
             self.count_mapping(moment, map);

@@ -9,6 +9,8 @@ pub(crate) mod address_map;
 pub(crate) mod allocating;
 pub(crate) mod allocation;
 pub(crate) mod brackets;
+pub(crate) mod capacity;
+pub(crate) mod failed_calls;
 pub(crate) mod failures;
 pub(crate) mod freed;
 pub(crate) mod freeing;
@@ -16,6 +18,7 @@ mod histogram;
 pub(crate) mod holdings;
 mod locate;
 pub(crate) mod mappings;
+mod mirrors;
 pub(crate) mod misuses;
 pub(crate) mod peaks;
 mod pools;
@@ -51,6 +54,8 @@ pub struct Memory {
     pub accounts: Accounts,
     pub holdings: Holdings,
     pub reserved: Reserved,
+    pub(crate) capacity: capacity::Capacity,
+    pub(crate) mirrors: mirrors::Mirrors,
     pub(crate) map: AddressMap,
     /// Buffers' and images' storage, by its handle.
     pub(crate) storage: BTreeMap<u64, Storage>,

@@ -3,6 +3,7 @@
 use super::ranges::{self, Extent};
 use crate::trends::History;
 use crate::window;
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, VecDeque};
 use syclscope_proto::event::{Export, Import, Pinned};
@@ -60,7 +61,10 @@ impl Sharing {
         self.pins.iter().map(|(&(address, by_pid), &bytes)| Pin { address, bytes, by_pid }).collect()
     }
 
+    /// Each file counts once and whole: an import from one of the driver's pools opens all of the pool.
     pub fn imported_bytes(&self) -> u64 {
-        self.imports.values().map(|import| import.bytes).fold(0, u64::saturating_add)
+        let what = |it: &&Import| (it.file, if it.file == 0 { it.address.wrapping_sub(it.leading_bytes) } else { 0 });
+        let opened = self.imports.values().unique_by(what);
+        opened.flat_map(|import| [import.leading_bytes, import.bytes]).fold(0, u64::saturating_add)
     }
 }

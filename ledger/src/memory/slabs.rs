@@ -2,7 +2,7 @@
 
 use super::address_map::{DRIVER, PROGRAM, Range};
 use super::reserved::HeldSlab;
-use super::{Memory, kind_of};
+use super::{Memory, kind_of, ranges};
 use crate::{Ledger, Moment};
 use syclscope_proto::event::{Free, FreeFailed, SlabCreate, SlabDestroy, SlabKept, role};
 use syclscope_proto::v1::{MemoryKind, Slab};
@@ -15,6 +15,7 @@ impl Memory {
             _ => drop(self.map.insert(DRIVER, slab.base, Range::Slab(held.into()))),
         }
         self.reserved.count(time, slab.device, slab.bytes, true);
+        self.capacity.count(slab, true);
     }
 
     /// Takes out a slab or an import. What lies in it stays: the runtime's teardown releases slabs with leaks in them.
@@ -24,6 +25,8 @@ impl Memory {
             _ => self.reserved.by_handle.remove(&base)?,
         };
         self.reserved.release(time, held);
+        self.capacity.count(held.slab, false);
+        self.mirrors.release(held.slab);
         Some(held)
     }
 
@@ -36,12 +39,16 @@ impl Memory {
 
 impl Ledger {
     pub(crate) fn create_slab(&mut self, moment: Moment, created: SlabCreate) {
-        let SlabCreate { address, bytes, kind, device, id, page_bytes } = created;
+        let SlabCreate { address, bytes, kind, device, id, page_bytes, origin } = created;
         let device = self.devices.index(device);
         let slab = Slab { id, base: address, bytes, kind: kind_of(kind).into(), page_bytes, device, released: false };
         self.memory.hold_slab(moment.time, HeldSlab { slab, since: moment.time });
         if device.is_some() {
             self.infer_native_pointer(moment, slab);
+            self.check_capacity(moment, slab, origin);
+        }
+        if slab.kind() == MemoryKind::Physical {
+            self.failures.note_retry(moment, bytes);
         }
     }
 
@@ -60,20 +67,42 @@ impl Ledger {
         if self.sharing.imports.contains_key(&destroy.address) {
             return self.close_import(moment, destroy.address);
         }
+        let SlabDestroy { origin, address, by_program } = destroy;
+        // Intel's driver takes any address in an allocation for its base. A driver that does not will say so.
+        let around = self.memory.map.slab_around(address).filter(|_| by_program != 0);
+        let base = around.map_or(address, |held| held.slab.base);
         if self.is_native_free(destroy) {
-            self.free(moment, Free { origin: destroy.origin, address: destroy.address, role: role::NATIVE, queue: 0 });
+            self.free(moment, Free { origin, address, role: role::NATIVE, queue: 0 });
+            if base != address {
+                self.free_around(moment, origin, address);
+            }
         }
-        self.sharing.note_free(destroy.address, |_, _| false);
-        let _ = match self.memory.release_slab(moment.time, destroy.address) {
-            Some(held) => self.pending.slabs.insert(moment.thread, held),
-            None => self.pending.slabs.remove(&moment.thread),
+        self.sharing.note_free(address, |_, _| false);
+        let Some(held) = self.memory.release_slab(moment.time, base) else {
+            self.pending.slabs.remove(&moment.thread);
+            return;
         };
+        self.pending.slabs.insert(moment.thread, held);
+        if let Some(device) = held.slab.device.filter(|_| held.slab.kind() == MemoryKind::Device) {
+            self.overheads.note_free(moment.time, device, held.slab.bytes);
+        }
+    }
+
+    /// Frees the allocation that the thread's pending free points into.
+    #[cold]
+    fn free_around(&mut self, moment: Moment, origin: u64, address: u64) {
+        if let Some((base, _)) = self.memory.map.owned_around(address)
+            && let Some(free) = self.pending.frees.get_mut(&moment.thread)
+        {
+            free.removed = self.memory.remove(moment, self.places.site(origin), PROGRAM, base, &mut free.blocks);
+        }
     }
 
     pub(crate) fn keep_slab(&mut self, moment: Moment, SlabKept { origin, address, by_program, result }: SlabKept) {
-        let refused = self.pending.slabs.remove(&moment.thread).filter(|held| held.slab.base == address);
-        if let Some(held) = refused.filter(|_| self.memory.map.get(DRIVER, address).is_none()) {
-            self.memory.reserved.forget_release(address);
+        let refused = self.pending.slabs.remove(&moment.thread);
+        let refused = refused.filter(|held| ranges::contains(held.slab.base, held.slab.bytes, address));
+        if let Some(held) = refused.filter(|held| self.memory.map.get(DRIVER, held.slab.base).is_none()) {
+            self.memory.reserved.forget_release(held.slab.base);
             self.memory.hold_slab(moment.time, held);
         }
         if by_program != 0 && self.pending.frees.get(&moment.thread).is_some_and(|free| free.address == address) {

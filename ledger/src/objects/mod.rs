@@ -3,6 +3,7 @@
 pub(crate) mod buffers;
 pub(crate) mod devices;
 pub(crate) mod handles;
+pub(crate) mod overheads;
 mod samples;
 pub(crate) mod table;
 

@@ -27,5 +27,7 @@ impl Ledger {
         let readings = &mut self.devices.readings[sample.device as usize];
         (readings.driver, readings.unexplained_bytes) = (Some(sample), Some(unexplained));
         readings.unexplained_history.record(self.now, unexplained);
+        self.weigh_overheads(sample.device as u32);
+        self.check_spill(sample.device as u32);
     }
 }

@@ -6,7 +6,7 @@ use crate::gather::Subject;
 use crate::text::{self, counted, number, spaced, tame};
 use maud::{Markup, html};
 use syclscope_proto::v1::Process;
-use syclscope_wording::size;
+use syclscope_wording::{devices, size};
 
 const ROWS: usize = 1024;
 
@@ -70,6 +70,8 @@ fn of(process: &Process, share: Share) -> Markup {
                     (table(&["Device", "Kind", ">Peak", ">Live", ">Allocations"], memory))
                     @if left_out > 0 { p.note { "Left out: " (counted(left_out as u64, "row")) "." } }
                     (table(&["Device, as last seen", ">Reserved", ">Driver's count", ">Used by all", ">Size"], layers))
+                    @let causes = share.cut(&process.devices, ROWS).0.iter().filter_map(devices::unexplained);
+                    @for remark in devices::mirrored(process).into_iter().chain(causes) { p.note { (tame(&remark)) } }
                 }
                 div {
                     (table(&["Handle", "Layer", ">Created", ">Destroyed"], handles))

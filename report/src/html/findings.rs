@@ -84,9 +84,7 @@ fn one(
                     @for (heading, stack) in [("Allocated by", &finding.allocated_at), ("Freed by", &finding.freed_at)] {
                         @if !stack.is_empty() { h3 { (heading) } (frames::stack(stack, None, sources)) }
                     }
-                    @if let Some(failure) = finding.failure.as_ref().filter(|failure| !failure.over_limit) {
-                        (holders(">Held then", &failure.holders))
-                    }
+                    @if !findings::held_then(finding).is_empty() { (holders(">Held then", findings::held_then(finding))) }
                 }
             }
         }

@@ -41,8 +41,7 @@ pub fn of(subjects: &[Subject], shared: &[SharedFinding]) -> Markup {
                 (findings::claim(finding, processes[0]))
                 @if finding.call_site.is_some() { " at " (frames::site(finding.call_site.as_ref(), finding.part.as_ref())) }
                 // The request that fails is seldom the one to blame.
-                @let full = finding.failure.as_ref().filter(|failure| !failure.over_limit);
-                @if let Some(holder) = full.and_then(|failure| failure.holders.first()) {
+                @if let Some(holder) = findings::held_then(finding).first() {
                     ", while " (frames::holder(holder)) " held " (size(holder.bytes))
                 }
             }

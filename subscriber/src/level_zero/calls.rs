@@ -1,12 +1,11 @@
 //! Turns Level Zero's calls into records.
 
 use super::roles::{self, Role};
-use super::{Words, ask};
+use super::{Words, ask, code_sizes, ipc, residency};
 use crate::recorder::Recorder;
 use crate::sampling::{self, LiveEvents};
 use crate::{blind_spots, definitions, os, ur};
 use level_zero_sys::*;
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::LazyLock;
 use syclscope_endpoint::CALLS_VARIABLE;
 use syclscope_proto::event::*;
@@ -42,12 +41,30 @@ impl<'a> Call<'a> {
         unsafe { (self.words[word] as *const T).as_ref() }.copied().unwrap_or_default()
     }
 
+    /// The IPC handle that an argument points to, or the first of several.
+    fn ipc_handle(&self, word: usize) -> Option<ipc::Handle> {
+        let handle = self.words[word] as *const [u64; 8];
+        // SAFETY: the role says that the word is null or points to a handle, which need not be aligned.
+        (!handle.is_null()).then(|| ipc::Handle(unsafe { handle.read_unaligned() }))
+    }
+
     /// Returns the time to pass to [`Call::end`].
     #[inline]
     pub fn begin(&self) -> u64 {
         let (recorder, words, by_program) = (self.recorder, self.words, self.by_program.into());
         match roles::role(self.function) {
-            Role::Alloc { .. } if self.by_program => sampling::start_timing(),
+            Role::Alloc { .. } => {
+                if let Some(descriptor) = self.imported_descriptor() {
+                    ipc::begin_import(ipc::keys_of_descriptor(descriptor));
+                }
+                if self.by_program {
+                    sampling::start_timing();
+                }
+            }
+            Role::Import => ipc::begin_import(ipc::Handle(std::array::from_fn(|word| words[6 + word])).imported()),
+            Role::ImportTiles if words[2] as u32 > 0 => {
+                ipc::begin_import(self.ipc_handle(3).map(ipc::Handle::imported).unwrap_or_default())
+            }
             Role::Free { address } => {
                 recorder.record(SlabDestroy { origin: self.origin(), address: words[address], by_program })
             }
@@ -77,15 +94,32 @@ impl<'a> Call<'a> {
     pub fn end(&self, result: u32, began: u64) {
         let role = roles::role(self.function);
         let result = if role == Role::GetDefaultContext { 0 } else { result };
-        // The others answer a question.
-        let failed = !matches!(result, 0 | ZE_RESULT_NOT_READY | ZE_RESULT_QUERY_TRUE | ZE_RESULT_QUERY_FALSE);
+        let failed = result != 0 && !is_answer(result);
         let nanos = if *LOGS_ALL { os::monotonic_nanos().saturating_sub(began) } else { 0 };
         let logged = if role == Role::Other { NativeCall::default() } else { self.record(role, result) };
         if *LOGS_ALL || failed {
             let function = definitions::text(self.recorder, roles::name(self.function).as_bytes()).into();
             let origin = if failed { definitions::origin(self.recorder, 0) } else { 0 };
             self.recorder.record(NativeCall { origin, function, result: result.into(), nanos, ..logged });
+            if is_out_of_memory_or_lost(result) {
+                self.ran_out(role, CallFailed { origin, function, result: result.into(), ..CallFailed::default() });
+            }
         }
+    }
+
+    #[cold]
+    fn ran_out(&self, role: Role, failed: CallFailed) {
+        let words = self.words;
+        let failed = match role {
+            // These have told of their failure as allocations.
+            Role::Alloc { .. } | Role::Create { kind: ObjectKind::PhysicalMemory, .. } => return,
+            Role::Map => CallFailed { subject: words[3], bytes: words[2], ..failed },
+            Role::Residency { .. } => CallFailed { device: words[1], bytes: words[3], ..failed },
+            Role::Create { device: Some(word), .. } => CallFailed { device: words[word], ..failed },
+            Role::Import | Role::ImportTiles => CallFailed { device: words[1], ..failed },
+            _ => CallFailed { subject: words[0], ..failed },
+        };
+        if self.by_program { self.recorder.record(failed) } else { ur::note_refusal(ur::Refusal::Call(failed)) }
     }
 
     /// Records what the call did, and returns its arguments for the log.
@@ -99,7 +133,7 @@ impl<'a> Call<'a> {
                 (call.subject, call.bytes, call.alignment) = (output(made), words[size], words[size + 1]);
                 call.device = device.map_or(0, |word| words[word]);
                 match (result == 0).then(|| self.imported_descriptor()).flatten() {
-                    Some(descriptor) => self.imported(call, (os::inode_of(descriptor).unwrap_or(0), 0)),
+                    Some(_) => self.imported(call, 0),
                     None => self.allocated(kind, call, result),
                 }
             }
@@ -119,6 +153,7 @@ impl<'a> Call<'a> {
                 if result == 0 {
                     self.created(kind, call);
                     call.bytes = self.created_memory(kind, call);
+                    self.created_code(kind, call);
                 } else if kind == ObjectKind::PhysicalMemory {
                     call.bytes = self.behind::<ze_physical_mem_desc_t>(2).size as u64;
                     self.allocated(MemoryKind::Physical, call, result);
@@ -141,16 +176,26 @@ impl<'a> Call<'a> {
                     });
                 }
             }
-            Role::Export { handle } if result == 0 => {
-                (call.subject, call.bytes) = ask::address_range(words[0], words[1]);
-                // SAFETY: the call has filled this 64-byte handle, which need not be aligned.
-                let (file, digest) = ipc_keys(&unsafe { (words[handle] as *const [u64; 8]).read_unaligned() });
-                recorder.record(Export { address: call.subject, bytes: call.bytes, file, digest });
+            Role::Export { handle } if result == 0 => (call.subject, call.bytes) = self.exported(handle),
+            Role::ExportTiles if result == 0 && self.behind::<u32>(2) > 0 => {
+                (call.subject, call.bytes) = self.exported(3)
             }
-            Role::Import if result == 0 => {
-                (call.subject, call.device) = (output(3), words[1]);
-                call.bytes = ask::address_range(words[0], call.subject).1;
-                self.imported(call, ipc_keys(&words[6..]));
+            Role::Import | Role::ImportTiles if result == 0 => {
+                (call.subject, call.device) = (output(if role == Role::Import { 3 } else { 5 }), words[1]);
+                // Of an allocation in one of the driver's pools, the whole pool is opened.
+                let (base, bytes) = ask::address_range(words[0], call.subject);
+                let leading_bytes = call.subject.saturating_sub(base).min(bytes);
+                call.bytes = bytes - leading_bytes;
+                self.imported(call, leading_bytes);
+            }
+            Role::Residency { is_resident } => {
+                let [_, device, address, bytes, ..] = *words;
+                (call.device, call.subject, call.bytes) = (device, address, bytes);
+                residency::record(
+                    recorder,
+                    Residency { address, bytes, device, is_resident: is_resident.into() },
+                    result,
+                );
             }
             Role::CloseImport => call.subject = words[1],
             Role::AskDevice if result == 0 => {
@@ -177,7 +222,17 @@ impl<'a> Call<'a> {
         }
     }
 
-    fn imported(&self, call: NativeCall, (file, digest): (u64, u64)) {
+    /// Returns the range of the allocation.
+    fn exported(&self, handle: usize) -> (u64, u64) {
+        let (address, bytes) = ask::address_range(self.words[0], self.words[1]);
+        if let Some(ipc::Keys { file, digest, offset }) = self.ipc_handle(handle).map(ipc::Handle::exported) {
+            self.recorder.record(Export { address, bytes, file, digest, offset });
+        }
+        (address, bytes)
+    }
+
+    fn imported(&self, call: NativeCall, leading_bytes: u64) {
+        let ipc::Keys { file, digest, offset } = ipc::end_import();
         let NativeCall { subject: address, bytes, device, .. } = call;
         ask::define_device(self.recorder, device, None);
         self.recorder.record(Import {
@@ -187,6 +242,8 @@ impl<'a> Call<'a> {
             file,
             digest,
             device,
+            offset,
+            leading_bytes,
         });
     }
 
@@ -198,7 +255,10 @@ impl<'a> Call<'a> {
         }
         if result == 0 {
             let (id, page_bytes) = ask::allocation_properties(context, address);
-            self.recorder.record(SlabCreate { address, bytes, kind, device, id, page_bytes });
+            let needs_origin = kind == MemoryKind::Device as u64 && !self.by_program && !ur::is_allocating();
+            let origin = if needs_origin { crate::scope::origin(self.recorder) } else { 0 };
+            self.recorder.record(SlabCreate { address, bytes, kind, device, id, page_bytes, origin });
+            residency::note_allocation(address, device);
         }
         let alloc = Alloc {
             address,
@@ -215,7 +275,7 @@ impl<'a> Call<'a> {
             blind_spots::check_xpti(self.recorder);
             self.recorder.record(Alloc { origin: self.origin(), role: role::NATIVE, ..alloc });
         } else if result != 0 {
-            ur::note_refusal(alloc);
+            ur::note_refusal(ur::Refusal::Alloc(alloc));
         }
     }
 
@@ -235,6 +295,18 @@ impl<'a> Call<'a> {
             parent: call.context,
             device: call.device,
         });
+    }
+
+    fn created_code(&self, kind: ObjectKind, call: NativeCall) {
+        match kind {
+            ObjectKind::Module => code_sizes::record_module(self.recorder, call.subject, call.device),
+            ObjectKind::Kernel => {
+                // SAFETY: the driver has just found a kernel by this C string.
+                let name = unsafe { os::c_bytes(self.behind::<ze_kernel_desc_t>(1).pKernelName) };
+                code_sizes::record_kernel(self.recorder, call.subject, self.words[0], name);
+            }
+            _ => {}
+        }
     }
 
     /// Records the memory of an object that has some, and returns its size.
@@ -269,8 +341,21 @@ impl<'a> Call<'a> {
     }
 }
 
-/// What identifies an IPC handle in both processes. It begins with a descriptor. An importer that
-/// replaces it with its own has the same file; one that does not has the same bytes.
-fn ipc_keys(handle: &[u64]) -> (u64, u64) {
-    (os::inode_of(handle[0] as i32).unwrap_or(0), BuildHasherDefault::<DefaultHasher>::default().hash_one(handle))
+/// Whether the result answers a question, and so is no failure.
+fn is_answer(result: u32) -> bool {
+    matches!(
+        result,
+        ZE_RESULT_NOT_READY
+            | ZE_RESULT_QUERY_TRUE
+            | ZE_RESULT_QUERY_FALSE
+            | ZE_RESULT_QUERY_TRUE_EXP
+            | ZE_RESULT_QUERY_FALSE_EXP
+    )
+}
+
+fn is_out_of_memory_or_lost(result: u32) -> bool {
+    matches!(
+        result,
+        ZE_RESULT_ERROR_OUT_OF_DEVICE_MEMORY | ZE_RESULT_ERROR_OUT_OF_HOST_MEMORY | ZE_RESULT_ERROR_DEVICE_LOST
+    )
 }

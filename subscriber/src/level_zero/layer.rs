@@ -18,6 +18,8 @@ use syclscope_proto::v1::Hook;
 
 pub const SWITCH: &CStr = c"ZE_ENABLE_VALIDATION_LAYER";
 const SONAME: &str = "libze_validation_layer.so.1";
+/// With this set, the loader opens its layers by their paths in that directory.
+const DIRECTORY_VARIABLE: &[u8] = b"ZEL_LIBRARY_PATH";
 /// What else the loader looks for in a layer. Each takes one pointer.
 const PASSED_ON: [&str; 2] = ["zelLoaderGetVersion", "zelLoaderSetLogger"];
 
@@ -36,11 +38,21 @@ pub fn take_slot() -> bool {
         let exports = TABLE_EXPORTS.get(..tables.len())?.iter().map(|&export| export as usize);
         let passed_on = [pass_on::<0> as *const (), pass_on::<1> as *const ()].map(|export| export as usize);
         let names = TABLES.get_or_init(|| tables).iter().map(String::as_str);
-        load(&shim::library(SONAME, &Vec::from_iter(names.zip(exports).chain(PASSED_ON.into_iter().zip(passed_on)))))?;
-        // Second, so that the name stays ours.
-        if let Some(intel) = (os::values_of(SWITCH.to_bytes()).next() == Some(b"1"))
-            .then(|| os::open_library(loader.with_file_name(SONAME)).ok())
-            .flatten()
+        let functions = Vec::from_iter(names.zip(exports).chain(PASSED_ON.into_iter().zip(passed_on)));
+        let chosen = os::values_of(DIRECTORY_VARIABLE).next().filter(|directory| !directory.is_empty());
+        let chosen = chosen.map(str::from_utf8).transpose().ok()?;
+        // A soname can be a whole path. Older loaders ignore the variable, so the plain name is taken too.
+        let sonames = Vec::from_iter(chosen.map(|it| format!("{it}/{SONAME}")).into_iter().chain([SONAME.into()]));
+        for soname in &sonames {
+            load(&shim::library(soname, &functions))?;
+        }
+        // Last, so that the names stay ours, and by a path that is spelt like none of them.
+        let directories = chosen.map(Path::new).into_iter().chain(loader.parent());
+        let mut paths = directories
+            .map(|directory| directory.join(".").join(SONAME))
+            .filter(|path| sonames.iter().all(|ours| path.as_os_str() != ours.as_str()));
+        if os::values_of(SWITCH.to_bytes()).next() == Some(b"1")
+            && let Some(intel) = paths.find_map(|path| os::open_library(path).ok())
         {
             INTEL.get_or_init(|| intel);
         }

@@ -3,7 +3,10 @@
 
 mod ask;
 mod calls;
+mod code_sizes;
+mod ipc;
 pub mod layer;
+mod residency;
 mod roles;
 mod shim;
 pub mod tracer;

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use syclscope_proto::v1::{MemoryKind, ObjectKind};
 
 /// What drivers hand out by name, so that calls to it do not pass the loader.
-pub const EXTENSIONS: [&str; 13] = [
+pub const EXTENSIONS: [&str; 15] = [
     "zexCounterBasedEventCreate",
     "zexCounterBasedEventCreate2",
     "zeEventCounterBasedCreate",
@@ -19,6 +19,8 @@ pub const EXTENSIONS: [&str; 13] = [
     "zeGraphInstantiateExt",
     "zeExecutableGraphDestroyExp",
     "zeExecutableGraphDestroyExt",
+    "zexMemGetIpcHandles",
+    "zexMemOpenIpcHandles",
 ];
 
 /// Functions are numbered with the core ones first.
@@ -55,8 +57,15 @@ pub enum Role {
     Export {
         handle: usize,
     },
+    /// Makes an array of handles, one for each tile, or only counts them.
+    ExportTiles,
     Import,
+    /// Opens such an array as one allocation.
+    ImportTiles,
     CloseImport,
+    Residency {
+        is_resident: bool,
+    },
     /// Word 0 is a device.
     AskDevice,
     FindExtension,
@@ -91,7 +100,11 @@ fn role_of(name: &str) -> Role {
         "zeMemGetIpcHandle" => Role::Export { handle: 2 },
         "zeMemGetIpcHandleWithProperties" => Role::Export { handle: 3 },
         "zeMemOpenIpcHandle" => Role::Import,
+        "zexMemGetIpcHandles" => Role::ExportTiles,
+        "zexMemOpenIpcHandles" => Role::ImportTiles,
         "zeMemCloseIpcHandle" => Role::CloseImport,
+        "zeContextMakeMemoryResident" => Role::Residency { is_resident: true },
+        "zeContextEvictMemory" => Role::Residency { is_resident: false },
 
         "zeContextCreate" => create(Context, None, 2),
         "zeContextCreateEx" => create(Context, None, 4),

@@ -86,8 +86,11 @@ unsafe fn observe(function: usize, arguments: *const *const u64, result: Option<
     guard::with_recorder(|recorder| unsafe {
         let mut words: Words = [0; WORDS];
         let role = roles::role(function);
+        // Of any other call we need only what it acted on, and only if it has failed.
+        let is_needed = role != Role::Other || result.is_some_and(|result| result != 0);
+        let most = if role == Role::Other { 1 } else { WORDS };
         for (position, word) in
-            words.iter_mut().enumerate().take(if role == Role::Other { 0 } else { COUNTS[function] })
+            words.iter_mut().enumerate().take(if is_needed { COUNTS[function].min(most) } else { 0 })
         {
             *word = arguments.add(position).read().read_unaligned();
         }

@@ -5,12 +5,14 @@
 //! the call too, since it may not return.
 
 mod abi;
+mod failures;
 mod memory;
 mod plan;
 mod table;
 mod unrecorded_events;
 mod work;
 
+pub use failures::Refusal;
 pub use memory::NativeHandle;
 
 use crate::recorder::Recorder;
@@ -19,7 +21,6 @@ use plan::Planned;
 use std::cell::Cell;
 use std::ffi::c_void;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use syclscope_proto::event::Alloc;
 
 static HEARD: AtomicBool = AtomicBool::new(false);
 
@@ -28,17 +29,20 @@ struct Inside {
     depth: u32,
     /// The device that the call asks about, if it is such a call.
     device: u64,
-    /// Level Zero has refused the adapter memory in this call.
+    /// The function's id.
+    id: u16,
+    /// Level Zero has refused the adapter something in this call.
     was_refused: bool,
 }
 
-thread_local!(static INSIDE: Cell<Inside> = const { Cell::new(Inside { depth: 0, device: 0, was_refused: false }) });
+const OUTSIDE: Inside = Inside { depth: 0, device: 0, id: 0, was_refused: false };
+/// `urUSMDeviceAlloc`
+const DEVICE_ALLOC: u16 = 108;
 
-thread_local!(static REFUSED: Cell<Alloc> = Cell::default());
+thread_local!(static INSIDE: Cell<Inside> = const { Cell::new(OUTSIDE) });
 
-/// Level Zero has refused this to the adapter, which may yet find another way.
-pub fn note_refusal(failed: Alloc) {
-    REFUSED.set(failed);
+pub fn note_refusal(refusal: Refusal) {
+    failures::LATEST.set(Some(refusal));
     INSIDE.set(Inside { was_refused: true, ..INSIDE.get() });
 }
 
@@ -55,6 +59,11 @@ pub fn set_heard() {
 #[inline]
 pub fn is_inside() -> bool {
     INSIDE.get().depth > 0
+}
+
+/// Whether this thread is allocating device USM, so that a record with its stack will follow.
+pub fn is_allocating() -> bool {
+    INSIDE.get().id == DEVICE_ALLOC
 }
 
 /// The UR device that this thread is asking about. Only the first to ask is told.
@@ -111,7 +120,8 @@ pub unsafe fn began(recorder: &Recorder, id: u32, arguments: *const c_void) {
     // SAFETY: promised by the caller.
     let device =
         if let Call::DeviceGetInfo(call) = unsafe { Call::new(id, arguments) } { call.device.get() } else { 0 };
-    INSIDE.with(|inside| inside.set(Inside { depth: inside.get().depth + 1, device, was_refused: false }));
+    INSIDE
+        .with(|inside| inside.set(Inside { depth: inside.get().depth + 1, device, id: id as u16, was_refused: false }));
     let interest = interest_in(id);
     // SAFETY: the same.
     unsafe {
@@ -128,14 +138,12 @@ pub unsafe fn began(recorder: &Recorder, id: u32, arguments: *const c_void) {
 /// `arguments` is the parameter struct of the function `id`, which has just returned `result`.
 #[inline(always)]
 pub unsafe fn ended(recorder: &Recorder, id: u32, arguments: *const c_void, result: u32) -> NativeHandle {
-    let left = INSIDE.with(|inside| {
-        inside.replace(Inside { depth: inside.get().depth.saturating_sub(1), device: 0, was_refused: false })
-    });
+    let left = INSIDE.with(|inside| inside.replace(Inside { depth: inside.get().depth.saturating_sub(1), ..OUTSIDE }));
     let interest = interest_in(id);
     // SAFETY: promised by the caller.
     unsafe {
-        if left.was_refused && result != 0 {
-            record_refusal(recorder, Call::new(id, arguments), Planned::new(id, arguments));
+        if result != 0 {
+            failures::record(recorder, Call::new(id, arguments), Planned::new(id, arguments), result, left.was_refused);
         }
         if interest.work_after {
             Planned::new(id, arguments).inspect(|&planned| work::ended(recorder, planned, result));
@@ -144,16 +152,8 @@ pub unsafe fn ended(recorder: &Recorder, id: u32, arguments: *const c_void, resu
     }
 }
 
-/// Buffers get their memory late, in some call that is no allocation.
-#[cold]
-#[inline(never)]
-fn record_refusal(recorder: &Recorder, call: Call, planned: Option<Planned>) {
-    if !memory::is_allocation(call) && !planned.is_some_and(|planned| matches!(planned.role(), plan::Role::Alloc(_))) {
-        recorder.record(Alloc { origin: crate::scope::origin(recorder), ..REFUSED.take() });
-    }
-}
-
 #[cfg(test)]
 pub fn conditions(release: syclscope_runtime_detection::Release) -> Vec<String> {
-    [abi::conditions(), abi::call_conditions(), plan::conditions(release)].concat()
+    let own = vec![format!("UR_FUNCTION_USM_DEVICE_ALLOC == {DEVICE_ALLOC}")];
+    [own, abi::conditions(), abi::call_conditions(), failures::conditions(), plan::conditions(release)].concat()
 }

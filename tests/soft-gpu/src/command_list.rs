@@ -7,6 +7,7 @@ use std::sync::Mutex;
 
 use level_zero_sys::*;
 
+use crate::backing;
 use crate::command::{Command, Strided};
 use crate::event::Event;
 use crate::ffi::*;
@@ -58,7 +59,11 @@ pub unsafe fn append(
     done: Option<&Event>,
 ) -> ze_result_t {
     let list = handle!(list);
-    let commands = commands.into_iter().chain(done.cloned().map(Command::Signal));
+    let mut prepared = Ok(());
+    let commands = commands.into_iter().chain(done.cloned().map(Command::Signal)).take_while(|command| {
+        prepared = backing::prepare(command);
+        prepared.is_ok()
+    });
     if let Some(capture) = &*lock(&list.capture) {
         capture.extend(commands);
     } else if list.immediate {
@@ -67,6 +72,7 @@ pub unsafe fn append(
     } else {
         lock(&list.recorded).extend(commands);
     }
+    check!(prepared);
     ZE_RESULT_SUCCESS
 }
 

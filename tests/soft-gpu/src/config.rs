@@ -6,6 +6,15 @@ use std::sync::LazyLock;
 
 const GIB: usize = 1 << 30;
 
+/// When device memory begins to count against the device.
+#[derive(Clone, Copy, PartialEq)]
+pub enum BackedAt {
+    Allocation,
+    /// When it is made resident, or at its first use if that is earlier.
+    Residency,
+    Use,
+}
+
 pub struct Config {
     pub devices: usize,
     pub tiles: usize,
@@ -14,6 +23,11 @@ pub struct Config {
     pub integrated: bool,
     pub memory: usize,
     pub max_alloc: usize,
+    pub backed_at: BackedAt,
+    pub lost_when_full: bool,
+    pub fatal_fill: usize,
+    pub pool: bool,
+    pub spill: usize,
     pub counter_events: bool,
     pub stable_graphs: bool,
     pub shared_state: Option<PathBuf>,
@@ -31,6 +45,16 @@ pub static CONFIG: LazyLock<Config> = LazyLock::new(|| Config {
     integrated: number("SOFT_GPU_INTEGRATED", 0) != 0,
     memory: number("SOFT_GPU_MEMORY", 16 * GIB),
     max_alloc: number("SOFT_GPU_MAX_ALLOC", 4 * GIB),
+    backed_at: match env::var("SOFT_GPU_BACKED_AT").as_deref() {
+        Err(_) | Ok("allocation") => BackedAt::Allocation,
+        Ok("residency") => BackedAt::Residency,
+        Ok("use") => BackedAt::Use,
+        Ok(other) => panic!("SOFT_GPU_BACKED_AT must be allocation, residency or use, not {other:?}"),
+    },
+    lost_when_full: number("SOFT_GPU_LOST_WHEN_FULL", 0) != 0,
+    fatal_fill: number("SOFT_GPU_FATAL_FILL", 0),
+    pool: number("SOFT_GPU_POOL", 0) != 0,
+    spill: number("SOFT_GPU_SPILL", 0),
     counter_events: number("SOFT_GPU_COUNTER_EVENTS", 1) != 0,
     stable_graphs: number("SOFT_GPU_STABLE_GRAPHS", 0) != 0,
     shared_state: env::var_os("SOFT_GPU_SHARED_STATE").map(PathBuf::from),

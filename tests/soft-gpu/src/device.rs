@@ -2,12 +2,12 @@
 
 use std::process;
 use std::sync::LazyLock;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::time::Instant;
 
 use level_zero_sys::*;
 
-use crate::config::CONFIG;
+use crate::config::{BackedAt, CONFIG};
 use crate::ffi::*;
 use crate::usage::USED_BYTES;
 
@@ -76,23 +76,40 @@ pub struct Charge {
     pub size: usize,
     /// A forked child drops its parent's charges when it exits, and must not take them off a shared count.
     payer: u32,
+    is_paid: AtomicBool,
 }
 
 impl Charge {
     /// Memory with no device is host memory, which has no limit.
     pub fn new(device: DeviceHandle, size: usize) -> Result<Self, ze_result_t> {
-        if let Some(device) = device {
-            let grow = |used: usize| used.checked_add(size).filter(|&sum| sum <= CONFIG.memory);
+        let charge = Self { device, size, payer: process::id(), is_paid: AtomicBool::new(false) };
+        if CONFIG.backed_at == BackedAt::Allocation {
+            charge.pay()?;
+        }
+        Ok(charge)
+    }
+
+    /// For memory that is backed at once in every mode.
+    pub fn paid(device: DeviceHandle, size: usize) -> Result<Self, ze_result_t> {
+        Self::new(device, size).and_then(|charge| charge.pay().map(|()| charge))
+    }
+
+    /// Counts the bytes, unless that has been done. Where threads share the charge, the caller holds a lock.
+    pub fn pay(&self) -> Result<(), ze_result_t> {
+        if let Some(device) = self.device.filter(|_| !self.is_paid.load(Relaxed)) {
+            let grow = |used: usize| used.checked_add(self.size).filter(|&sum| sum <= CONFIG.memory);
             let grown = device.used().fetch_update(Relaxed, Relaxed, grow);
             grown.map_err(|_| ZE_RESULT_ERROR_OUT_OF_DEVICE_MEMORY)?;
+            self.is_paid.store(true, Relaxed);
         }
-        Ok(Self { device, size, payer: process::id() })
+        Ok(())
     }
 }
 
 impl Drop for Charge {
     fn drop(&mut self) {
         if let Some(device) = self.device
+            && *self.is_paid.get_mut()
             && self.payer == process::id()
         {
             device.used().fetch_sub(self.size, Relaxed);

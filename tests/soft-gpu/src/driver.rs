@@ -6,7 +6,7 @@ use level_zero_sys::*;
 
 use crate::config::CONFIG;
 use crate::ffi::*;
-use crate::{dispatch, event, graph};
+use crate::{dispatch, event, graph, ipc};
 
 pub const ENTRY_POINTS: EntryPoints = entry_points![
     zeInit,
@@ -107,8 +107,8 @@ unsafe extern "C" fn zeDriverGetExtensionFunctionAddress(
     // SAFETY: the API requires a C string.
     let name = unsafe { CStr::from_ptr(name) }.to_string_lossy();
     let offered: &[EntryPoints] = match CONFIG.counter_events {
-        true => &[graph::EXTENSION_FUNCTIONS, event::EXTENSION_FUNCTIONS],
-        false => &[graph::EXTENSION_FUNCTIONS],
+        true => &[graph::EXTENSION_FUNCTIONS, ipc::EXTENSION_FUNCTIONS, event::EXTENSION_FUNCTIONS],
+        false => &[graph::EXTENSION_FUNCTIONS, ipc::EXTENSION_FUNCTIONS],
     };
     match dispatch::find(offered, &name) {
         Some(address) => answer(function, address),

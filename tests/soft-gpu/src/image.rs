@@ -68,7 +68,7 @@ extern "C" fn zeImageCreate(
     let size = check!(desc.packed_bytes().ok_or(ZE_RESULT_ERROR_UNSUPPORTED_SIZE)) as usize;
     let [width, rows, slices] = desc.extent().map(|value| value as usize);
     let image = Image {
-        charge: check!(Charge::new(Some(handle!(device)), size)),
+        charge: check!(Charge::paid(Some(handle!(device)), size)),
         block: check!(Block::new(size)),
         pixel_bytes,
         extent: [width * pixel_bytes, rows, slices],

@@ -5,7 +5,7 @@
 
 use std::fs::File;
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::{FileExt, MetadataExt};
+use std::os::unix::fs::FileExt;
 
 use level_zero_sys::*;
 
@@ -14,13 +14,16 @@ use crate::device::DeviceHandle;
 use crate::ffi::*;
 use crate::memory::{ALLOCATIONS, Allocation, Backing};
 use crate::pages;
+use crate::pool::POOL;
 
 pub const ENTRY_POINTS: EntryPoints =
     entry_points![zeMemGetIpcHandle, zeMemPutIpcHandle, zeMemOpenIpcHandle, zeMemCloseIpcHandle];
 
-/// A `ze_ipc_mem_handle_t`. Up to `is_host` it is laid out as Intel's driver lays out its own.
-#[repr(C)]
-#[derive(Default)]
+pub const EXTENSION_FUNCTIONS: EntryPoints = entry_points![zexMemGetIpcHandles, zexMemOpenIpcHandles];
+
+/// A `ze_ipc_mem_handle_t`, laid out as Intel's driver lays out its own.
+#[repr(C, packed)]
+#[derive(Clone, Copy, Default)]
 struct IpcHandle {
     /// The exporter's descriptor. Libraries may replace it with their duplicate before opening.
     fd: u64,
@@ -28,23 +31,25 @@ struct IpcHandle {
     pid: u32,
     handle_type: u8,
     is_host: u8,
-    padding: [u8; 2],
-    /// Tells whose descriptor `fd` is.
-    inode: u64,
-    unused: [u64; 4],
+    /// Tells whether `fd` has been replaced.
+    exporters_fd: u64,
+    unused: [u16; 17],
 }
 
 const _: () = assert!(size_of::<IpcHandle>() == size_of::<ze_ipc_mem_handle_t>());
 
 impl IpcHandle {
     /// The exported file and its size.
-    fn open(&self) -> Option<(File, usize)> {
-        [std::process::id(), self.pid].into_iter().find_map(|pid| {
-            let path = format!("/proc/{pid}/fd/{}", self.fd);
-            let metadata = std::fs::metadata(&path).ok().filter(|found| found.ino() == self.inode)?;
-            let file = File::options().read(true).write(true).open(path).ok()?;
-            Some((file, metadata.len() as usize))
-        })
+    fn open(self) -> Option<(File, usize)> {
+        let (fd, is_replaced) = (self.fd as i32, self.fd != self.exporters_fd);
+        let pid = if is_replaced { std::process::id() } else { self.pid };
+        let file = File::options().read(true).write(true).open(format!("/proc/{pid}/fd/{fd}")).ok()?;
+        if is_replaced && self.is_host != 0 {
+            // SAFETY: Intel's driver takes over the descriptor of host memory too, so the caller has given it up.
+            unsafe { libc::close(fd) };
+        }
+        let size = file.metadata().ok()?.len() as usize;
+        Some((file, size))
     }
 }
 
@@ -57,35 +62,52 @@ fn move_to_file(block: &mut Block, size: usize) -> Result<File, ze_result_t> {
     Ok(file)
 }
 
-unsafe extern "C" fn zeMemGetIpcHandle(_context: Unused, address: usize, out: *mut IpcHandle) -> ze_result_t {
-    let out = pointer!(std::ptr::NonNull::new(out));
+extern "C" fn zeMemGetIpcHandle(_context: Unused, address: usize, out: Out<IpcHandle>) -> ze_result_t {
     let mut allocations = lock(&ALLOCATIONS);
-    let Some((
-        _,
-        Allocation {
-            memory_type: memory_type @ (ZE_MEMORY_TYPE_DEVICE | ZE_MEMORY_TYPE_HOST),
-            size,
-            backing: Backing::Owned { block, exported, .. },
-            ..
-        },
-    )) = allocations.containing(address)
-    else {
+    let Some((_, Allocation { memory_type, size, backing, .. })) = allocations.containing(address) else {
         return ZE_RESULT_ERROR_INVALID_ARGUMENT;
     };
-    let file = match exported {
-        Some(file) => file,
-        None => exported.insert(check!(move_to_file(block, *size))),
+    let (fd, pool_offset) = match backing {
+        _ if *memory_type == ZE_MEMORY_TYPE_SHARED => return ZE_RESULT_ERROR_INVALID_ARGUMENT,
+        Backing::Owned { exported: Some(file), .. } => (file.as_raw_fd(), 0),
+        Backing::Owned { block, exported, .. } => (exported.insert(check!(move_to_file(block, *size))).as_raw_fd(), 0),
+        Backing::Pooled { offset, .. } => (POOL.file.as_raw_fd(), *offset as u64),
+        Backing::Imported { .. } | Backing::Mapped { .. } => return ZE_RESULT_ERROR_INVALID_ARGUMENT,
     };
     let handle = IpcHandle {
-        fd: file.as_raw_fd() as u64,
+        fd: fd as u64,
+        pool_offset,
         pid: std::process::id(),
         is_host: (*memory_type == ZE_MEMORY_TYPE_HOST).into(),
-        inode: check!(file.metadata().map_err(|_| ZE_RESULT_ERROR_UNKNOWN)).ino(),
+        exporters_fd: fd as u64,
         ..IpcHandle::default()
     };
-    // SAFETY: the API requires room for a handle, which is a byte array of any alignment.
-    unsafe { out.write_unaligned(handle) };
-    ZE_RESULT_SUCCESS
+    answer(out, handle)
+}
+
+/// No allocation is spread over tiles, so each has one handle.
+extern "C" fn zexMemGetIpcHandles(
+    context: Unused,
+    address: usize,
+    count: Out<u32>,
+    out: Out<IpcHandle>,
+) -> ze_result_t {
+    pointer!(count).write(1);
+    if out.is_some() { zeMemGetIpcHandle(context, address, out) } else { ZE_RESULT_SUCCESS }
+}
+
+extern "C" fn zexMemOpenIpcHandles(
+    context: Unused,
+    device: DeviceHandle,
+    count: u32,
+    handles: Option<&IpcHandle>,
+    flags: u32,
+    out: Out<usize>,
+) -> ze_result_t {
+    match handles.filter(|handle| count == 1 && handle.is_host == 0) {
+        Some(&handle) => zeMemOpenIpcHandle(context, device, handle, flags, out),
+        None => ZE_RESULT_ERROR_INVALID_ARGUMENT,
+    }
 }
 
 /// The descriptor belongs to the allocation and is closed with it.
@@ -108,7 +130,8 @@ extern "C" fn zeMemOpenIpcHandle(
     let (file, size) = check!(handle.open().ok_or(ZE_RESULT_ERROR_INVALID_ARGUMENT));
     let mut block = check!(Block::new(size.max(pages::DEVICE_PAGE)));
     check!(block.share(&file, size));
-    let address = *out.write(block.address);
+    let address = block.address;
+    out.write(address + handle.pool_offset as usize);
     let imported = Allocation::new(memory_type, device, size, Backing::Imported { _block: block });
     lock(&ALLOCATIONS).insert("zeMemOpenIpcHandle", address, imported);
     ZE_RESULT_SUCCESS
@@ -116,5 +139,7 @@ extern "C" fn zeMemOpenIpcHandle(
 
 extern "C" fn zeMemCloseIpcHandle(_context: Unused, address: usize) -> ze_result_t {
     let is_imported = |backing: &Backing| matches!(backing, Backing::Imported { .. });
-    lock(&ALLOCATIONS).remove("zeMemCloseIpcHandle", address, is_imported)
+    let mut allocations = lock(&ALLOCATIONS);
+    let start = allocations.containing(address).map_or(address, |(start, _)| start);
+    allocations.remove("zeMemCloseIpcHandle", start, is_imported)
 }

@@ -4,7 +4,9 @@ use std::ffi::{CStr, c_char};
 
 use level_zero_sys::*;
 
+use crate::backing;
 use crate::command_list::{CommandList, append_signal};
+use crate::config::CONFIG;
 use crate::device_properties::{MAX_GROUP_SIZE, SUBGROUP_SIZE};
 use crate::driver::Token;
 use crate::event::Event;
@@ -144,6 +146,7 @@ extern "C" fn zeKernelGetProperties(kernel: Option<&Kernel>, out: Option<&mut ze
         out,
         ze_kernel_properties_t {
             numKernelArgs: arguments,
+            spillMemSize: CONFIG.spill as u32,
             maxSubgroupSize: SUBGROUP_SIZE,
             maxNumSubgroups: MAX_GROUP_SIZE / SUBGROUP_SIZE,
         }
@@ -185,6 +188,7 @@ extern "C" fn zeCommandListAppendLaunchKernel(
     done: Option<&Event>,
 ) -> ze_result_t {
     handle!(kernel);
+    check!(backing::prepare_launch());
     append_signal(list, done)
 }
 
@@ -198,5 +202,6 @@ extern "C" fn zeCommandListAppendLaunchKernelWithArguments(
     done: Option<&Event>,
 ) -> ze_result_t {
     handle!(kernel);
+    check!(backing::prepare_launch());
     append_signal(list, done)
 }

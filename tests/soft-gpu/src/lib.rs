@@ -10,6 +10,7 @@
 mod ffi;
 
 mod arena;
+mod backing;
 mod command;
 mod command_list;
 mod config;
@@ -25,6 +26,7 @@ mod kernel;
 mod log;
 mod memory;
 mod pages;
+mod pool;
 mod queue;
 mod spirv;
 mod sysman;

@@ -9,11 +9,11 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use level_zero_sys::*;
 
 use crate::arena::Block;
-use crate::config::CONFIG;
+use crate::config::{BackedAt, CONFIG};
 use crate::device::{Charge, DeviceHandle};
 use crate::ffi::*;
-use crate::log;
 use crate::pages::{DEVICE_PAGE, HOST_PAGE};
+use crate::{backing, log, pool};
 
 pub const ENTRY_POINTS: EntryPoints = entry_points![
     zeMemAllocDevice,
@@ -29,7 +29,9 @@ pub const ENTRY_POINTS: EntryPoints = entry_points![
 
 pub enum Backing {
     /// Memory that this process allocated, with a file behind it once it has been exported.
-    Owned { block: Block, exported: Option<File>, _charge: Charge },
+    Owned { block: Block, exported: Option<File>, charge: Charge },
+    /// A piece of the [`pool`].
+    Pooled { offset: usize, charge: Charge },
     /// Another process's memory, opened through an IPC handle.
     Imported { _block: Block },
     /// Physical memory mapped into a reserved range.
@@ -49,6 +51,13 @@ impl Allocation {
         static NEXT_ID: AtomicU64 = AtomicU64::new(1);
         let id = NEXT_ID.fetch_add(1, Relaxed);
         Self { id, memory_type, device, size, backing }
+    }
+
+    pub fn charge(&self) -> Option<&Charge> {
+        match &self.backing {
+            Backing::Owned { charge, .. } | Backing::Pooled { charge, .. } => Some(charge),
+            Backing::Imported { .. } | Backing::Mapped { .. } => None,
+        }
     }
 
     fn log(&self, call: &str, address: usize) {
@@ -91,6 +100,10 @@ impl Allocations {
     pub fn containing(&mut self, address: usize) -> Option<(usize, &mut Allocation)> {
         let (&start, allocation) = self.0.range_mut(..=address).next_back()?;
         (address - start < allocation.size).then_some((start, allocation))
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &Allocation> {
+        self.0.values()
     }
 
     /// The starts of the allocations that overlap a range.
@@ -137,9 +150,14 @@ unsafe fn allocate(request: Request, out: Out<usize>) -> ze_result_t {
         return ZE_RESULT_ERROR_UNSUPPORTED_ALIGNMENT;
     }
     let charge = check!(Charge::new(device, size));
-    let block = check!(Block::new(size.max(alignment).max(page_size(memory_type))));
-    let address = *out.write(block.address);
-    let backing = Backing::Owned { block, exported: None, _charge: charge };
+    let (address, backing) = match (memory_type == ZE_MEMORY_TYPE_DEVICE).then(|| pool::take(size, alignment)) {
+        Some(Some(offset)) => (pool::POOL.block.address + offset, Backing::Pooled { offset, charge }),
+        _ => {
+            let block = check!(Block::new(size.max(alignment).max(page_size(memory_type))));
+            (block.address, Backing::Owned { block, exported: None, charge })
+        }
+    };
+    out.write(address);
     lock(&ALLOCATIONS).insert(call, address, Allocation::new(memory_type, device, size, backing));
     ZE_RESULT_SUCCESS
 }
@@ -205,7 +223,7 @@ unsafe extern "C" fn zeMemAllocHost(
 }
 
 fn is_owned(backing: &Backing) -> bool {
-    matches!(backing, Backing::Owned { .. })
+    matches!(backing, Backing::Owned { .. } | Backing::Pooled { .. })
 }
 
 extern "C" fn zeMemFree(_context: Unused, address: usize) -> ze_result_t {
@@ -252,20 +270,25 @@ extern "C" fn zeMemGetAddressRange(
     ZE_RESULT_SUCCESS
 }
 
-/// Memory is always resident, so only the address is checked.
 extern "C" fn zeContextMakeMemoryResident(
     _context: Unused,
     _device: Unused,
     address: usize,
     _size: usize,
 ) -> ze_result_t {
+    let mut allocations = lock(&ALLOCATIONS);
+    let (_, found) = check!(allocations.containing(address).ok_or(ZE_RESULT_ERROR_INVALID_ARGUMENT));
+    check!(found.charge().filter(|_| CONFIG.backed_at == BackedAt::Residency).map_or(Ok(()), backing::back));
+    ZE_RESULT_SUCCESS
+}
+
+/// Memory that is backed stays so, and only the address is checked.
+extern "C" fn zeContextEvictMemory(_context: Unused, _device: Unused, address: usize, _size: usize) -> ze_result_t {
     match lock(&ALLOCATIONS).containing(address) {
         Some(_) => ZE_RESULT_SUCCESS,
         None => ZE_RESULT_ERROR_INVALID_ARGUMENT,
     }
 }
-
-use zeContextMakeMemoryResident as zeContextEvictMemory;
 
 #[cfg(test)]
 mod tests {

@@ -9,9 +9,9 @@ use libc::PROT_NONE;
 
 use crate::device::{Charge, DeviceHandle};
 use crate::ffi::*;
-use crate::log;
 use crate::memory::{ALLOCATIONS, Allocation, Backing};
 use crate::pages::{self, DEVICE_PAGE};
+use crate::{backing, log};
 
 pub const ENTRY_POINTS: EntryPoints = entry_points![
     zePhysicalMemCreate,
@@ -122,6 +122,7 @@ extern "C" fn zeVirtualMemMap(
     if !(reserved && vacant && fits(offset, size, charge.size)) {
         return ZE_RESULT_ERROR_INVALID_ARGUMENT;
     }
+    check!(backing::back(charge));
     // SAFETY: the range is reserved and nothing is mapped in it.
     check!(unsafe { pages::share(address, size, file, offset) });
     let memory_type = charge.device.map_or(ZE_MEMORY_TYPE_HOST, |_| ZE_MEMORY_TYPE_DEVICE);

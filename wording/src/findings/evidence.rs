@@ -1,14 +1,19 @@
 //! The facts behind a finding, in words.
 
-use crate::{processes, size, time};
+use super::full_device;
+use crate::{devices, processes, size, time};
 use syclscope_proto::v1::{Failure, Finding, FindingKind, MemoryKind, Misuse, Process};
 
 pub(super) fn was_full(failure: &Failure) -> bool {
-    !failure.over_limit && (failure.error.contains("OUT_OF_") || failure.error.ends_with("_FAILURE"))
+    let is_refusal = failure.error.contains("OUT_OF_") || failure.error.ends_with("_FAILURE");
+    !failure.over_limit && (is_refusal || full_device::was_lost(failure))
 }
 
 pub(super) fn of_failure(finding: &Finding, process: &Process) -> String {
     let Some(failure) = &finding.failure else { return String::new() };
+    if failure.call.is_some() {
+        return full_device::of_failed_call(finding, failure, process);
+    }
     let place = processes::space_in_full(process, failure.device, finding.memory_kind() == MemoryKind::Host);
     let cause = match failure {
         Failure { over_limit: true, .. } => format!("too much for one allocation in {place}"),
@@ -39,7 +44,7 @@ pub(super) fn of_misuse(finding: &Finding, _: &Process) -> String {
     }
 }
 
-pub(super) fn of_growth(finding: &Finding, _: &Process) -> String {
+pub(super) fn of_growth(finding: &Finding, process: &Process) -> String {
     let Some(growth) = &finding.growth else { return String::new() };
     let duration = time(growth.duration_micros);
     if finding.object_kind.is_some() {
@@ -48,8 +53,10 @@ pub(super) fn of_growth(finding: &Finding, _: &Process) -> String {
     let full = growth
         .seconds_until_full
         .map(|seconds| format!("; the device is full in about {}", time(seconds.saturating_mul(1_000_000))));
+    let device = process.devices.iter().find(|it| Some(it.index) == finding.device && growth.of == "unexplained_bytes");
+    let causes = device.and_then(devices::unexplained).map(|causes| format!(". {causes}")).unwrap_or_default();
     format!(
-        "{} rose by {} a second for {duration}{}",
+        "{} rose by {} a second for {duration}{}{causes}",
         growth.of.replace('_', " "),
         size(growth.per_second),
         full.unwrap_or_default()

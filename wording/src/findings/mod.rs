@@ -2,9 +2,10 @@
 
 mod advice;
 mod evidence;
+mod full_device;
 
 use crate::{counted, holders, processes, size, spaced};
-use syclscope_proto::v1::{Finding, FindingKind, Layer, LossClass, MemoryKind, Process};
+use syclscope_proto::v1::{Finding, FindingKind, Holder, Layer, LossClass, MemoryKind, Process};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Severity {
@@ -52,8 +53,11 @@ pub fn kind(kind: FindingKind) -> Kind {
             rank: 0,
             invalidated_by: &[],
             adds_up: false,
-            amount: requests,
-            claim: |it| format!("{} failed", requests(it)),
+            amount: |it| if is_of_calls(it) { format!("out of memory in {}", calls(it)) } else { requests(it) },
+            claim: |it| match is_of_calls(it) {
+                true => format!("Out of memory in {}", calls(it)),
+                false => format!("{} failed", requests(it)),
+            },
             evidence: evidence::of_failure,
             advice: advice::for_failure,
             ..MISUSE
@@ -82,8 +86,32 @@ pub fn kind(kind: FindingKind) -> Kind {
             advice: |_, _| "Free the pointer that the allocation returned, in the context that it was made in.",
             ..MISUSE
         },
-        FindingKind::Growth => Kind {
+        // After the misuses, any of which may be its cause.
+        FindingKind::DeviceLost => Kind {
             rank: 5,
+            invalidated_by: &[],
+            amount: |_| "the first call to fail".into(),
+            claim: |_| "The device was lost".into(),
+            evidence: full_device::of_loss,
+            advice: |_, _| {
+                "The cause is usually earlier work: a kernel that used a wrong pointer, or ran for too long. Look in \
+                 `dmesg`, and give the address of a page fault to `syclscope whois`."
+            },
+            ..MISUSE
+        },
+        FindingKind::OverCapacity => Kind {
+            rank: 6,
+            // It is not looked for after a gap.
+            invalidated_by: &[],
+            adds_up: false,
+            amount: full_device::excess_amount,
+            claim: full_device::excess_amount,
+            evidence: full_device::of_excess,
+            advice: full_device::for_excess,
+            ..HELD
+        },
+        FindingKind::Growth => Kind {
+            rank: 7,
             amount: |it| if it.object_kind.is_some() { objects(it) } else { format!("{} gained", size(it.bytes)) },
             claim: grew,
             evidence: evidence::of_growth,
@@ -91,7 +119,7 @@ pub fn kind(kind: FindingKind) -> Kind {
             ..HELD
         },
         FindingKind::Leak => Kind {
-            rank: 6,
+            rank: 8,
             claim: |it| in_allocations(it, " leaked"),
             advice: |it, _| {
                 advice::unless_cached(it, "Free this memory, or destroy its buffer, before the program ends.")
@@ -99,10 +127,10 @@ pub fn kind(kind: FindingKind) -> Kind {
             ..HELD
         },
         FindingKind::HeldAtDeath => {
-            Kind { rank: 7, claim: |it| in_allocations(it, " held at death"), advice: advice::for_death, ..HELD }
+            Kind { rank: 9, claim: |it| in_allocations(it, " held at death"), advice: advice::for_death, ..HELD }
         }
         FindingKind::HandleLeak => Kind {
-            rank: 8,
+            rank: 10,
             severity: Severity::Mild,
             amount: objects,
             claim: |it| format!("{} never destroyed", objects(it)),
@@ -110,7 +138,7 @@ pub fn kind(kind: FindingKind) -> Kind {
             ..HELD
         },
         FindingKind::Churn => Kind {
-            rank: 9,
+            rank: 11,
             severity: Severity::Slight,
             claim: |it| in_allocations(it, " freed and allocated again"),
             evidence: evidence::of_churn,
@@ -131,7 +159,14 @@ pub fn explain(finding: &mut Finding, process: &Process) {
     let kind = kind(finding.kind());
     finding.name = holders::name(finding.call_site.as_ref(), finding.part.as_ref());
     finding.failure.iter_mut().for_each(|failure| holders::give_names(&mut failure.holders));
+    finding.excess.iter_mut().for_each(|excess| holders::give_names(&mut excess.holders));
     (finding.evidence, finding.advice) = ((kind.evidence)(finding, process), (kind.advice)(finding, process).into());
+}
+
+/// Who held the device's memory when it ran out. Empty where that is beside the point.
+pub fn held_then(finding: &Finding) -> &[Holder] {
+    let of_failure = finding.failure.as_ref().filter(|failure| !failure.over_limit).map(|failure| &failure.holders);
+    of_failure.or(finding.excess.as_ref().map(|excess| &excess.holders)).map_or(&[], Vec::as_slice)
 }
 
 /// `3 MiB in 3 allocations on device 1`
@@ -146,7 +181,8 @@ pub fn claim(finding: &Finding, process: &Process) -> String {
 
 /// Nothing where the process has memory on that one device only, unless that device refused it.
 fn whereabouts(finding: &Finding, process: &Process) -> String {
-    let is_one_of_several = finding.failure.is_some() || processes::device_peaks(process).count() > 1;
+    let is_one_of_several =
+        finding.failure.is_some() || finding.excess.is_some() || processes::device_peaks(process).count() > 1;
     match finding.device {
         Some(_) if is_one_of_several => format!(" on {}", processes::space(finding.device, false)),
         None if finding.memory_kind() == MemoryKind::Host => " on the host".into(),
@@ -159,6 +195,11 @@ pub fn count(process: &Process, suppressed: bool) -> u64 {
     let omitted = process.omitted_findings.iter().filter(|omitted| omitted.suppressed == suppressed);
     let given = if suppressed { &process.suppressed } else { &process.findings };
     given.len() as u64 + omitted.map(|omitted| omitted.findings).sum::<u64>()
+}
+
+/// Whether what failed was no allocation.
+fn is_of_calls(finding: &Finding) -> bool {
+    finding.failure.as_ref().is_some_and(|failure| failure.call.is_some())
 }
 
 fn calls(finding: &Finding) -> String {

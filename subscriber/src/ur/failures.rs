@@ -1,0 +1,51 @@
+//! Records the UR calls that fail for want of memory, or on a lost device, and that are no allocations.
+
+use super::abi::Call;
+use super::memory;
+use super::plan::{Planned, Role, Slot};
+use crate::recorder::Recorder;
+use std::cell::Cell;
+use syclscope_proto::event::{Alloc, CallFailed};
+
+/// `OUT_OF_RESOURCES` is not among them: OpenCL also gives it for a work-group that is too large.
+const RESULTS: [(u32, &str); 4] = [
+    (20, "DEVICE_LOST"),
+    (35, "MEM_OBJECT_ALLOCATION_FAILURE"),
+    (38, "OUT_OF_HOST_MEMORY"),
+    (39, "OUT_OF_DEVICE_MEMORY"),
+];
+
+/// What Level Zero has refused the adapter, which may yet find another way.
+#[derive(Clone, Copy)]
+pub enum Refusal {
+    /// Buffers get their memory late, in some call that is no allocation.
+    Alloc(Alloc),
+    Call(CallFailed),
+}
+
+thread_local!(pub(super) static LATEST: Cell<Option<Refusal>> = const { Cell::new(None) });
+
+/// `was_refused` says that the thread's latest refusal was in this call. It says more than UR's `result` does.
+#[cold]
+#[inline(never)]
+pub fn record(recorder: &Recorder, call: Call, planned: Option<Planned>, result: u32, was_refused: bool) {
+    if memory::is_allocation(call) || planned.is_some_and(|planned| matches!(planned.role(), Role::Alloc(_))) {
+        return;
+    }
+    let origin = || crate::scope::origin(recorder);
+    let failed = match LATEST.take().filter(|_| was_refused) {
+        Some(Refusal::Alloc(alloc)) => return recorder.record(Alloc { origin: origin(), ..alloc }),
+        Some(Refusal::Call(failed)) => failed,
+        None if RESULTS.iter().any(|&(code, _)| code == result) => {
+            CallFailed { result: result.into(), ..CallFailed::default() }
+        }
+        None => return,
+    };
+    let target = planned.map_or(0, |planned| planned.word(Slot::Target));
+    recorder.record(CallFailed { origin: origin(), target, ..failed });
+}
+
+#[cfg(test)]
+pub fn conditions() -> Vec<String> {
+    RESULTS.map(|(code, name)| format!("UR_RESULT_ERROR_{name} == {code}")).into()
+}
