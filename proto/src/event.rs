@@ -300,7 +300,14 @@ events! {
     /// A new kernel needs this much scratch space for each hardware thread. The record's bytes are its name.
     52 => KernelScratch { kernel, module, spill_bytes, private_bytes }
     /// Memory was made resident on a device, or evicted. Left out for a new allocation on its own device.
-    53 => Residency { address, bytes, device, is_resident }
+    53 => Residency {
+        address,
+        bytes,
+        device,
+        is_resident,
+        /// Set if an adapter's new slab was refused residency on its own device. The program never gets that memory.
+        result,
+    }
 
     /// A fill or a copy is about to be given to `target`: a queue or a command buffer. See [`transfer::REFUSAL`].
     56 => Transfer {

@@ -79,7 +79,7 @@ fn a_copy_or_a_residency_that_runs_out_under_sycl_gets_the_post_mortem() {
         // The adapters make new memory resident, so it is the allocation that fails, and only once.
         assert_has!(through_sycl(&setup, "first-use", &[AT_RESIDENCY]).process()["findings"], [
             {"kind": "failed_allocation", "count": 1, "call_site": at(SYCL, "second"), "failure": {
-                "call": null, "holders": [{"call_site": at(SYCL, "first")}],
+                "call": null, "idle_bytes": 0, "holders": [{"call_site": at(SYCL, "first")}],
             }},
         ]);
     }
@@ -108,6 +108,7 @@ fn a_lost_device_is_out_of_memory_only_if_it_was_nearly_full() {
 fn a_retry_that_succeeds_is_no_failure() {
     for setup in on_soft_gpu() {
         assert_has!(through_sycl(&setup, "physical-retry", &[]).process(), {"failed_allocations": 1, "findings": []});
+        assert_has!(through_sycl(&setup, "retry", &[AT_RESIDENCY]).process(), {"failed_allocations": 1, "findings": []});
     }
     let Some(setup) = Setup::any_soft_gpu() else { return };
     for (name, mode) in [("map-retry", AT_USE), ("resident-retry", AT_RESIDENCY)] {
@@ -197,18 +198,20 @@ fn a_kernel_is_named_where_its_scratch_space_explains_unexplained_bytes() {
 
 #[test]
 fn memory_that_is_resident_on_another_card_is_shown_as_mirrored() {
-    let cards = [("SOFT_GPU_DEVICES", "2"), ("CreateMultipleRootDevices", "2")];
-    let tiles = [("SOFT_GPU_TILES", "2"), ("CreateMultipleSubDevices", "2")];
+    // The adapters mirror only for cards that have peer access.
+    let cards =
+        [("SOFT_GPU_DEVICES", "2"), ("CreateMultipleRootDevices", "2"), ("ForceZeDeviceCanAccessPerReturnValue", "1")];
+    let tiles = [("SOFT_GPU_TILES", "2")];
     let peak = |run: &Run| run.process()["devices"][0]["peak_mirrored_bytes"].as_u64().unwrap() / MIB;
     let remedy = |run: &Run| said(run).contains("Give each card a context of its own");
-    for setup in Setup::any_soft_gpu().into_iter().chain(on_intel(IntelGpu::Max, 1, "2026.2")) {
+    if let Some(setup) = Setup::any_soft_gpu() {
         let Some(run) = natively(&setup, "peer", &cards) else { return };
         assert_has!(run.process(), {"devices": [{"mirrored_bytes": 0, "peak_mirrored_bytes": 24 * MIB}, {}], "findings": []});
         assert!(remedy(&run));
         let run = natively(&setup, "peer", &tiles).unwrap();
         assert_eq!((peak(&run), remedy(&run)), (0, false));
     }
-    for setup in on_soft_gpu() {
+    for setup in on_soft_gpu().chain(on_intel(IntelGpu::Max, 1, "2025.3")) {
         let [shared, apart] = ["one-context", "own-context"].map(|name| through_sycl(&setup, name, &cards));
         assert_eq!([(peak(&shared), remedy(&shared)), (peak(&apart), remedy(&apart))], [(32, true), (0, false)]);
     }
@@ -234,7 +237,7 @@ fn a_free_inside_an_allocation_leaks_it_only_if_the_driver_refuses() {
 fn intels_answer_that_nothing_is_being_captured_is_no_failed_call() {
     let Some(setup) = on_intel(IntelGpu::Battlemage, 2, "2026.2") else { return };
     let asked = |flags: &[&str]| {
-        let run = setup.record_with(|run| run.args(flags).arg(setup.program(SYCL)).arg("fatal-fill"));
+        let run = setup.record_with(|run| run.args(flags).arg(setup.program("graphs.cpp")));
         run.events(&["--function", "zeCommandListIsGraphCaptureEnabled*"]).as_array().unwrap().len()
     };
     assert!(asked(&["--calls"]) > 0 && asked(&[]) == 0);

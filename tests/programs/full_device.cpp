@@ -52,6 +52,14 @@ OWN_FRAME void physical_retry(sycl::queue &queue) {
   ext::physical_mem{queue, sixteenths(queue, 8)};
 }
 
+// As a caching allocator does. The memory that was refused may stay with the adapter, but takes no room.
+OWN_FRAME void retry(sycl::queue &queue) {
+  void *cached = sycl::malloc_device(sixteenths(queue, 9), queue);
+  CHECK(!sycl::malloc_device(sixteenths(queue, 10), queue));
+  sycl::free(cached, queue);
+  sycl::free(sycl::malloc_device(sixteenths(queue, 10), queue), queue);
+}
+
 // 32 MiB on the first card, in a context of both cards or of its own.
 OWN_FRAME void on_two_cards(bool shares_context) {
   auto cards = sycl::platform{}.get_devices();
@@ -68,6 +76,7 @@ int main(int argc, char **argv) {
     {"buffer-over", buffer_over},
     {"first-use", first_use},
     {"fatal-fill", fatal_fill},
+    {"retry", retry},
     {"physical-retry", physical_retry},
     {"one-context", [](sycl::queue &) { on_two_cards(true); }},
     {"own-context", [](sycl::queue &) { on_two_cards(false); }},

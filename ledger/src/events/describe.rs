@@ -96,7 +96,7 @@ impl Ledger {
             }
             Event::Residency(change) => {
                 (out.address, out.bytes) = (Some(change.address), Some(change.bytes));
-                out.device = self.devices.known_index(change.device);
+                (out.device, out.result) = (self.devices.known_index(change.device), nonzero(change.result as u32));
             }
             Event::ModuleSize(size) => (out.handle, out.bytes) = (Some(size.module), Some(size.bytes)),
             Event::KernelScratch(kernel) => {

@@ -127,7 +127,7 @@ impl Ledger {
             Event::NativeCall(_) => (Kind::Call, None, None),
             Event::CallFailed(_) => (Kind::CallFailed, None, None),
             Event::Residency(change) => {
-                (if change.is_resident != 0 { Kind::Resident } else { Kind::Evict }, None, None)
+                (if change.is_resident != 0 || change.result != 0 { Kind::Resident } else { Kind::Evict }, None, None)
             }
             Event::ModuleSize(_) => (Kind::ModuleSize, None, None),
             Event::KernelScratch(_) => (Kind::KernelScratch, None, None),

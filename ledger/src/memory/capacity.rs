@@ -17,6 +17,8 @@ const LEAST_SPILL_DIVISOR: u64 = 32;
 #[serde(default)]
 pub struct Capacity {
     granted: BTreeMap<u32, u64>,
+    /// By base: slabs that an adapter could not make resident, and keeps all the same. They take no room.
+    refused: BTreeMap<u64, Slab>,
     /// By thread: the device that its latest slab took past its size. The allocation that the slab is for comes next.
     crossing: BTreeMap<u32, u32>,
     pub exceeded: BTreeMap<u32, Exceeded>,
@@ -49,9 +51,21 @@ pub(super) fn is_nearly_all(bytes: u64, total: u64) -> bool {
 
 impl Capacity {
     pub(super) fn count(&mut self, slab: Slab, is_gained: bool) {
+        if self.refused.remove(&slab.base).is_some() {
+            return;
+        }
         if let Some(granted) = device_of(slab).map(|device| self.granted.entry(device).or_default()) {
             *granted = if is_gained { granted.saturating_add(slab.bytes) } else { granted.saturating_sub(slab.bytes) };
         }
+    }
+
+    pub(super) fn refuse(&mut self, slab: Slab) {
+        self.count(slab, false);
+        self.refused.insert(slab.base, slab);
+    }
+
+    pub(super) fn refused(&self) -> impl Iterator<Item = &Slab> {
+        self.refused.values()
     }
 
     pub(super) fn granted(&self, device: u32) -> u64 {

@@ -136,7 +136,10 @@ impl Memory {
             .by_device
             .iter()
             .filter(|(device, _)| concerns(space, device.map_or(Space::Host, Space::Device)));
-        (live, reserved.map(|(_, &(bytes, _))| bytes).fold(0, u64::saturating_add).saturating_sub(live))
+        let reserved = reserved.map(|(_, &(bytes, _))| bytes).fold(0, u64::saturating_add);
+        let refused =
+            self.capacity.refused().filter(|slab| slab.device.is_some_and(|it| concerns(space, Space::Device(it))));
+        (live, refused.map(|slab| slab.bytes).fold(reserved.saturating_sub(live), u64::saturating_sub))
     }
 
     pub(super) fn held_in(&self, space: Space) -> Vec<(HoldingId, Amount)> {

@@ -56,6 +56,9 @@ impl Ledger {
         else {
             return;
         };
+        if change.result != 0 {
+            return self.memory.capacity.refuse(slab);
+        }
         let Some(peer) = self.devices.index(change.device) else { return };
         let is_discrete = self.devices.gpu(owner).is_some_and(|gpu| gpu.description.integrated == 0);
         if change.is_resident == 0 {

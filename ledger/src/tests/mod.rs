@@ -1,6 +1,7 @@
 //! Streams that are written by hand or by a model, and what a ledger makes of them.
 
 mod findings;
+mod full_device;
 mod holders;
 mod model;
 mod pools;

@@ -191,11 +191,9 @@ impl<'a> Call<'a> {
             Role::Residency { is_resident } => {
                 let [_, device, address, bytes, ..] = *words;
                 (call.device, call.subject, call.bytes) = (device, address, bytes);
-                residency::record(
-                    recorder,
-                    Residency { address, bytes, device, is_resident: is_resident.into() },
-                    result,
-                );
+                let change =
+                    Residency { address, bytes, device, is_resident: is_resident.into(), result: result.into() };
+                residency::record(recorder, change, self.by_program);
             }
             Role::CloseImport => call.subject = words[1],
             Role::AskDevice if result == 0 => {

@@ -11,11 +11,15 @@ pub fn note_allocation(address: u64, device: u64) {
     NEWEST.set((address, device));
 }
 
-pub fn record(recorder: &Recorder, change: Residency, result: u32) {
-    if result != 0 {
+pub fn record(recorder: &Recorder, change: Residency, by_program: bool) {
+    let is_newest = NEWEST.get() == (change.address, change.device);
+    if change.result != 0 {
         // A retry that succeeds must be recorded.
         NEWEST.take();
-    } else if NEWEST.get() != (change.address, change.device) {
+        if is_newest && !by_program {
+            recorder.record(Residency { is_resident: 0, ..change });
+        }
+    } else if !is_newest {
         super::ask::define_device(recorder, change.device, None);
         recorder.record(change);
     }

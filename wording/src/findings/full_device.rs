@@ -7,6 +7,10 @@ fn place(finding: &Finding, process: &Process) -> String {
     processes::space_in_full(process, finding.device, finding.memory_kind() == MemoryKind::Host)
 }
 
+fn place_and_size(finding: &Finding, process: &Process, total: Option<u64>) -> String {
+    place(finding, process) + &total.map(|total| format!(" of {}", size(total))).unwrap_or_default()
+}
+
 fn error_from(error: &str, call: &str) -> String {
     if call.is_empty() { error.into() } else { format!("{error} from {call}") }
 }
@@ -20,14 +24,14 @@ pub(super) fn was_lost(failure: &Failure) -> bool {
 }
 
 pub(super) fn of_failed_call(finding: &Finding, failure: &Failure, process: &Process) -> String {
-    let (what, place) = (error_from(&failure.error, failure.call()), place(finding, process));
-    let cause = if was_lost(failure) { format!("when {place} was nearly full") } else { format!("in {place}") };
-    let total = failure.device_total_bytes.map(|total| format!(", of {}", size(total))).unwrap_or_default();
+    let what = error_from(&failure.error, failure.call());
+    let place = place_and_size(finding, process, failure.device_total_bytes);
+    let state = if was_lost(failure) { "it was nearly full, with " } else { "it had " };
     let own = failure.live_bytes.saturating_add(failure.idle_bytes);
     let used = failure.device_used_bytes.filter(|&used| used > own);
     let used = used.map(|used| format!("; all processes together used {}", size(used))).unwrap_or_default();
     let [live, idle] = [failure.live_bytes, failure.idle_bytes].map(size);
-    format!("{what}, {cause}; {live} was live there and {idle} idle in pools{total}{used}")
+    format!("{what}, in {place}; {state}{live} live and {idle} idle in pools{used}")
 }
 
 /// `1.5 GiB too much`
@@ -61,7 +65,7 @@ pub(super) fn for_excess(finding: &Finding, _: &Process) -> &'static str {
 
 pub(super) fn of_loss(finding: &Finding, process: &Process) -> String {
     let Some(loss) = &finding.device_loss else { return String::new() };
-    let total = loss.device_total_bytes.map(|total| format!(", of {}", size(total))).unwrap_or_default();
-    let (what, place) = (error_from(&loss.error, &loss.call), place(finding, process));
-    format!("{what}, in {place}; {} was live there{total}", size(loss.live_bytes))
+    let (what, place) =
+        (error_from(&loss.error, &loss.call), place_and_size(finding, process, loss.device_total_bytes));
+    format!("{what}, in {place}; it had {} live", size(loss.live_bytes))
 }

@@ -90,7 +90,7 @@ pub fn kind(kind: FindingKind) -> Kind {
         FindingKind::DeviceLost => Kind {
             rank: 5,
             invalidated_by: &[],
-            amount: |_| "the first call to fail".into(),
+            amount: |_| "first noticed in this call".into(),
             claim: |_| "The device was lost".into(),
             evidence: full_device::of_loss,
             advice: |_, _| {
