@@ -162,7 +162,7 @@ fn retention_keeps_the_size_and_the_oldest_allocation_of_a_running_program() {
 }
 
 #[test]
-fn the_fixtures_open_and_retention_leaves_what_was_stored_without_it() {
+fn a_log_with_no_checkpoint_opens_and_a_collector_leaves_it_whole() {
     let leaky = json!({
         "end": "exited", "allocations": 26, "frees": 22, "buffers": {"created": 12}, "level_zero_hook": "layer",
         "findings": [{"kind": "leak", "bytes": 3 << 20, "call_site": {"function": "run_step", "line": 19}}, {"bytes": 4}],
@@ -170,7 +170,6 @@ fn the_fixtures_open_and_retention_leaves_what_was_stored_without_it() {
     let sandbox = Sandbox::with_fixture("format-1");
     assert_has!(stored_processes(&sandbox), [leaky]);
     let events = output_of(sandbox.syclscope(&["events"]).args(DATA));
-    output_of(sandbox.command("touch").args(["-d", "1 year ago", "data/segments/00000001.seg"]));
     for _ in 0..2 {
         Daemon::start(&sandbox, &DATA).process.signal(Signal::SIGTERM);
     }

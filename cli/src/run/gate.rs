@@ -16,6 +16,8 @@ pub fn objection(kinds: &[FindingKind], processes: &[Process], is_stored: bool) 
         None
     } else if let Some(kind) = found.find(|kind| kinds.contains(kind)) {
         Some(format!("found {}", kind.name()))
+    } else if !is_stored {
+        Some("the recording is incomplete".into())
     } else if processes.is_empty() {
         Some("nothing was recorded".into())
     } else if let Some(survivor) = processes.iter().find(|process| process.end() == End::Running) {
@@ -24,9 +26,8 @@ pub fn objection(kinds: &[FindingKind], processes: &[Process], is_stored: bool) 
         Some(doubt)
     } else if let Some(lossy) = processes.iter().find(|process| !process.losses.is_empty()) {
         Some(format!("the recording of process {} {}", lossy.pid, losses::lost(&lossy.losses)))
-    } else if let Some(failure) = unjudged.find_map(|process| trust::failure(process, processes)) {
-        Some(format!("{failure}, so what it held may be a leak"))
     } else {
-        (!is_stored).then(|| "the recording is incomplete".into())
+        let failure = unjudged.find_map(|process| trust::failure(process, processes))?;
+        Some(format!("{failure}, so what it held may be a leak"))
     }
 }
