@@ -40,7 +40,7 @@ fn two_marks_are_compared() {
     let Some(setup) = Setup::any() else { return };
     let run = setup.record("own_pool.cpp", &["4"]);
     assert_has!(json_of(&mut run.sandbox.syclscope(&["diff", "loaded", "served", "--json"])), {
-        "devices": [{"peak_bytes": [1000, 2024]}], "stacks": [{"bytes": [1000, 2024], "count": [1, 5]}],
+        "devices": [{"peak_bytes": [1000, 2024]}], "stacks": [{"bytes": [0, 1024], "count": [0, 4]}],
     });
     let status =
         |arguments: &[&str]| run.sandbox.syclscope(&["diff"]).args(arguments).output().unwrap().status.code().unwrap();
@@ -72,7 +72,7 @@ fn a_mark_from_outside_falls_between_what_came_before_and_after() {
         json!({"marks": [{"name": "before", "live_bytes": 1500}, {"name": "after", "live_bytes": 2000}]}),
     );
     assert!(output_of(&mut daemon.cli(&["diff", "before", "after"])).contains("+500 B"));
-    assert_has!(json_of(&mut daemon.cli(&["diff", "before", "after", "--json"]))["stacks"], [{"bytes": [1500, 2000]}]);
+    assert_has!(json_of(&mut daemon.cli(&["diff", "before", "after", "--json"]))["stacks"], [{"bytes": [500, 1000]}]);
 }
 
 #[test]

@@ -185,11 +185,12 @@ fn the_checkpoints_of_the_fixture_give_what_its_segments_give() {
             let sandbox = Sandbox::with_fixture("format-1-checkpoints");
             output_of(sandbox.command("rm").arg("-r").args(gone));
             let mut processes = stored_processes(&sandbox);
-            processes
-                .as_array_mut()
-                .unwrap()
-                .iter_mut()
-                .for_each(|process| drop(process["history_from_micros"].take()));
+            for process in processes.as_array_mut().unwrap() {
+                process["history_from_micros"].take();
+                // A checkpoint of version 1 has a misuse's facts only in words.
+                let findings = process["findings"].as_array_mut().unwrap();
+                findings.iter_mut().for_each(|finding| drop(finding.as_object_mut().unwrap().remove("misuse")));
+            }
             processes
         });
     assert_eq!(from_checkpoints, from_segments);

@@ -71,7 +71,7 @@ fn the_first_librarys_journal_is_taken_in() {
     let journal = fs::read_dir(sandbox.path("data/spool")).unwrap().next().unwrap().unwrap();
     fs::rename(journal.path(), sandbox.path("syclscope/collector.sock.spool").join(journal.file_name())).unwrap();
     let process = eventually(|| {
-        Some(json_of(&mut daemon.cli(&["show", "--json"]))["processes"][0].take())
+        Some(json_of(&mut daemon.cli(&["show", "--json"]))["processes"][0].clone())
             .filter(|process| process["end"] == "exited")
     });
     let recorded = &sandbox.read_json("data/run.json")[0];

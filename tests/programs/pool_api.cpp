@@ -76,7 +76,7 @@ int main(int argc, char **argv) {
 
     {"used-after-an-open-bracket", [](queue &q) {
       leave_a_bracket_open();
-      char *memory = plain(q, MiB);
+      char *memory = plain(q, 4 * KiB);
       sycl::free(memory, q);
       clear(q, memory, 16);
     }},

@@ -65,6 +65,15 @@ impl RecentlyFreed {
         self.unindexed += 1;
     }
 
+    /// Takes back the latest free of this address.
+    pub(super) fn forget(&mut self, address: u64) {
+        if let Some(place) = self.in_order.iter().rposition(|freed| freed.address == address && freed.storage().is_none()) {
+            self.in_order.remove(place);
+            // The index is then made anew.
+            self.unindexed = WINDOW;
+        }
+    }
+
     /// The latest pointer allocation that held `address`.
     pub(crate) fn pointer_at(&mut self, address: u64) -> Option<Freed> {
         if self.unindexed >= WINDOW || self.by_address.len() > 2 * WINDOW {

@@ -186,6 +186,7 @@ impl Memory {
         {
             departed.remove(undone);
         }
+        (if depth >= BLOCKS { &mut self.returned_blocks } else { &mut self.freed }).forget(base);
         match &range {
             Range::Segment(segment) => self.count_segment(time, segment, true),
             _ => range.owned().into_iter().for_each(|&allocation| _ = self.post(time, allocation, Change::UndoFree)),

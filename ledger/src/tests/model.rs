@@ -199,10 +199,11 @@ impl Model {
             }
             Step::BeginFree { slot, refused } if !is_busy(&slot) => {
                 self.script.add(thread, free(base_of(slot)));
-                let held = self.remove(slot);
+                let (earlier, held) = (self.freed.clone(), self.remove(slot));
                 let is_double = held.is_none() && self.freed.contains_key(&slot);
                 self.expect(FindingKind::DoubleFree, is_double);
                 if refused || held.is_none() {
+ self.freed = earlier;
                     self.failing.insert(thread, (slot, held, is_double));
                 }
             }
