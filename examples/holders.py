@@ -37,9 +37,11 @@ def place(frame: api.Frame) -> str:
 
 def show(process: api.Process) -> None:
     name = printable(Path(process.executable).name)
-    print(f"{name} (pid {process.pid}): peak of {process.totals.peak_bytes} bytes")
-    for holder in process.held_at_peak:
-        print(f"  {holder.bytes} held by {place(holder.call_site)}")
+    for peak in process.peaks:
+        where = "the host" if peak.host else f"device {peak.device}"
+        print(f"{name} (pid {process.pid}): peak of {peak.bytes} bytes on {where}")
+        for holder in peak.holders:
+            print(f"  {holder.bytes} held by {printable(holder.name)}")
     for finding in process.findings:
         kind = api.FindingKind.Name(finding.kind)
         print(f"  {kind}: {finding.bytes} bytes, {place(finding.call_site)}")

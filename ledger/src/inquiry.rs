@@ -38,7 +38,7 @@ impl Ledger {
 
 impl<'a> Inquiry<'a> {
     pub fn new(ledger: &'a Ledger, rules: &'a Rules, stack_bytes: usize) -> Self {
-        Self { ledger, rules, resolver: Resolver::new(&ledger.places, &rules.wrappers), stack_bytes }
+        Self { ledger, rules, resolver: Resolver::new(&ledger.places, rules), stack_bytes }
     }
 
     pub(crate) fn stack(&mut self, site: Site) -> StackId {

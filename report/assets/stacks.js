@@ -14,9 +14,9 @@ const SMALLER_STACK = { site: SMALLER, frames: [SMALLER] };
 const allFrames = data.places.frames.map(([[name, place], source]) => makeFrame(name, place, source));
 const frameAt = (index) => allFrames[index] ?? NO_STACK;
 /** A holder is a line, or one part of a line. It reads like its call site's frame, with the part after it. */
-const allHolders = data.places.holders.map(([callSite, part]) => {
+const allHolders = data.places.holders.map(([callSite, label, part]) => {
   const frame = frameAt(callSite);
-  return part ? { ...frame, frame, part, words: `${frame.words} ${part.toLowerCase()}` } : frame;
+  return label || part ? { ...frame, frame, label, part, words: `${label} ${frame.words} ${part}`.toLowerCase() } : frame;
 });
 /** A holder's stack with no frames stands for those of its stacks that are too small to be in the data. */
 const allStacks = data.places.stacks.map(([holder, frames]) => {
@@ -29,6 +29,7 @@ const stackWords = (stack) => (stack.words ??= stack.frames.map((frame) => frame
 
 function siteLabel(frame) {
   const label = element("span.site", element("span.function", frame.name), " ", element("span.place", frame.shortPlace));
+  if (frame.label) label.prepend(element("b", `${frame.label}: `));
   if (frame.part) label.append(" ", element("span.place", frame.part));
   return Object.assign(label, { title: [frame.name, frame.place, frame.part ?? ""].join(" ").trim() });
 }

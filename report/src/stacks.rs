@@ -22,8 +22,8 @@ impl Place {
 pub struct Stacks<'a> {
     /// Each with its line of source.
     frames: Vec<(Place, Option<String>)>,
-    /// The call site, and what tells it from the other holders of that line.
-    holders: IndexSet<(Option<usize>, String)>,
+    /// The call site, the label, and the path that tells it from the other holders of that line.
+    holders: IndexSet<(Option<usize>, String, String)>,
     /// The holder, and the frames from the innermost.
     stacks: IndexSet<(usize, Vec<usize>)>,
     #[serde(skip)]
@@ -50,10 +50,8 @@ impl<'a> Stacks<'a> {
     }
 
     pub fn holder(&mut self, call_site: Option<&'a Frame>, part: Option<&Part>) -> usize {
-        let holder = (
-            call_site.map(|frame| self.frame(frame)),
-            part.map(|part| text::tame(&holders::part(part))).unwrap_or_default(),
-        );
+        let (label, path) = (holders::label(part).unwrap_or_default(), part.map(holders::path).unwrap_or_default());
+        let holder = (call_site.map(|frame| self.frame(frame)), text::tame(label), text::tame(&path));
         self.holders.insert_full(holder).0
     }
 

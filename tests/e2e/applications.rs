@@ -1,7 +1,7 @@
 //! Other people's programs. What each says of its own memory is the oracle, and so is the Unified Runtime's log.
 
 use crate::assert_has;
-use crate::harness::{Run, Setup, has, json_lines};
+use crate::harness::{Run, Setup, has, json_lines, line_of};
 use serde_json::{Value, json};
 use std::collections::{HashMap, VecDeque};
 use std::fs;
@@ -27,6 +27,9 @@ fn record(application: Application, arguments: &[&str], variables: &[(&str, &str
     let calls = run.events(&["--kind", "alloc,free"]);
     if calls.as_array().unwrap().iter().all(|call| call["thread"] == calls[0]["thread"]) {
         assert_has!(run.process(), {"peak_bytes": logged.peak_bytes});
+    }
+    if !arguments.contains(&"leak") && !arguments.contains(&"stop") {
+        assert_has!(run.process(), {"findings": []});
     }
     let ours = allocations(&run);
     for theirs in &logged.allocations {
@@ -113,6 +116,26 @@ fn llama_cpp_has_the_buffers_that_its_log_gives() {
         assert!(ours.iter().any(|allocation| is_it(&allocation)), "{buffer} has {size} MiB");
     }
 
+    // Each is a holder that says what it is, by the frame that says so.
+    let holders = Vec::from_iter(
+        run.process()["peaks"].as_array().unwrap().iter().flat_map(|peak| peak["holders"].as_array().unwrap()),
+    );
+    for ((buffer, kind), (label, frame)) in buffers.into_iter().zip([
+        ("weights", "load_tensors"),
+        ("KV cache", "llama_kv_cache"),
+        ("compute buffers", "graph_reserve"),
+        ("compute buffers", "graph_reserve"),
+    ]) {
+        let size = between(&run.stderr, &format!("{buffer} buffer size ="), "MiB").unwrap().trim();
+        let holder =
+            holders.iter().find(|holder| holder["kind"] == kind && holder["part"]["label"] == label).expect(label);
+        assert!(
+            format!("{:.2}", mebibytes(holder)) == size && holder["name"].as_str().unwrap().ends_with(frame),
+            "{holder}"
+        );
+    }
+    assert!(holders.iter().any(|holder| holder["kind"] == "host" && holder["part"]["label"] == "staging"));
+
     // Its trace also has the pieces of its pool: `[SYCL-MEMTRACE] allocated 13 MiB alloc pool_leg 0.262 MiB ptr=0x…`.
     let lines = run.stderr.lines().filter_map(|line| line.strip_prefix("[SYCL-MEMTRACE] allocated"));
     let traced: Vec<Vec<_>> = lines.map(|line| line.split_whitespace().collect()).collect();
@@ -156,4 +179,28 @@ fn scikit_learn_intelex_fits_its_models_to_the_arrays_that_we_saw() {
     let Some(run) = record(Application::SCIKIT_LEARN, &[], &[]) else { return };
     assert_eq!(run.stderr.matches("running accelerated version").count(), 6, "oneDAL did not run every call");
     check_arrays(&run, 2);
+}
+
+#[test]
+fn a_leak_in_each_is_blamed_on_its_line() {
+    // JAX's own cache would hide its arrays.
+    let uncached = [("XLA_PYTHON_CLIENT_ALLOCATOR", "platform")];
+    for (application, script, arguments, variables) in [
+        (Application::LLAMA_CPP, "app_llama.py", &["0", "leak"][..], &[][..]),
+        (Application::JAX, "app_jax.py", &["leak"], &uncached),
+        (Application::DPNP, "app_dpnp.py", &["leak"], &[]),
+        (Application::SCIKIT_LEARN, "app_sklearn.py", &["leak"], &[]),
+    ] {
+        let Some(run) = record(application, arguments, variables) else { return };
+        let findings = run.process()["findings"].as_array().unwrap();
+        assert_has!(findings[0], {"kind": "leak", "call_site": {"line": line_of(script, "lost")}});
+        assert!(findings.iter().all(
+            |finding| finding["kind"] == "leak" && finding["call_site"]["file"].as_str().unwrap().ends_with(script)
+        ));
+    }
+}
+
+#[test]
+fn dpnp_gets_no_finding_when_it_ends_well() {
+    record(Application::DPNP, &[], &[]).inspect(|run| assert_has!(run.process(), {"end": "exited", "findings": []}));
 }

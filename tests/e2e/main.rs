@@ -16,6 +16,7 @@ mod guest;
 mod harness;
 mod holders;
 mod level_zero;
+mod libraries;
 mod limits;
 mod losses;
 mod manual;

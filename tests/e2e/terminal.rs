@@ -48,7 +48,7 @@ fn the_summary_fits_one_screen_and_leads_with_the_worst() {
     let run = record_script(&setup, "$0", &[]);
     assert_eq!(run.process()["findings"].as_array().unwrap().len(), 24);
     assert!(one_screen(&run.stderr)[1].starts_with("  double_free: "));
-    for part in ["a_function_with_a_name", "programs/many_mistakes.cpp:", "leak (12)", "memory   peak"] {
+    for part in ["a_function_with_a_name", "many_mistakes.cpp:", "leak (12)", "device 0 peak"] {
         assert!(run.stderr.contains(part), "{part}");
     }
 

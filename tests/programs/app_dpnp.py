@@ -1,8 +1,9 @@
 """dpnp runs a few steps of an iteration, and prints the arrays that it then holds as JSON.
 
-With `stop` it ends there, and frees nothing.
+With `stop` it ends there, and frees nothing. With `leak` it loses an array.
 """
 
+import ctypes
 import json
 import os
 import sys
@@ -37,6 +38,10 @@ def main():
         ),
         flush=True,
     )
+    if "leak" in sys.argv:
+        lost = dpnp.empty(1000, dtype=dpnp.float32)  # @lost
+        # A reference that is never given back, as from a faulty extension.
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(lost))
     if "stop" in sys.argv:
         os._exit(0)
 

@@ -1,6 +1,8 @@
 """JAX takes a few steps of gradient descent, and prints its allocator's statistics and its arrays as JSON."""
 
+import ctypes
 import json
+import sys
 
 import jax
 import jax.numpy as jnp
@@ -28,6 +30,10 @@ def main():
         weights = step(
             weights, jax.device_put(numpy.ones((7, 300, 1000), numpy.float32))
         ).block_until_ready()
+    if "leak" in sys.argv:
+        lost = jax.device_put(numpy.ones(1000, numpy.float32))  # @lost
+        # A reference that is never given back, as from a faulty extension.
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(lost))
     arrays = [describe(array) for array in jax.live_arrays()]
     print(json.dumps({"statistics": device.memory_stats(), "arrays": arrays}))
 

@@ -1,8 +1,10 @@
 """llama.cpp loads a small model with random weights, and decodes a prompt and a few tokens.
 
-The argument is how many tokens. With 0 it decodes nothing, and so compiles no kernel.
+The argument is how many tokens. With 0 it decodes nothing, and so compiles no kernel. With `leak`
+after that, it loses its context.
 """
 
+import ctypes
 import os
 import sys
 import tempfile
@@ -61,7 +63,10 @@ def generate(path, tokens):
     model = llama.LlamaModel(path, model_settings)
     settings = llama.LlamaContextParams()
     settings.n_ctx = CONTEXT
-    context = llama.LlamaContext(model, settings)
+    context = llama.LlamaContext(model, settings)  # @lost
+    if "leak" in sys.argv:
+        # A reference that is never given back, as from a faulty extension.
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(context))
 
     # For a prompt this long, oneDNN makes a pool of its own, which it keeps to the end.
     prompt = list(range(200))

@@ -1,7 +1,9 @@
 """scikit-learn-intelex fits three models to arrays on the device, and prints those arrays as JSON."""
 
+import ctypes
 import json
 import logging
+import sys
 
 import dpnp
 import numpy
@@ -32,6 +34,10 @@ def main():
     assert (
         len(set(KMeans(4, n_init=1, random_state=0).fit(samples).predict(samples))) == 4
     )
+    if "leak" in sys.argv:
+        lost = PCA(3).fit(samples).transform(samples)  # @lost
+        # A reference that is never given back, as from a faulty extension.
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(lost))
     print(json.dumps({"arrays": [describe(array) for array in [samples, targets]]}))
 
 

@@ -8,13 +8,19 @@ OWN_FRAME void a_function_with_a_name_that_is_long_enough_to_fill_a_whole_line_b
   MAY_BE_REJECTED(sycl::free(memory, queue));
 }
 
-// Each depth is a stack, and so a finding, of its own.
-OWN_FRAME void descend(sycl::queue &queue, int depth) {
-  a_function_with_a_name_that_is_long_enough_to_fill_a_whole_line_by_itself(queue);
-  if (depth > 1) descend(queue, depth - 1);
-}
-
 int main() {
   sycl::queue queue;
-  descend(queue, 12);
+  // Each line is a finding of its own.
+  a_function_with_a_name_that_is_long_enough_to_fill_a_whole_line_by_itself(queue);
+  a_function_with_a_name_that_is_long_enough_to_fill_a_whole_line_by_itself(queue);
+  a_function_with_a_name_that_is_long_enough_to_fill_a_whole_line_by_itself(queue);
+  a_function_with_a_name_that_is_long_enough_to_fill_a_whole_line_by_itself(queue);
+  a_function_with_a_name_that_is_long_enough_to_fill_a_whole_line_by_itself(queue);
+  a_function_with_a_name_that_is_long_enough_to_fill_a_whole_line_by_itself(queue);
+  a_function_with_a_name_that_is_long_enough_to_fill_a_whole_line_by_itself(queue);
+  a_function_with_a_name_that_is_long_enough_to_fill_a_whole_line_by_itself(queue);
+  a_function_with_a_name_that_is_long_enough_to_fill_a_whole_line_by_itself(queue);
+  a_function_with_a_name_that_is_long_enough_to_fill_a_whole_line_by_itself(queue);
+  a_function_with_a_name_that_is_long_enough_to_fill_a_whole_line_by_itself(queue);
+  a_function_with_a_name_that_is_long_enough_to_fill_a_whole_line_by_itself(queue);
 }

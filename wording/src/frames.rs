@@ -41,7 +41,8 @@ pub fn place(frame: &Frame, paths: Paths) -> String {
     match (file.is_empty(), frame.line) {
         (false, line) => format!("{file}:{line}"),
         (true, 0) => in_module(frame),
-        (true, line) => format!("line {line}"),
+        (true, line) if frame.module.is_empty() => format!("line {line}"),
+        (true, line) => format!("line {line} in {}", file_name(&frame.module)),
     }
 }
 

@@ -6,8 +6,9 @@ use syclscope_proto::v1::{Frame, Holder, Part, Stack};
 
 /// `Field::Field at solver.cpp:15 from setup at solver.cpp:41`. `spell` gives the text of the call site.
 pub fn name_with(call_site: Option<&Frame>, part: Option<&Part>, spell: impl FnOnce(&Frame) -> String) -> String {
-    let (line, part) = (call_site.map_or_else(|| "no stack".into(), spell), part.map(self::part).unwrap_or_default());
-    if part.is_empty() { line } else { format!("{line} {part}") }
+    let (line, path) = (call_site.map_or_else(|| "no stack".into(), spell), part.map(path).unwrap_or_default());
+    let line = if path.is_empty() { line } else { format!("{line} {path}") };
+    label(part).map(|label| format!("{label}: ")).unwrap_or_default() + &line
 }
 
 /// As Query gives it.
@@ -15,8 +16,13 @@ pub fn name(call_site: Option<&Frame>, part: Option<&Part>) -> String {
     name_with(call_site, part, |frame| frames::located(frame, Paths::FileName))
 }
 
+/// `KV cache`
+pub fn label(part: Option<&Part>) -> Option<&str> {
+    part.map(|part| part.label.as_str()).filter(|label| !label.is_empty())
+}
+
 /// `from setup at solver.cpp:41`, `via load_tensors`
-pub fn part(part: &Part) -> String {
+pub fn path(part: &Part) -> String {
     let callers = part.callers.iter().map(|frame| format!("from {}", frames::located(frame, Paths::FileName)));
     let callees = part.callees.iter().map(|frame| format!("via {}", frames::function(frame)));
     callers.chain(callees).chain(part.remainder.then(|| "(other call paths)".into())).collect::<Vec<_>>().join(" ")

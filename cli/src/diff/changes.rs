@@ -24,7 +24,7 @@ pub struct Stacks<'a> {
 
 impl<'a> Stacks<'a> {
     pub fn new(matching: Matching<'a>, rules: &Rules) -> Self {
-        Self { table: StackTable::new(&rules.wrappers), matching }
+        Self { table: StackTable::new(&syclscope_rules::with_built_in(Some(rules.clone()))), matching }
     }
 
     /// Adds what a profile has in `space`, or anywhere.

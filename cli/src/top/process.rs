@@ -14,6 +14,7 @@ use syclscope_wording::{processes, size, time};
 const COUNT: u16 = 11;
 /// A narrower table has no counts.
 const WITH_COUNTS: u16 = 60;
+const WITH_PLACES: u16 = 48;
 
 pub fn title(opened: &Opened) -> String {
     let gone = if opened.is_gone { "Its collector has gone. Last seen: " } else { "" };
@@ -86,8 +87,7 @@ fn draw_holders(frame: &mut Frame, area: Rect, opened: &mut Opened) {
     let held_width = SIZE.max(held.len() as u16 - 1);
     let places = Vec::from_iter(all.iter().map(|holder| holders::whereabouts(holder)));
     let place_width = places.iter().map(String::len).max().unwrap_or(0) as u16;
-    // From this width on the places are shown. They are not where all are the same.
-    let with_places = if places.iter().all(|place| *place == places[0]) { u16::MAX } else { 0 };
+    let with_places = if places.iter().all(|place| *place == places[0]) { u16::MAX } else { WITH_PLACES };
     let optional =
         [(COUNT, WITH_COUNTS), (place_width, with_places)].into_iter().filter(|&(_, from)| area.width >= from);
     let taken = held_width + SPACING + optional.map(|(width, _)| width + SPACING).sum::<u16>();

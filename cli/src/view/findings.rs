@@ -6,7 +6,7 @@ use itertools::Itertools;
 use syclscope_proto::names::Named;
 use syclscope_proto::v1::{Finding, Frame, Process};
 use syclscope_wording::findings::{self, Severity};
-use syclscope_wording::{counted, number, time};
+use syclscope_wording::{counted, number, printable, time};
 
 /// How much may be shown.
 #[derive(Clone, Copy, PartialEq)]
@@ -58,7 +58,11 @@ fn one(finding: &Finding, process: &Process, room: Room) -> String {
         Severity::Mild | Severity::Slight => DOUBTFUL,
     };
     let kind = paint(style, &finding.kind().name());
-    let mut text = format!("  {kind}: {}, since {}\n", findings::amount(finding, process), time(finding.since_micros));
+    let label =
+        syclscope_wording::holders::label(finding.part.as_ref()).map(|label| format!(" ({})", printable(label)));
+    let label = label.unwrap_or_default();
+    let mut text =
+        format!("  {kind}: {}{label}, since {}\n", findings::amount(finding, process), time(finding.since_micros));
     if !finding.evidence.is_empty() {
         text += &fit::wrapped("    ", &finding.evidence, room.columns);
     }
@@ -79,7 +83,7 @@ fn one(finding: &Finding, process: &Process, room: Room) -> String {
     let part =
         finding.part.as_ref().filter(|part| part.remainder || !part.callers.iter().chain(&part.callees).all(is_shown));
     let paths = (finding.call_paths > 1).then(|| format!("one of {}", counted(finding.call_paths, "call path")));
-    let remarks = part.map(syclscope_wording::holders::part).into_iter().chain(paths).join("; ");
+    let remarks = part.map(syclscope_wording::holders::path).into_iter().chain(paths).join("; ");
     if !remarks.is_empty() {
         text += &fit::wrapped("      ", &format!("({remarks})"), room.columns);
     }

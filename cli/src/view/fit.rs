@@ -2,7 +2,7 @@
 
 use syclscope_proto::v1::{Frame, Part};
 use syclscope_wording::frames::{self, Paths};
-use syclscope_wording::{holders, printable};
+use syclscope_wording::{file_name, holders, printable};
 use textwrap::core::display_width;
 
 /// The narrowest terminal in common use.
@@ -32,22 +32,27 @@ pub fn located(frame: &Frame) -> String {
     printable(&frames::located(frame, Paths::FromHere)).into()
 }
 
-/// A holder's name. Its call site is shortened first, since the part is what tells it from its neighbours.
+/// A holder's name. The directories of its call site go first, and then the end.
 pub fn holder(call_site: Option<&Frame>, part: Option<&Part>, columns: usize) -> String {
-    let left = columns.saturating_sub(part.map_or(0, |part| display_width(&holders::part(part)) + 1)).max(columns / 3);
-    start_of(&printable(&holders::name_with(call_site, part, |frame| place(frame, left))), columns)
+    let name = |spell: &dyn Fn(&Frame) -> String| printable(&holders::name_with(call_site, part, spell)).into_owned();
+    let least =
+        call_site.map_or(0, |frame| display_width(&frames::located(frame, Paths::FileName)).min(columns * 2 / 3));
+    let left = columns.saturating_sub(display_width(&name(&|_| String::new()))).max(least);
+    start_of(&name(&|frame| place(frame, left)), columns)
 }
 
-/// Gives up the first directories of the path, and then the end of the function's name.
+/// Gives up the directories of the path from the first on, and then the end of the function's name.
 pub fn place(frame: &Frame, columns: usize) -> String {
     let (mut frame, whole) = (frame.clone(), frame.file.clone());
     let excess = |frame: &Frame| display_width(&located(frame)).saturating_sub(columns);
-    // The last directory stays.
     let mut slashes: Vec<_> = whole.rmatch_indices('/').map(|(at, _)| at).skip(1).collect();
     while excess(&frame) > 0
         && let Some(at) = slashes.pop()
     {
         frame.file = format!("{CUT}{}", &whole[at..]);
+    }
+    if excess(&frame) > 0 {
+        frame.file = file_name(&whole).into();
     }
     let function = printable(&frame.function).into_owned();
     frame.function = start_of(&function, display_width(&function).saturating_sub(excess(&frame)).max(columns / 4));

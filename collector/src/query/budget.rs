@@ -57,6 +57,11 @@ impl Budget {
 impl Drop for Grant {
     fn drop(&mut self) {
         let Self(Budget(shared), own) = self;
+        if own.all > 0 {
+            // glibc keeps what a thread frees for that thread, and the next query may run on another.
+            // SAFETY: it has no preconditions.
+            unsafe { libc::malloc_trim(0) };
+        }
         let mut taken = shared.0.lock().unwrap();
         *taken = Taken { all: taken.all - own.all, passing: taken.passing - own.passing };
         shared.1.notify_all();

@@ -90,7 +90,7 @@ impl Filter<'_> {
         let function = (!self.request.function.is_empty()).then(|| WildMatch::new(&self.request.function));
         let mut message = Message::default();
         replay.extend();
-        let mut resolver = Resolver::new(&replay.ledger.places, &[]);
+        let mut resolver = Resolver::new(&replay.ledger.places, &syclscope_rules::with_built_in(None));
         loop {
             let more = replay.step(|ledger, record, outline| {
                 if self.wants(outline) {

@@ -33,7 +33,7 @@ pub fn send(
     request: StreamLifetimesRequest,
     feed: &Feed<StreamLifetimesResponse>,
 ) -> Result<(), Status> {
-    let stacks = NamedStacks::new(&replay.stream.ledger(), &request.rules.unwrap_or_default().wrappers);
+    let stacks = NamedStacks::new(&replay.stream.ledger(), &syclscope_rules::with_built_in(request.rules));
     let mut sender = Sender {
         feed,
         stacks,

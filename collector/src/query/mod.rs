@@ -148,7 +148,7 @@ impl QueryService for Query {
     async fn get_stack_timeline(&self, request: Request<GetStackTimelineRequest>) -> Answer<GetStackTimelineResponse> {
         self.answer(request, |call, GetStackTimelineRequest { process, rules }| {
             let (stream, _grant) = call.select_for_work(process.as_ref())?;
-            stack_timeline::of(Replay::from_start(&call.recording, &stream)?, &rules.unwrap_or_default())
+            stack_timeline::of(Replay::from_start(&call.recording, &stream)?, &syclscope_rules::with_built_in(rules))
         })
     }
 

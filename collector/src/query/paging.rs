@@ -80,7 +80,7 @@ pub fn allocations(ledger: &Ledger, request: &ListAllocationsRequest) -> Result<
             && (request.kind == 0 || request.kind == class.kind as i32)
             && (request.device.is_none() || request.device == class.device)
     });
-    let mut resolver = Resolver::new(&ledger.places, &[]);
+    let mut resolver = Resolver::new(&ledger.places, &Rules::default());
     let described = wanted.map(|(key, live)| (key, ledger.live_allocation(&mut resolver, key, live)));
     let bytes = |(_, allocation): &(_, Allocation)| allocation.encoded_len();
     let (live, next_page_token) = page(described, request.page_size, bytes, |(key, _)| match key {
@@ -94,7 +94,7 @@ pub fn allocations(ledger: &Ledger, request: &ListAllocationsRequest) -> Result<
 /// Here a token is a place in the list, which moves while the process runs.
 pub fn findings(stream: &Stream, request: ListFindingsRequest) -> Result<ListFindingsResponse, Status> {
     let after = parse_token(&request.page_token, |token| token.parse::<usize>().ok())?;
-    let (ledger, rules) = (stream.ledger(), request.rules.unwrap_or_default());
+    let (ledger, rules) = (stream.ledger(), syclscope_rules::with_built_in(request.rules));
     let (mut inquiry, mut process) = (Inquiry::new(&ledger, &rules, MAX_PAGE_BYTES), ledger.summary(&stream.identity));
     let mut verdicts = diagnosis::verdicts(&mut inquiry);
     verdicts.retain(|verdict| !verdict.is_suppressed);

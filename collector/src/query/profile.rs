@@ -29,13 +29,13 @@ impl Reading {
 
     /// `ledger` is the one that it was read from, then or later.
     fn complete(self, ledger: &Ledger, request: &GetProfileRequest) -> GetProfileResponse {
-        let rules = request.rules.clone().unwrap_or_default();
+        let rules = syclscope_rules::with_built_in(request.rules.clone());
         if !request.by_stack {
             let mut holders = Inquiry::new(ledger, &rules, HOLDER_STACK_BYTES).holders(&self.amounts, HOLDERS);
             holders::give_names(&mut holders);
             return GetProfileResponse { holders, ..self.response };
         }
-        let mut stacks = NamedStacks::new(ledger, &rules.wrappers);
+        let mut stacks = NamedStacks::new(ledger, &rules);
         let amounts = Vec::from_iter(self.amounts.into_iter().map(|(id, Amount { bytes, count })| {
             let holding = ledger.memory.holdings.get(id);
             let (stack, account) = (stacks.number(ledger.places.origin(holding.site)), holding.account);

@@ -41,7 +41,7 @@ struct Sampler {
 
 pub fn of(mut replay: Replay, rules: &Rules) -> Result<GetStackTimelineResponse, Status> {
     let whole = replay.stream.ledger();
-    let (timeline, stacks) = (whole.memory.accounts.timeline.to_response(), NamedStacks::new(&whole, &rules.wrappers));
+    let (timeline, stacks) = (whole.memory.accounts.timeline.to_response(), NamedStacks::new(&whole, rules));
     drop(whole);
     let (mut points, interval) = (timeline.points, timeline.interval_micros);
     points.retain(|point| point.start_micros.saturating_add(interval) > replay.ledger.now());

@@ -22,7 +22,7 @@ pub fn of_buffer(recording: &Arc<Recording>, stream: &Arc<Stream>, id: u64) -> R
         [then.buffers, then.images].into_iter().flatten().map(|counts| counts.created + counts.views).sum::<u64>()
     };
     let mut replay = Replay::from_before(recording, stream, |then| ids(then) < id)?;
-    let mut resolver = Resolver::new(&replay.ledger.places, &[]);
+    let mut resolver = Resolver::new(&replay.ledger.places, &Default::default());
     loop {
         let more = replay.step(|ledger, record, outline| {
             if outline.buffer_id != Some(id) {

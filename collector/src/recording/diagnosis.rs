@@ -7,6 +7,7 @@ use syclscope_ledger::memory::Amount;
 use syclscope_ledger::stacks::Detail;
 use syclscope_ledger::{Inquiry, Ledger};
 use syclscope_proto::v1::{Finding, Identity, Measure, OmittedFindings, Process, Rules};
+use syclscope_rules::with_built_in;
 use syclscope_wording::{findings, holders};
 
 pub const HOLDERS: Detail = Detail { lines: 10, parts: true };
@@ -31,6 +32,7 @@ pub fn finding(inquiry: &mut Inquiry, verdict: &Verdict, process: &Process) -> F
 
 /// What `GetProcess` gives.
 pub fn of(ledger: &Ledger, identity: &Identity, rules: &Rules) -> Process {
+    let rules = &with_built_in(Some(rules.clone()));
     let mut inquiry = Inquiry::new(ledger, rules, HOLDER_STACK_BYTES);
     let mut process = Process {
         peaks: inquiry.peaks(HOLDERS),

@@ -13,6 +13,8 @@ use parquet::schema::parser::parse_message_type;
 use std::io::{self, Write};
 
 const GROUP_ROWS: usize = 1 << 16;
+/// A group ends early where its rows have so many different stacks that their text takes this much.
+const GROUP_STACK_BYTES: usize = 8 << 20;
 
 /// One column of the present group. It uses one of the two lists of values.
 #[derive(Default)]
@@ -26,6 +28,8 @@ struct Column {
 pub struct Parquet<W: Write + Send> {
     writer: SerializedFileWriter<W>,
     columns: [Column; COLUMNS.len()],
+    /// Where the stacks of the present group lie, and their sizes in all.
+    stacks: (foldhash::HashSet<usize>, usize),
 }
 
 impl<W: Write + Send> Parquet<W> {
@@ -52,7 +56,7 @@ impl<W: Write + Send> Parquet<W> {
             };
         }
         let writer = SerializedFileWriter::new(out, schema.into(), properties.build().into())?;
-        Ok(Self { writer, columns: Default::default() })
+        Ok(Self { writer, columns: Default::default(), stacks: Default::default() })
     }
 
     fn write_group(&mut self) -> Result<()> {
@@ -69,6 +73,7 @@ impl<W: Write + Send> Parquet<W> {
             texts.clear();
         }
         group.close()?;
+        self.stacks = Default::default();
         Ok(())
     }
 
@@ -87,6 +92,9 @@ impl<W: Write + Send> Table for Parquet<W> {
     }
 
     fn add(&mut self, row: &Row) -> Result<()> {
+        if self.stacks.0.insert(row.made.stack.as_ptr().addr()) {
+            self.stacks.1 += row.made.stack.len();
+        }
         for ((_, value), column) in COLUMNS.iter().zip(&mut self.columns) {
             let before = column.numbers.len() + column.texts.len();
             match value {
@@ -98,7 +106,11 @@ impl<W: Write + Send> Table for Parquet<W> {
             }
             column.levels.push((column.numbers.len() + column.texts.len() > before).into());
         }
-        if self.columns[0].levels.len() == GROUP_ROWS { self.write_group().map_err(unwrapped) } else { Ok(()) }
+        if self.columns[0].levels.len() == GROUP_ROWS || self.stacks.1 > GROUP_STACK_BYTES {
+            self.write_group().map_err(unwrapped)
+        } else {
+            Ok(())
+        }
     }
 
     fn finish(self) -> Result<()> {

@@ -78,7 +78,7 @@ fn of_live_bytes(inquiry: &mut Inquiry, suppressor: &mut Suppressor) -> Vec<Susp
     for (_, holding) in ledger.memory.holdings.iter().filter(|(_, holding)| holding.has_held()) {
         let (stack, rise) = (inquiry.stack(holding.site), holding.history.rise(ledger.now()));
         suspects.extend(rise.map(|rise| live(stack, holding, holding.most.count, 0, rise)));
-        if !suppressor.has_rule_for(&inquiry.resolver.table, FindingKind::Growth, stack) {
+        if !suppressor.has_rule_for(&inquiry.resolver.table, FindingKind::Growth, stack, holding.most) {
             shares.push(Share { stack, account: holding.account, weight: holding.most.bytes });
             members.push((holding, rise.is_some()));
         }

@@ -1,9 +1,13 @@
 //! `handle_leak`: objects that outlive the program, each told once, at the layer that explains it.
 
+use super::suppress::Suppressor;
 use super::{Facts, Suspect};
 use crate::Inquiry;
 use crate::memory::Amount;
-use foldhash::{HashMap, HashSet};
+use crate::objects::table::Object;
+use crate::stacks::Site;
+use foldhash::HashSet;
+use itertools::Itertools;
 use std::collections::BTreeMap;
 use syclscope_proto::v1::{FindingKind, Hook, Layer, ObjectKind};
 
@@ -24,26 +28,59 @@ fn rank(kind: ObjectKind) -> u8 {
 /// The rank of what keeps its context alive, but is kept by nothing.
 const INDEPENDENT: u8 = 4;
 
-pub(super) fn suspects(inquiry: &mut Inquiry) -> Vec<Suspect> {
+/// An installed library may keep this many objects of one kind to the end.
+const A_FEW: usize = 32;
+
+/// The sites and kinds whose objects a rule hides, or an installed library keeps for itself.
+fn hidden(inquiry: &mut Inquiry, suppressor: &mut Suppressor) -> HashSet<(Site, ObjectKind)> {
+    let objects = inquiry.ledger.objects.live().filter(|(_, object)| object.layer != Layer::Adapter);
+    let counts = objects.map(|(_, object)| (object.site, object.kind)).counts();
+    let counts = Vec::from_iter(counts.into_iter().map(|(key @ (site, _), count)| (key, inquiry.stack(site), count)));
+    let table = &inquiry.resolver.table;
+    let library = |stack| table.installed_library(table.maker(stack)?);
+    let by_library = counts
+        .iter()
+        .filter_map(|&((_, kind), stack, count)| Some(((library(stack)?, kind), count)))
+        .into_grouping_map()
+        .sum();
+    let hidden = counts.iter().filter(|&&((_, kind), stack, count)| {
+        library(stack).is_some_and(|library| by_library[&(library, kind)] <= A_FEW)
+            || suppressor.has_rule_for(table, FindingKind::HandleLeak, stack, Amount { bytes: 0, count: count as u64 })
+    });
+    hidden.map(|&(key, ..)| key).collect()
+}
+
+pub(super) fn suspects(inquiry: &mut Inquiry, suppressor: &mut Suppressor) -> Vec<Suspect> {
     let ledger = inquiry.ledger;
     if !ledger.has_exited_cleanly() {
         return Vec::new();
     }
-    // By context: the highest rank that is left in it.
-    let mut highest = HashMap::<u64, u8>::default();
-    let runtimes = ledger
-        .objects
-        .live()
-        .filter(|(_, object)| object.layer == Layer::Runtime)
-        .map(|(_, object)| (object.context, object.kind));
-    let storage = ledger
-        .memory
-        .storage
-        .values()
-        .map(|storage| (ledger.memory.class(&storage.allocation).context, ObjectKind::Buffer));
-    for (context, kind) in runtimes.chain(storage) {
-        highest.entry(context).and_modify(|highest| *highest = rank(kind).max(*highest)).or_insert(rank(kind));
-    }
+    let hidden = hidden(inquiry, suppressor);
+    let is_hidden = |object: &Object| hidden.contains(&(object.site, object.kind));
+    let runtimes = || ledger.objects.live().map(|(_, object)| object).filter(|object| object.layer == Layer::Runtime);
+    let storage = || {
+        ledger
+            .memory
+            .storage
+            .values()
+            .map(|storage| (ledger.memory.class(&storage.allocation).context, rank(ObjectKind::Buffer)))
+    };
+    // By context: the highest rank that is left in it, and the highest that the user is told of.
+    let ranked = |object: &Object| (object.context, rank(object.kind));
+    let highest = runtimes().map(ranked).chain(storage()).into_grouping_map().max();
+    let highest_shown =
+        runtimes().filter(|object| !is_hidden(object)).map(ranked).chain(storage()).into_grouping_map().max();
+    let events = runtimes().filter(|object| object.kind == ObjectKind::Event);
+    let last_events = events.map(|event| (event.parent, event.since)).into_grouping_map().max();
+    // A hidden queue explains its last event, and no other of the user's.
+    let is_users_event = |object: &Object| {
+        let is_kept_by_queue =
+            || ledger.objects.get((object.parent, false)).is_some() && last_events[&object.parent] == object.since;
+        object.kind == ObjectKind::Event
+            && !is_hidden(object)
+            && highest_shown.get(&object.context) == Some(&rank(object.kind))
+            && !is_kept_by_queue()
+    };
     let stored_buffers: HashSet<_> = ledger.memory.storage.values().filter_map(|storage| storage.buffer_id).collect();
     let mapped: HashSet<_> = ledger.mappings.physical_handles().collect();
 
@@ -57,7 +94,9 @@ pub(super) fn suspects(inquiry: &mut Inquiry) -> Vec<Suspect> {
         !is_a_leak_already
             && match object.layer {
                 Layer::Runtime => {
-                    rank(object.kind) == INDEPENDENT || highest.get(&object.context) == Some(&rank(object.kind))
+                    rank(object.kind) == INDEPENDENT
+                        || highest.get(&object.context) == Some(&rank(object.kind))
+                        || is_users_event(object)
                 }
                 Layer::LevelZero => ledger.hook == Hook::Layer,
                 Layer::Adapter => {
@@ -77,7 +116,7 @@ pub(super) fn suspects(inquiry: &mut Inquiry) -> Vec<Suspect> {
         account: None,
         amount: Amount { bytes: 0, count },
         since,
-        facts: Facts::Handles(layer, kind),
+        facts: Facts::Handles { layer, kind, is_hidden: hidden.contains(&(site, kind)) },
     });
     suspects.collect()
 }

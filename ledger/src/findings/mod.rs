@@ -41,7 +41,12 @@ struct Suspect {
 #[derive(Clone)]
 enum Facts {
     None,
-    Handles(Layer, ObjectKind),
+    /// `is_hidden` if a library keeps them for itself, or a rule fits.
+    Handles {
+        layer: Layer,
+        kind: ObjectKind,
+        is_hidden: bool,
+    },
     /// The nanoseconds that the calls took, if some were timed.
     Churn(Option<u64>),
     Growth(Box<Rising>),
@@ -98,10 +103,10 @@ impl Inquiry<'_> {
     pub fn verdicts(&mut self, is_invalidated_by: IsInvalidatedBy) -> Vec<Verdict> {
         let mut suppressor = Suppressor::new(self.rules, self.ledger);
         let mut alike = IndexMap::<_, Vec<Suspect>, RandomState>::default();
-        let diagnoses = [failure::suspects, misuse::suspects, held::suspects, handles::suspects, churn::suspects];
-        let growing = growth::suspects(self, &mut suppressor);
+        let diagnoses = [failure::suspects, misuse::suspects, held::suspects, churn::suspects];
+        let with_rules = [growth::suspects, handles::suspects].map(|diagnose| diagnose(self, &mut suppressor));
         let suspects = diagnoses.map(|diagnose| diagnose(self));
-        for suspect in suspects.into_iter().flatten().chain(growing) {
+        for suspect in suspects.into_iter().chain(with_rules).flatten() {
             let is_explained = |class| is_invalidated_by(suspect.kind, class) && self.was_lost_before(&suspect, class);
             if ![LossClass::Lifetimes, LossClass::Uses].into_iter().any(is_explained) {
                 let is_suppressed = suppressor.hides(&self.resolver.table, &suspect);
@@ -144,7 +149,7 @@ impl Inquiry<'_> {
             |site: Option<Site>| site.map(|site| self.stack(site)).map(|stack| self.resolver.table.line_of(stack));
         match &suspect.facts {
             Facts::None | Facts::Churn(_) | Facts::Failure(..) => (None, "", [None; 2]),
-            &Facts::Handles(layer, kind) => (Some((layer, kind)), "", [None; 2]),
+            &Facts::Handles { layer, kind, .. } => (Some((layer, kind)), "", [None; 2]),
             Facts::Growth(rising) => (rising.handles, rising.of, [None; 2]),
             Facts::Misuse(key) => (None, "", [line(key.allocated), line(key.freed)]),
         }
@@ -165,11 +170,12 @@ impl Inquiry<'_> {
             call_paths: verdict.call_paths,
             part: verdict.part.as_deref().cloned(),
             in_cache: table.has(*stack, |traits| traits.is_cache),
+            library: table.allocating_library(*stack).unwrap_or_default().into(),
             ..Finding::default()
         };
         match facts {
             Facts::None => finding,
-            &Facts::Handles(layer, kind) => of_handles(layer, kind, finding),
+            &Facts::Handles { layer, kind, .. } => of_handles(layer, kind, finding),
             Facts::Churn(nanos) => Finding { cost_micros: nanos.map(|nanos| nanos / 1000), ..finding },
             Facts::Growth(rising) => growth::complete(self.ledger, rising, finding),
             Facts::Misuse(key) => misuse::complete(self, key, finding),

@@ -6,12 +6,12 @@ use super::{Key, ranges};
 use crate::Ledger;
 use crate::stacks::Resolver;
 use syclscope_proto::v1::locate_address_response::Owner;
-use syclscope_proto::v1::{Allocation, Slab};
+use syclscope_proto::v1::{Allocation, Rules, Slab};
 
 impl Ledger {
     /// Knows what is live, and what was freed last. It leaves the process's name to the caller.
     pub fn locate(&self, address: u64) -> Option<Owner> {
-        let (memory, resolver) = (&self.memory, &mut Resolver::new(&self.places, &[]));
+        let (memory, resolver) = (&self.memory, &mut Resolver::new(&self.places, &Rules::default()));
         let mut owner = Owner { slab: memory.slab_at(address, self.now), ..Owner::default() };
         let mut segment_since = 0;
         for around in memory.map.around(address) {
@@ -71,7 +71,7 @@ impl Ledger {
     }
 
     pub fn former_owner(&self, freed: Freed, slab: Option<Slab>) -> Owner {
-        let resolver = &mut Resolver::new(&self.places, &[]);
+        let resolver = &mut Resolver::new(&self.places, &Rules::default());
         self.with_device(Owner {
             allocation: Some(self.allocation_message(resolver, freed.address, freed.storage(), &freed.allocation)),
             freed_micros: Some(freed.moment.time),

@@ -20,8 +20,14 @@ impl Ledger {
         let parent = self.objects.get((created.parent, layer != Layer::Runtime)).copied();
         let context =
             if kind == ObjectKind::Context { handle } else { parent.map_or(created.parent, |parent| parent.context) };
-        let (site, device) = (self.places.site(origin), self.devices.index(created.device));
-        self.objects.create(handle, Object { kind, layer, site, since: moment.time, context, device }, origin != 0);
+        // Most events come with no stack, so they are placed where their queue or pool was made.
+        let site = parent.filter(|_| origin == 0).map_or_else(|| self.places.site(origin), |parent| parent.site);
+        let device = self.devices.index(created.device);
+        self.objects.create(
+            handle,
+            Object { kind, layer, site, since: moment.time, context, device, parent: created.parent },
+            origin != 0,
+        );
         match (layer, kind) {
             (Layer::Runtime, ObjectKind::Event) => {
                 if let Some(device) = parent.and_then(|queue| queue.device) {

@@ -14,6 +14,9 @@ pub struct Object {
     pub since: u64,
     pub context: u64,
     pub device: Option<u32>,
+    /// The object that it was made in, such as an event's queue.
+    #[serde(default)]
+    pub parent: u64,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]

@@ -1,6 +1,6 @@
 //! What a stream defines: texts, locations, modules and stacks, and their symbols.
 
-use super::libraries;
+use super::traits;
 use super::tree::Tree;
 use foldhash::HashMap;
 use foldhash::fast::RandomState;
@@ -74,7 +74,7 @@ impl Owner {
         match library {
             library::RUNTIME => Self::Runtime,
             library::LEVEL_ZERO => Self::LevelZero,
-            _ => libraries::owner_by_name(&path.to_string_lossy()),
+            _ => traits::owner_by_name(&path.to_string_lossy()),
         }
     }
 
@@ -188,10 +188,5 @@ impl Places {
     pub(crate) fn are_one_call(&self, sites: [Site; 2]) -> bool {
         let [first, second] = sites.map(|site| self.definitions.stack(self.origin(site)).0);
         first == second
-    }
-
-    /// For a single stack. A [`super::Resolver`] that is kept is quicker for many.
-    pub fn stack(&self, site: Site) -> Vec<Frame> {
-        super::Resolver::new(self, &[]).frames(self.origin(site))
     }
 }

@@ -1,6 +1,6 @@
 //! Groups stacks into holders. Every view takes its rows from [`group`].
 //!
-//! All stacks are summed by line first, for one device and kind of memory. Only then are the largest lines chosen, and
+//! All stacks are summed by line and label first, for one device and kind of memory. Only then are the largest lines chosen, and
 //! only those are split into parts.
 
 use super::parts::{self, Path};
@@ -45,7 +45,9 @@ pub struct Group {
     pub weight: u128,
     /// Its line is not among the largest.
     pub is_small: bool,
-    path: Option<Path>,
+    /// That of its largest share.
+    stack: StackId,
+    path: Option<Box<Path>>,
 }
 
 impl Group {
@@ -64,8 +66,23 @@ impl Group {
 
     pub fn part(&self, table: &StackTable) -> Option<Part> {
         let frames = |frames: &[FrameId]| frames.iter().map(|&frame| table.frame(frame)).collect();
-        let path = self.path.as_ref()?;
-        Some(Part { callers: frames(&path.callers), callees: frames(&path.callees), remainder: path.is_remainder })
+        let path = self.path.as_deref();
+        let mut part = path.map(|path| Part {
+            callers: frames(&path.callers),
+            callees: frames(&path.callees),
+            remainder: path.is_remainder,
+            label: String::new(),
+        });
+        if let Some((frame, label)) = table.label_of(self.stack) {
+            let (part, call_site) = (part.get_or_insert_default(), table.call_site(self.stack));
+            part.label = table.label_name(label).into();
+            let is_within = table.frame_ids(self.stack).take_while(|&inner| Some(inner) != call_site).contains(&frame);
+            let told = if is_within { &mut part.callees } else { &mut part.callers };
+            if Some(frame) != call_site && !told.contains(&table.frame(frame)) {
+                told.insert(0, table.frame(frame));
+            }
+        }
+        part
     }
 }
 
@@ -75,9 +92,10 @@ pub fn group(table: &StackTable, shares: &[Share], detail: Detail) -> Vec<Group>
         let weight = |&member: &u32| shares[member as usize].weight;
         let largest = members.iter().position_min_by_key(|&member| (Reverse(weight(member)), member)).unwrap_or(0);
         members.swap(0, largest);
-        let account = shares[members[0] as usize].account;
+        let Share { account, stack, .. } = shares[members[0] as usize];
         Group {
             account,
+            stack,
             weight: members.iter().map(|member| u128::from(weight(member))).sum(),
             members,
             is_small,
@@ -89,7 +107,8 @@ pub fn group(table: &StackTable, shares: &[Share], detail: Detail) -> Vec<Group>
     let mut by_line = HashMap::<_, Vec<u32>>::default();
     let mut totals = HashMap::<Space, (u128, usize)>::default();
     for (place, share) in (0..).zip(shares) {
-        by_line.entry((share.account, table.line_of(share.stack))).or_default().push(place);
+        let label = table.label_of(share.stack).map(|(_, label)| label);
+        by_line.entry((share.account, table.line_of(share.stack), label)).or_default().push(place);
         totals.entry(share.account.space()).or_default().0 += u128::from(share.weight);
     }
     let mut lines = Vec::from_iter(by_line.into_values().map(|members| new(members, None, false)));
@@ -103,7 +122,9 @@ pub fn group(table: &StackTable, shares: &[Share], detail: Detail) -> Vec<Group>
         let least = line.weight.div_ceil(SHARE_OF_A_LINE).max(*total / SHARE_OF_A_DEVICE).max(1);
         let may_split = detail.parts && !is_small && line.members.len() > 1 && line.weight >= 2 * least;
         match may_split.then(|| parts::split(table, shares, &line.members, least)).flatten() {
-            Some(parts) => groups.extend(parts.into_iter().map(|(path, members)| new(members, Some(path), false))),
+            Some(parts) => {
+                groups.extend(parts.into_iter().map(|(path, members)| new(members, Some(path.into()), false)))
+            }
             None => groups.push(Group { is_small, ..line }),
         }
     }

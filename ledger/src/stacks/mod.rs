@@ -4,11 +4,12 @@
 
 pub(crate) mod definitions;
 mod grouping;
-pub(crate) mod libraries;
 mod naming;
 mod parts;
+pub(crate) mod patterns;
 mod resolver;
 mod table;
+mod traits;
 mod tree;
 
 pub use definitions::{Module, Places, Site};

@@ -10,7 +10,7 @@ use foldhash::HashMap;
 use foldhash::fast::RandomState;
 use indexmap::IndexSet;
 use prost::Message;
-use syclscope_proto::v1::{Part, Stack, StackTree};
+use syclscope_proto::v1::{Part, Rules, Stack, StackTree};
 
 pub struct NamedStacks {
     resolver: Resolver,
@@ -30,8 +30,8 @@ pub struct NamedStacks {
 
 impl NamedStacks {
     /// A line is split by the most that each of its stacks ever held, on any device.
-    pub fn new(ledger: &Ledger, wrappers: &[String]) -> Self {
-        let mut resolver = Resolver::new(&ledger.places, wrappers);
+    pub fn new(ledger: &Ledger, rules: &Rules) -> Self {
+        let mut resolver = Resolver::new(&ledger.places, rules);
         let holdings = ledger.memory.holdings.iter().filter(|(_, holding)| holding.has_held());
         let shares = Vec::from_iter(holdings.map(|(_, holding)| {
             let stack = resolver.stack(ledger.places.origin(holding.site));

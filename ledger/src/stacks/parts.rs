@@ -5,7 +5,6 @@
 
 use super::grouping::Share;
 use super::table::{FrameId, StackTable};
-use foldhash::HashSet;
 use itertools::Itertools;
 
 /// The frames that tell one part from the others.
@@ -37,13 +36,15 @@ struct Splitter<'a> {
 /// `None` if the line is one thing. `places` are those of its shares.
 pub fn split(table: &StackTable, shares: &[Share], places: &[u32], least: u128) -> Option<Parts> {
     let stacks = || places.iter().map(|&place| (place, shares[place as usize]));
-    let (mut recursive, mut functions) = (HashSet::default(), Vec::new());
-    for (_, share) in stacks() {
-        functions.clear();
-        let frames = table.frame_ids(share.stack).map(|frame| table.facts(frame));
-        functions.extend(frames.filter(|facts| !facts.traits.is_plumbing()).map(|facts| facts.function));
-        functions.sort_unstable();
-        recursive.extend(functions.windows(2).filter(|pair| pair[0] == pair[1]).map(|pair| pair[0]));
+    // By function: the last stack that had it, and whether any has it twice.
+    let (mut seen_in, mut recursive) = (vec![u32::MAX; table.name_count()], vec![false; table.name_count()]);
+    for (place, share) in stacks() {
+        for facts in
+            table.frame_ids(share.stack).map(|frame| table.facts(frame)).filter(|facts| !facts.traits.is_plumbing())
+        {
+            let function = facts.function as usize;
+            recursive[function] |= std::mem::replace(&mut seen_in[function], place) == place;
+        }
     }
     let member =
         |(place, share): (u32, Share)| Member { place, weight: share.weight, steps: steps(table, share, &recursive) };
@@ -51,22 +52,27 @@ pub fn split(table: &StackTable, shares: &[Share], places: &[u32], least: u128) 
     Splitter { table, least }.split(&mut members, 0, &Path::default(), true).filter(|parts| parts.len() > 1)
 }
 
-fn steps(table: &StackTable, share: Share, recursive: &HashSet<u32>) -> Box<[Step]> {
-    let frames = Vec::from_iter(table.frame_ids(share.stack));
+fn steps(table: &StackTable, share: Share, recursive: &[bool]) -> Box<[Step]> {
+    let mut frames = Vec::with_capacity(64);
+    frames.extend(table.frame_ids(share.stack));
     let call_site = table.call_site(share.stack);
     let call_site = frames.iter().position(|&frame| Some(frame) == call_site).unwrap_or(0);
     // What lies between two calls of one function is a part of the recursion too.
     let mut in_recursion = vec![false; frames.len()];
     for (inner, &frame) in frames.iter().enumerate() {
         let function = table.facts(frame).function;
-        if recursive.contains(&function) {
+        if recursive[function as usize] {
             let outer = frames.iter().rposition(|&other| table.facts(other).function == function).unwrap_or(inner);
             in_recursion[inner..=outer].fill(true);
         }
     }
     let tells = |&depth: &usize| !in_recursion[depth] && !table.facts(frames[depth]).traits.is_plumbing();
     let callers = (call_site + 1..frames.len()).filter(tells).map(|depth| frames[depth].0);
-    let callees = (0..call_site).rev().filter(tells).filter(|&depth| !table.peek(frames[depth]).function.is_empty());
+    // A label has said what the memory is.
+    let callees = (0..if table.label_of(share.stack).is_some() { 0 } else { call_site })
+        .rev()
+        .filter(tells)
+        .filter(|&depth| !table.peek(frames[depth]).function.is_empty());
     callers.chain(callees.map(|depth| frames[depth].0 | CALLEE)).collect()
 }
 

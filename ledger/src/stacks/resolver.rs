@@ -6,22 +6,22 @@ use foldhash::HashMap;
 use std::sync::Arc;
 use syclscope_proto::event::Origin;
 use syclscope_proto::frame::Frame as Captured;
-use syclscope_proto::v1::Frame;
+use syclscope_proto::v1::{Frame, Rules};
 
 /// Fills a [`StackTable`] with the stacks that it is asked for.
 pub struct Resolver {
     definitions: Arc<Definitions>,
     pub table: StackTable,
     /// By the number of a captured word: its frames, inlined ones first.
-    words: HashMap<u32, Box<[FrameId]>>,
+    words: Vec<Option<Box<[FrameId]>>>,
     locations: HashMap<u32, Option<FrameId>>,
     origins: HashMap<u64, StackId>,
 }
 
 impl Resolver {
-    pub fn new(places: &Places, wrappers: &[String]) -> Self {
-        let (words, locations, origins) = Default::default();
-        Self { definitions: places.definitions.clone(), table: StackTable::new(wrappers), words, locations, origins }
+    pub fn new(places: &Places, rules: &Rules) -> Self {
+        let (words, (locations, origins)) = (vec![None; places.definitions.words.len()], Default::default());
+        Self { definitions: places.definitions.clone(), table: StackTable::new(rules), words, locations, origins }
     }
 
     pub fn stack(&mut self, origin: u64) -> StackId {
@@ -32,7 +32,7 @@ impl Resolver {
         let mut frames = Vec::with_capacity(64);
         for word in definitions.tree.values(definitions.stack(origin).0) {
             let add = || frames_of(definitions, definitions.words[word as usize], table);
-            frames.extend_from_slice(words.entry(word).or_insert_with(add));
+            frames.extend_from_slice(words[word as usize].get_or_insert_with(add));
         }
         let id = Origin::from(origin).location;
         let location = *locations.entry(id).or_insert_with(|| {
@@ -106,6 +106,12 @@ fn add_location(table: &mut StackTable, frames: &mut Vec<FrameId>, location: Fra
             *first = table.add_frame(Frame { file: said.file.clone(), line: said.line, ..table.frame(*first) });
         }
         // The function was inlined with no debug information, or left by a tail call.
+        // Under NDEBUG there is no file, so it is known by the module of the code that made the call.
+        Some(first) if said.file.is_empty() => {
+            let frame =
+                Frame { function: said.function.clone(), line: said.line, file: String::new(), ..table.frame(*first) };
+            frames.insert(0, table.add_frame(frame));
+        }
         _ => frames.insert(0, location),
     }
 }

@@ -1,12 +1,12 @@
 //! Stacks as a person reads them. Several return addresses, as in an unrolled loop, can be one line.
 
 use super::definitions::Owner;
-use super::libraries::{Traits, owner_by_name};
+use super::patterns::Patterns;
+use super::traits::{Traits, is_library, owner_by_name};
 use super::tree::Tree;
 use foldhash::fast::RandomState;
-use indexmap::{IndexMap, IndexSet};
-use syclscope_proto::v1::Frame;
-use wildmatch::WildMatch;
+use indexmap::IndexSet;
+use syclscope_proto::v1::{Frame, Rules};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct FrameId(pub u32);
@@ -28,9 +28,11 @@ pub(crate) struct Facts {
 
 #[derive(Default)]
 pub struct StackTable {
-    wrappers: Vec<WildMatch>,
+    patterns: Patterns,
     /// A frame that has a line is kept without its offset.
-    frames: IndexMap<Frame, Facts, RandomState>,
+    frames: IndexSet<Frame, RandomState>,
+    facts: Vec<Facts>,
+    has_labels: bool,
     /// The names that [`Facts`] numbers.
     names: IndexSet<String, RandomState>,
     tree: Tree,
@@ -52,9 +54,8 @@ fn without_template_arguments(function: &str) -> String {
 }
 
 impl StackTable {
-    /// `wrappers` are patterns for functions that allocate for their callers.
-    pub fn new(wrappers: &[String]) -> Self {
-        Self { wrappers: wrappers.iter().map(|pattern| WildMatch::new(pattern)).collect(), ..Self::default() }
+    pub fn new(rules: &Rules) -> Self {
+        Self { patterns: Patterns::new(rules), ..Self::default() }
     }
 
     pub fn add_frame(&mut self, frame: Frame) -> FrameId {
@@ -64,12 +65,13 @@ impl StackTable {
 
     pub(super) fn add_frame_of(&mut self, frame: Frame, owner: Owner) -> FrameId {
         let offset = frame.offset;
-        let entry = self.frames.entry(Frame { offset: if frame.line == 0 { offset } else { 0 }, ..frame });
-        let id = FrameId(entry.index() as u32);
-        entry.or_insert_with_key(|frame| {
+        let (number, is_new) =
+            self.frames.insert_full(Frame { offset: if frame.line == 0 { offset } else { 0 }, ..frame });
+        if is_new {
+            let frame = &self.frames[number];
             let Frame { function, file, line, module, .. } = frame;
-            let mut number = |name| self.names.insert_full(name).0 as u32;
-            let line = number(if *line == 0 {
+            let mut numbered = |name| self.names.insert_full(name).0 as u32;
+            let line = numbered(if *line == 0 {
                 format!("{module}+{offset} {function}")
             } else {
                 format!("{file}:{line} {function}")
@@ -77,11 +79,13 @@ impl StackTable {
             let function = if function.is_empty() {
                 line
             } else {
-                number(format!("{file} {}", without_template_arguments(function)))
+                numbered(format!("{file} {}", without_template_arguments(function)))
             };
-            Facts { traits: Traits::of(frame, owner, &self.wrappers), line, function, offset }
-        });
-        id
+            let traits = Traits::of(frame, owner, &self.patterns);
+            self.has_labels |= traits.label.is_some();
+            self.facts.push(Facts { traits, line, function, offset });
+        }
+        FrameId(number as u32)
     }
 
     /// `frames` are innermost first.
@@ -94,22 +98,19 @@ impl StackTable {
         self.tree.values(stack.0).map(FrameId)
     }
 
-    pub fn frame_count(&self) -> usize {
-        self.frames.len()
-    }
-
-    /// The frame and the caller of nodes 1, 2 and so on.
-    pub fn nodes(&self) -> &[(u32, u32)] {
-        self.tree.nodes()
+    /// One more than the highest number in [`Facts`].
+    pub(crate) fn name_count(&self) -> usize {
+        self.names.len()
     }
 
     /// Its offset is not set if it has a line.
     pub(crate) fn peek(&self, frame: FrameId) -> &Frame {
-        self.frames.get_index(frame.0 as usize).expect("the id is from this table").0
+        &self.frames[frame.0 as usize]
     }
 
+    #[inline]
     pub(crate) fn facts(&self, frame: FrameId) -> Facts {
-        self.frames[frame.0 as usize]
+        self.facts[frame.0 as usize]
     }
 
     pub fn frame(&self, frame: FrameId) -> Frame {
@@ -134,6 +135,38 @@ impl StackTable {
         };
         let own = candidates.clone().find(|&frame| !traits(frame).is_installed && !is_in_a_package(frame));
         own.or_else(|| candidates.next()).or_else(|| self.frame_ids(stack).next())
+    }
+
+    /// The innermost frame that has a label, and the label's number.
+    pub(crate) fn label_of(&self, stack: StackId) -> Option<(FrameId, u32)> {
+        self.frame_ids(stack)
+            .take_while(|_| self.has_labels)
+            .find_map(|frame| Some((frame, self.facts(frame).traits.label?)))
+    }
+
+    pub(crate) fn label_name(&self, label: u32) -> &str {
+        self.patterns.label_name(label)
+    }
+
+    /// The frame in machine code that called the runtime.
+    pub(crate) fn maker(&self, stack: StackId) -> Option<FrameId> {
+        self.frame_ids(stack)
+            .find(|&frame| !self.peek(frame).module.is_empty() && !self.facts(frame).traits.is_standard)
+    }
+
+    /// The frame's module, if that is an installed library.
+    pub(crate) fn installed_library(&self, frame: FrameId) -> Option<&str> {
+        Some(self.peek(frame).module.as_str())
+            .filter(|module| self.facts(frame).traits.is_installed && is_library(module))
+    }
+
+    /// The installed library that asked for the memory, if no code of the user's or of Python's did.
+    pub(crate) fn allocating_library(&self, stack: StackId) -> Option<&str> {
+        // A frame that only XPTI has told of has no module, and lies in the next one's.
+        let is_known = |&frame: &FrameId| self.facts(frame).traits.is_python || !self.peek(frame).module.is_empty();
+        self.installed_library(
+            self.frame_ids(stack).filter(is_known).find(|&frame| !self.facts(frame).traits.is_wrapper)?,
+        )
     }
 
     /// The same for stacks whose call sites read the same.

@@ -122,6 +122,7 @@ fn fill(destination: u64, bytes: u64) -> Transfer {
 }
 
 fn report(ledger: &Ledger, rules: &Rules) -> Process {
+    let rules = &syclscope_rules::with_built_in(Some(rules.clone()));
     let mut inquiry = Inquiry::new(ledger, rules, usize::MAX);
     let held_now = inquiry.holders(&ledger.amounts(Measure::Now), TEN);
     let mut process = Process { peaks: inquiry.peaks(TEN), held_now, ..ledger.summary(&Identity::default()) };

@@ -20,6 +20,7 @@ pub fn section(subjects: &[Subject], share: Share) -> Markup {
                     @if subjects.len() > 1 { p { b { (crate::text::process_label(process)) } } }
                     @if process.peaks.is_empty() { p { "Nothing was allocated." } }
                     @for peak in share.cut(&process.peaks, PEAKS).0 { (one(process, peak, share)) }
+                    @if process.peaks.len() > 1 { p.note { "The timeline, the flame graph and the tables below are of all of these together." } }
                 }
             }
         }

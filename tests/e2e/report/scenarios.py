@@ -43,7 +43,7 @@ def starved(browser, path):
     """`training` with 4 layers on a device that it fills."""
     with opened(browser, path, java_script_enabled=False) as page:
         expect(page.locator("h1")).to_contain_text(
-            re.compile("1 request for 6 MiB failed at forward .*, while log_loss")
+            re.compile("1 request for 6 MiB failed on device 0 at forward .*, while log_loss")
         )
         expect(page.locator(".finding .kind").first).to_have_text("failed_allocation")
         expect(page.locator(".finding .here").first).to_contain_text("// @activations")
@@ -215,7 +215,7 @@ def ranks(browser, path):
         expect(holder(page, "load_weights")).to_contain_text("32 MiB")
         rows.locator("a").last.press("Enter")
         expect(holder(page, "load_weights")).to_contain_text("16 MiB")
-        expect(page.locator("[data-facts]:visible")).to_contain_text("rank 2")
+        expect(page.locator("[data-facts]:visible")).to_contain_text(["rank 2"] * 2)
 
 
 def diff(browser, path):
@@ -255,7 +255,7 @@ def gap(browser, path):
     with opened(browser, path) as page:
         expect(page.locator("h1")).to_contain_text("the recording has gaps")
         texts = chart_texts(page)
-        assert "events lost" in texts and "still running" in texts, texts
+        assert "events lost" in texts and "running" in texts, texts
 
 
 def empty(browser, path):

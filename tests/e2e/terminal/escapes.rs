@@ -81,7 +81,7 @@ fn no_command_prints_a_programs_escapes() {
     if let Some(tmux) = Tmux::start(&sandbox) {
         tmux.resize(160, 40);
         tmux.enter("syclscope top --data-dir syclscope/runs/*");
-        for (key, shown) in [("s", r"app\u{1b}]2;owned"), ("Enter", "CALL SITE"), ("Enter", "at end in 1 allocation")] {
+        for (key, shown) in [("s", r"app\u{1b}]2;owned"), ("Enter", "HOLDER"), ("Enter", "at end in 1 allocation")] {
             tmux.press(key);
             tmux.wait_for(shown);
         }

@@ -2,6 +2,7 @@
 
 mod advice;
 mod evidence;
+mod library;
 
 use crate::{counted, holders, processes, size, spaced};
 use syclscope_proto::v1::{Finding, FindingKind, Layer, LossClass, MemoryKind, Process};
@@ -132,6 +133,7 @@ pub fn explain(finding: &mut Finding, process: &Process) {
     finding.name = holders::name(finding.call_site.as_ref(), finding.part.as_ref());
     finding.failure.iter_mut().for_each(|failure| holders::give_names(&mut failure.holders));
     (finding.evidence, finding.advice) = ((kind.evidence)(finding, process), (kind.advice)(finding, process).into());
+    library::explain(finding);
 }
 
 /// `3 MiB in 3 allocations on device 1`
