@@ -162,7 +162,7 @@ fn retention_keeps_the_size_and_the_oldest_allocation_of_a_running_program() {
 }
 
 #[test]
-fn the_fixtures_open_and_retention_leaves_what_was_stored_without_it() {
+fn a_log_with_no_checkpoint_opens_and_a_collector_leaves_it_whole() {
     let leaky = json!({
         "end": "exited", "allocations": 26, "frees": 22, "buffers": {"created": 12}, "level_zero_hook": "layer",
         "findings": [{"kind": "leak", "bytes": 3 << 20, "call_site": {"function": "run_step", "line": 19}}, {"bytes": 4}],
@@ -170,7 +170,6 @@ fn the_fixtures_open_and_retention_leaves_what_was_stored_without_it() {
     let sandbox = Sandbox::with_fixture("format-1");
     assert_has!(stored_processes(&sandbox), [leaky]);
     let events = output_of(sandbox.syclscope(&["events"]).args(DATA));
-    output_of(sandbox.command("touch").args(["-d", "1 year ago", "data/segments/00000001.seg"]));
     for _ in 0..2 {
         Daemon::start(&sandbox, &DATA).process.signal(Signal::SIGTERM);
     }
@@ -186,11 +185,12 @@ fn the_checkpoints_of_the_fixture_give_what_its_segments_give() {
             let sandbox = Sandbox::with_fixture("format-1-checkpoints");
             output_of(sandbox.command("rm").arg("-r").args(gone));
             let mut processes = stored_processes(&sandbox);
-            processes
-                .as_array_mut()
-                .unwrap()
-                .iter_mut()
-                .for_each(|process| drop(process["history_from_micros"].take()));
+            for process in processes.as_array_mut().unwrap() {
+                process["history_from_micros"].take();
+                // A checkpoint of version 1 has a misuse's facts only in words.
+                let findings = process["findings"].as_array_mut().unwrap();
+                findings.iter_mut().for_each(|finding| drop(finding.as_object_mut().unwrap().remove("misuse")));
+            }
             processes
         });
     assert_eq!(from_checkpoints, from_segments);

@@ -43,7 +43,12 @@ struct Suspect {
 #[derive(Clone)]
 enum Facts {
     None,
-    Handles(Layer, ObjectKind),
+    /// `is_hidden` if a library keeps them for itself, or a rule fits.
+    Handles {
+        layer: Layer,
+        kind: ObjectKind,
+        is_hidden: bool,
+    },
     /// The nanoseconds that the calls took, if some were timed.
     Churn(Option<u64>),
     Growth(Box<Rising>),
@@ -107,14 +112,13 @@ impl Inquiry<'_> {
             failure::suspects,
             misuse::suspects,
             held::suspects,
-            handles::suspects,
             churn::suspects,
             capacity::suspects,
             lost_device::suspects,
         ];
-        let growing = growth::suspects(self, &mut suppressor);
+        let with_rules = [growth::suspects, handles::suspects].map(|diagnose| diagnose(self, &mut suppressor));
         let suspects = diagnoses.map(|diagnose| diagnose(self));
-        for suspect in suspects.into_iter().flatten().chain(growing) {
+        for suspect in suspects.into_iter().chain(with_rules).flatten() {
             let is_explained = |class| is_invalidated_by(suspect.kind, class) && self.was_lost_before(&suspect, class);
             if ![LossClass::Lifetimes, LossClass::Uses].into_iter().any(is_explained) {
                 let is_suppressed = suppressor.hides(&self.resolver.table, &suspect);
@@ -159,7 +163,7 @@ impl Inquiry<'_> {
             Facts::None | Facts::Churn(_) | Facts::Failure(..) | Facts::Excess(_) | Facts::LostDevice(_) => {
                 (None, "", [None; 2])
             }
-            &Facts::Handles(layer, kind) => (Some((layer, kind)), "", [None; 2]),
+            &Facts::Handles { layer, kind, .. } => (Some((layer, kind)), "", [None; 2]),
             Facts::Growth(rising) => (rising.handles, rising.of, [None; 2]),
             Facts::Misuse(key) => (None, "", [line(key.allocated), line(key.freed)]),
         }
@@ -180,11 +184,12 @@ impl Inquiry<'_> {
             call_paths: verdict.call_paths,
             part: verdict.part.as_deref().cloned(),
             in_cache: table.has(*stack, |traits| traits.is_cache),
+            library: table.allocating_library(*stack).unwrap_or_default().into(),
             ..Finding::default()
         };
         match facts {
             Facts::None => finding,
-            &Facts::Handles(layer, kind) => of_handles(layer, kind, finding),
+            &Facts::Handles { layer, kind, .. } => of_handles(layer, kind, finding),
             Facts::Churn(nanos) => Finding { cost_micros: nanos.map(|nanos| nanos / 1000), ..finding },
             Facts::Growth(rising) => growth::complete(self.ledger, rising, finding),
             Facts::Misuse(key) => misuse::complete(self, key, finding),

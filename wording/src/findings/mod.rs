@@ -3,6 +3,7 @@
 mod advice;
 mod evidence;
 mod full_device;
+mod library;
 
 use crate::{counted, holders, processes, size, spaced};
 use syclscope_proto::v1::{Finding, FindingKind, Holder, Layer, LossClass, MemoryKind, Process};
@@ -161,6 +162,7 @@ pub fn explain(finding: &mut Finding, process: &Process) {
     finding.failure.iter_mut().for_each(|failure| holders::give_names(&mut failure.holders));
     finding.excess.iter_mut().for_each(|excess| holders::give_names(&mut excess.holders));
     (finding.evidence, finding.advice) = ((kind.evidence)(finding, process), (kind.advice)(finding, process).into());
+    library::explain(finding);
 }
 
 /// Who held the device's memory when it ran out. Empty where that is beside the point.
