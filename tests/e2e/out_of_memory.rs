@@ -237,7 +237,7 @@ fn a_free_inside_an_allocation_leaks_it_only_if_the_driver_refuses() {
 fn intels_answer_that_nothing_is_being_captured_is_no_failed_call() {
     let Some(setup) = on_intel(IntelGpu::Battlemage, 2, "2026.2") else { return };
     let asked = |flags: &[&str]| {
-        let run = setup.record_with(|run| run.args(flags).arg(setup.program("graphs.cpp")));
+        let run = setup.record_with(|run| run.args(flags).arg(setup.program("buffers.cpp")));
         run.events(&["--function", "zeCommandListIsGraphCaptureEnabled*"]).as_array().unwrap().len()
     };
     assert!(asked(&["--calls"]) > 0 && asked(&[]) == 0);
@@ -255,4 +255,16 @@ fn the_layer_is_taken_when_the_loader_is_told_where_its_layers_are() {
         assert_has!(run.process(), {"level_zero_hook": "layer", "reserved_bytes": 0, "findings": []});
         assert_eq!(run.stderr.contains("zeContextCreate"), has_own_layer);
     }
+}
+
+#[test]
+fn the_tracing_api_sees_a_call_that_runs_out_too() {
+    let Some(setup) = Setup::any_soft_gpu() else { return };
+    let run = setup.record_with(|run| {
+        run.envs([SMALL, AT_USE]).args(["env", "-u", "LD_PRELOAD"]).arg(setup.program(SYCL)).arg("first-use")
+    });
+    assert_has!(run.process(), {"level_zero_hook": "tracer", "findings": [
+        {"device": 0, "call_site": at(SYCL, "copy"), "failure": {"call": "zeCommandListAppendMemoryCopy"}},
+        {"kind": "over_capacity"},
+    ]});
 }
