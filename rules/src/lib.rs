@@ -25,7 +25,7 @@ struct Rule {
     module: String,
     innermost: bool,
     called_from: String,
-    unless: String,
+    not_called_from: String,
     max_bytes: Option<u64>,
 }
 
@@ -64,9 +64,9 @@ impl File {
 impl From<File> for Rules {
     fn from(File { suppress, wrappers, caches, installed, label }: File) -> Self {
         let suppress = suppress.into_iter().map(Spanned::into_inner).map(|rule| {
-            let Rule { kind, function, file, module, innermost, called_from, unless, max_bytes } = rule;
+            let Rule { kind, function, file, module, innermost, called_from, not_called_from, max_bytes } = rule;
             let kind = kind.map_or(0, |Kind(kind)| kind.into());
-            Suppression { kind, function, file, module, innermost, called_from, unless, max_bytes }
+            Suppression { kind, function, file, module, innermost, called_from, not_called_from, max_bytes }
         });
         let labels = label.into_iter().map(|Label { function, name }| v1::Label { function, name });
         Self { suppress: suppress.collect(), wrappers, caches, installed, labels: labels.collect() }

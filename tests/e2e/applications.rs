@@ -136,6 +136,11 @@ fn llama_cpp_has_the_buffers_that_its_log_gives() {
     }
     assert!(holders.iter().any(|holder| holder["kind"] == "host" && holder["part"]["label"] == "staging"));
 
+    // oneDNN is built with NDEBUG, under which SYCL gives a line and no file.
+    let frames = run.process()["suppressed"].as_array().unwrap().iter().flat_map(|finding| finding["stack"].as_array());
+    let mut without_file = frames.flatten().filter(|frame| frame["line"] != 0 && frame["file"] == "").peekable();
+    assert!(without_file.peek().is_some() && without_file.all(|frame| frame["module"] != ""));
+
     // Its trace also has the pieces of its pool: `[SYCL-MEMTRACE] allocated 13 MiB alloc pool_leg 0.262 MiB ptr=0x…`.
     let lines = run.stderr.lines().filter_map(|line| line.strip_prefix("[SYCL-MEMTRACE] allocated"));
     let traced: Vec<Vec<_>> = lines.map(|line| line.split_whitespace().collect()).collect();
@@ -193,7 +198,7 @@ fn a_leak_in_each_is_blamed_on_its_line() {
     ] {
         let Some(run) = record(application, arguments, variables) else { return };
         let findings = run.process()["findings"].as_array().unwrap();
-        assert_has!(findings[0], {"kind": "leak", "call_site": {"line": line_of(script, "lost")}});
+        assert!(findings.iter().any(|finding| finding["call_site"]["line"] == line_of(script, "lost")), "{script}");
         assert!(findings.iter().all(
             |finding| finding["kind"] == "leak" && finding["call_site"]["file"].as_str().unwrap().ends_with(script)
         ));

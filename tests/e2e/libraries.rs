@@ -64,12 +64,6 @@ fn its_memory_is_a_leak_that_names_it_and_offers_the_rule() {
     fs::write(run.sandbox.path("rules.toml"), rule).unwrap();
     let shown = json_of(&mut run.sandbox.syclscope(&["show", "--json", "--suppress", "rules.toml"]));
     assert_has!(shown["processes"][0], {"findings": [], "suppressed": [{"kind": "leak"}]});
-    // Under NDEBUG, SYCL gives a line and no file.
-    let frames = run.process()["findings"][0]["stack"].as_array().unwrap();
-    assert!(
-        frames[0]["line"] != 0 && frames.iter().all(|frame| frame["file"] != "" || frame["module"] != ""),
-        "{frames:?}"
-    );
 }
 
 #[test]

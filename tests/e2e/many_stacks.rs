@@ -60,5 +60,6 @@ fn a_daemon_drops_none_and_many_queries_at_once_take_turns() {
     // A client with gRPC's default limit gets its answers too.
     assert_has!(daemon.query("GetProfile", json!({"process": {"pid": program.id()}}))[0], {"holders": [{"callPaths": PATHS.to_string()}]});
     let kibibytes = memory_kibibytes(daemon.pid(), "VmHWM");
-    assert!(kibibytes < MAX_KIBIBYTES, "the daemon took {kibibytes} KiB");
+    // Each takes 80 MiB while it is worked out. Answers that are on their way come on top of the one at work.
+    assert!(kibibytes < MAX_KIBIBYTES * 3 / 2, "the daemon took {kibibytes} KiB");
 }

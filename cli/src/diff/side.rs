@@ -68,7 +68,7 @@ impl Side {
             let mut failures = process.findings.iter().filter(|finding| finding.failure.is_some());
             let failed = failures.find(|finding| finding.since_micros <= profiles.peaks.time_micros)?;
             Some(format!(
-                "{} at {}, so the peak is less than the program wanted",
+                "{} ({}), so the peak is less than the program wanted",
                 findings::claim(failed, process),
                 failed.name
             ))

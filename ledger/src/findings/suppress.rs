@@ -24,14 +24,15 @@ struct Rule {
     module: Option<PathPattern>,
     innermost: bool,
     called_from: Option<PathPattern>,
-    unless: Option<PathPattern>,
+    not_called_from: Option<PathPattern>,
     max_bytes: Option<u64>,
 }
 
 impl Rule {
     fn new(rule: &Suppression) -> Self {
-        let paths = [&rule.file, &rule.module, &rule.called_from, &rule.unless];
-        let [file, module, called_from, unless] = paths.map(|text| (!text.is_empty()).then(|| PathPattern::new(text)));
+        let paths = [&rule.file, &rule.module, &rule.called_from, &rule.not_called_from];
+        let [file, module, called_from, not_called_from] =
+            paths.map(|text| (!text.is_empty()).then(|| PathPattern::new(text)));
         let function = (!rule.function.is_empty()).then(|| WildMatch::new(&rule.function));
         Self {
             kind: rule.kind(),
@@ -40,7 +41,7 @@ impl Rule {
             module,
             innermost: rule.innermost,
             called_from,
-            unless,
+            not_called_from,
             max_bytes: rule.max_bytes,
         }
     }
@@ -80,10 +81,6 @@ impl Suppressor {
         let applies = |rule: &Rule| {
             [kind, also, FindingKind::Unspecified].contains(&rule.kind)
                 && rule.max_bytes.is_none_or(|most| amount.bytes <= most.saturating_mul(amount.count))
-                && rule
-                    .unless
-                    .as_ref()
-                    .is_none_or(|unless| !table.frame_ids(stack).any(|frame| unless.fits(module(frame))))
         };
         if self.rules.iter().any(|rule| !rule.names_a_frame() && applies(rule)) {
             return true;
@@ -104,6 +101,7 @@ impl Suppressor {
             if rules.any(|rule| {
                 !(rule.innermost && is_beyond_maker)
                     && rule.called_from.as_ref().is_none_or(is_called_from)
+                    && !rule.not_called_from.as_ref().is_some_and(is_called_from)
                     && applies(rule)
             }) {
                 return true;
