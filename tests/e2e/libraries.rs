@@ -53,6 +53,12 @@ fn a_librarys_queue_does_not_hide_the_users_events() {
 }
 
 #[test]
+fn an_event_that_the_runtimes_own_thread_made_goes_with_its_queue() {
+    let Some(setup) = Setup::any_soft_gpu() else { return };
+    assert_has!(record(&setup, "deferred-event", INSTALLED).process(), {"findings": []});
+}
+
+#[test]
 fn its_memory_is_a_leak_that_names_it_and_offers_the_rule() {
     let Some(setup) = Setup::any_soft_gpu() else { return };
     let run = record(&setup, "table", INSTALLED);

@@ -24,6 +24,13 @@ int main(int argc, char **argv) {
   return run_scenario(argc, argv, {
     {"queue", [](queue &) { fill(*vendor_queue(), false); }},
     {"events", [](queue &own) { vendor_queue(), fill(own, true); }},
+    {"deferred-event", [](queue &) {
+      // It waits for the task, so the runtime's own thread submits it.
+      queue &theirs = *vendor_queue();
+      theirs.submit([](sycl::handler &h) { h.host_task([] { std::this_thread::sleep_for(std::chrono::milliseconds(50)); }); });
+      static char from[64], to[64];
+      (new sycl::event{theirs.memcpy(to, from, 64, sycl::detail::code_location{})})->wait();
+    }},
     {"many-queues", [](queue &) {
       for (int request = 0; request < 40; ++request) vendor_queue();
     }},

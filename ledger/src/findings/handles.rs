@@ -31,10 +31,28 @@ const INDEPENDENT: u8 = 4;
 /// An installed library may keep this many objects of one kind to the end.
 const A_FEW: usize = 32;
 
+/// What the runtime makes in its own threads has no frame of the program. It is placed where its parent was made.
+fn placer<'a>(inquiry: &mut Inquiry<'a>) -> impl Fn(&Object) -> Site + use<'a> {
+    let objects = &inquiry.ledger.objects;
+    let mut blank: HashSet<_> = objects.live().map(|(_, object)| object.site).collect();
+    blank.retain(|&site| {
+        let stack = inquiry.stack(site);
+        inquiry.resolver.table.frame_ids(stack).next().is_none()
+    });
+    move |object| {
+        let parent = || objects.get((object.parent, object.layer != Layer::Runtime));
+        blank.contains(&object.site).then(parent).flatten().unwrap_or(object).site
+    }
+}
+
 /// The sites and kinds whose objects a rule hides, or an installed library keeps for itself.
-fn hidden(inquiry: &mut Inquiry, suppressor: &mut Suppressor) -> HashSet<(Site, ObjectKind)> {
+fn hidden(
+    inquiry: &mut Inquiry,
+    suppressor: &mut Suppressor,
+    place: impl Fn(&Object) -> Site,
+) -> HashSet<(Site, ObjectKind)> {
     let objects = inquiry.ledger.objects.live().filter(|(_, object)| object.layer != Layer::Adapter);
-    let counts = objects.map(|(_, object)| (object.site, object.kind)).counts();
+    let counts = objects.map(|(_, object)| (place(object), object.kind)).counts();
     let counts = Vec::from_iter(counts.into_iter().map(|(key @ (site, _), count)| (key, inquiry.stack(site), count)));
     let table = &inquiry.resolver.table;
     let library = |stack| table.installed_library(table.maker(stack)?);
@@ -55,8 +73,9 @@ pub(super) fn suspects(inquiry: &mut Inquiry, suppressor: &mut Suppressor) -> Ve
     if !ledger.has_exited_cleanly() {
         return Vec::new();
     }
-    let hidden = hidden(inquiry, suppressor);
-    let is_hidden = |object: &Object| hidden.contains(&(object.site, object.kind));
+    let place = placer(inquiry);
+    let hidden = hidden(inquiry, suppressor, &place);
+    let is_hidden = |object: &Object| hidden.contains(&(place(object), object.kind));
     let runtimes = || ledger.objects.live().map(|(_, object)| object).filter(|object| object.layer == Layer::Runtime);
     let storage = || {
         ledger
@@ -107,7 +126,7 @@ pub(super) fn suspects(inquiry: &mut Inquiry, suppressor: &mut Suppressor) -> Ve
     });
     let mut by_site = BTreeMap::new();
     for (_, object) in unexplained {
-        let (count, since) = by_site.entry((object.layer, object.kind, object.site)).or_insert((0, object.since));
+        let (count, since) = by_site.entry((object.layer, object.kind, place(object))).or_insert((0, object.since));
         (*count, *since) = (*count + 1, object.since.min(*since));
     }
     let suspects = by_site.into_iter().map(|((layer, kind, site), (count, since))| Suspect {
