@@ -35,7 +35,8 @@ def main():
         len(set(KMeans(4, n_init=1, random_state=0).fit(samples).predict(samples))) == 4
     )
     if "leak" in sys.argv:
-        lost = PCA(3).fit(samples).transform(samples)  # @lost
+        # On the CPU, its own results are in ordinary memory.
+        lost = dpnp.asarray(PCA(3).fit(samples).transform(samples))  # @lost
         # A reference that is never given back, as from a faulty extension.
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(lost))
     print(json.dumps({"arrays": [describe(array) for array in [samples, targets]]}))
