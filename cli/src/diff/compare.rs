@@ -71,9 +71,7 @@ pub fn compare(sides: &[Side; 2], rules: &Rules, allowance: Option<Allowance>) -
             peaks.filter(|(_, peak)| Space::of_peak(peak) == space).max_by_key(|(_, peak)| peak.bytes)
         });
         let name = match space {
-            Space::Device(index) => {
-                devices().filter(|device| device.index == index).last().map_or("", |device| &device.name)
-            }
+            Space::Device(index) => devices().rfind(|device| device.index == index).map_or("", |device| &device.name),
             Space::UnknownDevice => "an unknown device",
             Space::Host => HOST,
         };

@@ -116,7 +116,7 @@ fn graphs(process: &Process) -> Option<String> {
             size(graph.referred_bytes),
             size(graph.owned_bytes),
             graph.replays.to_string(),
-            graph.call_site.as_ref().map(|frame| fit::located(frame)).unwrap_or_default(),
+            graph.call_site.as_ref().map(fit::located).unwrap_or_default(),
         ]
     });
     unless_empty(&["GRAPH", ">NODES", ">REFERS TO", ">OWNS", ">REPLAYS", "FINALISED BY"], rows)

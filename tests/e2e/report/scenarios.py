@@ -43,7 +43,9 @@ def starved(browser, path):
     """`training` with 4 layers on a device that it fills."""
     with opened(browser, path, java_script_enabled=False) as page:
         expect(page.locator("h1")).to_contain_text(
-            re.compile("1 request for 6 MiB failed on device 0 at forward .*, while log_loss")
+            re.compile(
+                "1 request for 6 MiB failed on device 0 at forward .*, while log_loss"
+            )
         )
         expect(page.locator(".finding .kind").first).to_have_text("failed_allocation")
         expect(page.locator(".finding .here").first).to_contain_text("// @activations")
