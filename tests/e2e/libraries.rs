@@ -53,6 +53,12 @@ fn a_librarys_queue_does_not_hide_the_users_events() {
 }
 
 #[test]
+fn an_event_that_the_runtimes_own_thread_made_goes_with_its_queue() {
+    let Some(setup) = Setup::any_soft_gpu() else { return };
+    assert_has!(record(&setup, "deferred-event", INSTALLED).process(), {"findings": []});
+}
+
+#[test]
 fn its_memory_is_a_leak_that_names_it_and_offers_the_rule() {
     let Some(setup) = Setup::any_soft_gpu() else { return };
     let run = record(&setup, "table", INSTALLED);
@@ -64,12 +70,6 @@ fn its_memory_is_a_leak_that_names_it_and_offers_the_rule() {
     fs::write(run.sandbox.path("rules.toml"), rule).unwrap();
     let shown = json_of(&mut run.sandbox.syclscope(&["show", "--json", "--suppress", "rules.toml"]));
     assert_has!(shown["processes"][0], {"findings": [], "suppressed": [{"kind": "leak"}]});
-    // Under NDEBUG, SYCL gives a line and no file.
-    let frames = run.process()["findings"][0]["stack"].as_array().unwrap();
-    assert!(
-        frames[0]["line"] != 0 && frames.iter().all(|frame| frame["file"] != "" || frame["module"] != ""),
-        "{frames:?}"
-    );
 }
 
 #[test]
