@@ -30,7 +30,7 @@ const stackWords = (stack) => (stack.words ??= stack.frames.map((frame) => frame
 function siteLabel(frame) {
   const label = element("span.site", element("span.function", frame.name), " ", element("span.place", frame.shortPlace));
   if (frame.label) label.prepend(element("b", `${frame.label}: `));
-  if (frame.part) label.append(" ", element("span.place", frame.part));
+  if (frame.part) label.append(" ", element("span.place.part", frame.part));
   return Object.assign(label, { title: [frame.name, frame.place, frame.part ?? ""].join(" ").trim() });
 }
 
