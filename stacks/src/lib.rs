@@ -31,6 +31,7 @@ use std::num::NonZeroU32;
 use std::path::Path;
 
 pub use loader::{loaded, program_links_to};
+pub use module_path::executable;
 pub use process::prepare;
 pub use sites::keep_own_frames;
 pub use syclscope_proto::frame::Frame;

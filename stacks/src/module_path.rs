@@ -15,6 +15,16 @@ pub fn absolute(name: &[u8], address: usize) -> PathBuf {
     mapped_file(&maps, address).map_or_else(|| path.to_owned(), with_newlines)
 }
 
+/// The program's own file. Empty if it is not known.
+pub fn executable() -> PathBuf {
+    // SAFETY: `getauxval` only reads what the process was started with.
+    let [interpreter, headers] = [libc::AT_BASE, libc::AT_PHDR].map(|key| unsafe { libc::getauxval(key) } as usize);
+    // The kernel loads no interpreter for `ld.so ./app`, and takes `ld.so` for the program. That then puts the
+    // address of the real program's headers in place of its own.
+    let behind_loader = (interpreter == 0).then(|| absolute(b"", headers)).filter(|path| path.is_absolute());
+    behind_loader.or_else(|| std::env::current_exe().ok()).unwrap_or_default()
+}
+
 /// The kernel writes a newline as `\012`, and leaves a real backslash as it is.
 fn with_newlines(listed: &Path) -> PathBuf {
     listed

@@ -8,7 +8,7 @@ use syclscope_proto::v1::Identity;
 use syclscope_runtime_detection::{Kind, Release, version_of};
 
 pub fn of_this_process(direct: bool) -> Identity {
-    let executable = std::env::current_exe().unwrap_or_default();
+    let executable = syclscope_stacks::executable();
     Identity {
         stream_id: uuid::Uuid::new_v4().simple().to_string(),
         pid: std::process::id(),
