@@ -14,7 +14,7 @@ services:
     pid: host
     read_only: true
     cap_drop: [ALL]
-    cap_add: [SETUID, SETGID, SYS_PTRACE, DAC_OVERRIDE, FOWNER, NET_ADMIN]
+    cap_add: [SETUID, SETGID, SYS_PTRACE, DAC_OVERRIDE, FOWNER, PERFMON, NET_ADMIN]
     # The defaults of AppArmor and SELinux keep a container out of other processes' /proc.
     security_opt: ["no-new-privileges:true", "apparmor=unconfined", "label=disable"]
     # With a base image that has Intel's driver:

@@ -37,6 +37,8 @@ fn the_unit_hides_nothing_that_the_collector_reads() {
     {
         assert_eq!(unit_setting(key).as_deref(), Some(value));
     }
+    // Without it the kernel reports a full GPU as empty. The containers are checked against this list.
+    assert!(unit_setting("CapabilityBoundingSet").unwrap().split(' ').any(|name| name == "CAP_PERFMON"));
 }
 
 #[test]

@@ -64,7 +64,7 @@ spec:
             readOnlyRootFilesystem: true
             capabilities:
               drop: [ALL]
-              add: [SETUID, SETGID, SYS_PTRACE, DAC_OVERRIDE, FOWNER{{ if .Values.hostNetwork }}, NET_ADMIN{{ end }}]
+              add: [SETUID, SETGID, SYS_PTRACE, DAC_OVERRIDE, FOWNER, PERFMON{{ if .Values.hostNetwork }}, NET_ADMIN{{ end }}]
           volumeMounts:
             - {name: run, mountPath: /run/syclscope}
             - {name: data, mountPath: /var/lib/syclscope}
