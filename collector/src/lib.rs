@@ -10,6 +10,7 @@ mod recording;
 mod serving;
 mod store;
 
+pub use host::sampler::Sampler;
 pub use recording::{Arrivals, Health, Recording, Retention, Stream};
 pub use serving::access::Access;
 pub use serving::limits::Limits;

@@ -14,7 +14,10 @@ pub struct DriverCharge {
     pub pci_address: String,
     /// In the device's own memory, over all its tiles. Always 0 on an integrated GPU.
     pub device_bytes: u64,
-    pub system_bytes: u64,
+    /// The same by tile. Empty if the driver does not tell.
+    pub tile_bytes: BTreeMap<u32, u64>,
+    /// `None` if the driver does not tell.
+    pub system_bytes: Option<u64>,
 }
 
 /// Reads a `/proc/PID/fdinfo` directory, and returns one entry per device in the order of their addresses.
@@ -39,20 +42,22 @@ pub fn charged(fdinfo_directory: &Path) -> Vec<DriverCharge> {
 impl DriverCharge {
     fn add(&mut self, other: &DriverCharge) {
         self.device_bytes = self.device_bytes.saturating_add(other.device_bytes);
-        self.system_bytes = self.system_bytes.saturating_add(other.system_bytes);
+        self.system_bytes = self.system_bytes.into_iter().chain(other.system_bytes).reduce(u64::saturating_add);
+        for (&tile, &bytes) in &other.tile_bytes {
+            let sum = self.tile_bytes.entry(tile).or_default();
+            *sum = sum.saturating_add(bytes);
+        }
     }
 
     /// What one line adds, if it is a line that counts.
     fn from_line(key: &str, value: &str) -> Option<Self> {
-        let (statistic, region) = key.strip_prefix("drm-")?.split_once('-')?;
-        let mut charge = Self::default();
-        let field = match (statistic, Region::parse(region)?) {
-            ("total", Region::Device) => &mut charge.device_bytes,
-            ("total", Region::System) => &mut charge.system_bytes,
-            _ => return None,
-        };
-        *field = parse_size(value)?;
-        Some(charge)
+        let (region, bytes) = (Region::parse(key.strip_prefix("drm-total-")?)?, parse_size(value)?);
+        // A driver that lists its regions at all leaves out only those that are empty.
+        let nothing = Self { system_bytes: Some(0), ..Self::default() };
+        Some(match region {
+            Region::Device { tile } => Self { device_bytes: bytes, tile_bytes: [(tile, bytes)].into(), ..nothing },
+            Region::System => Self { system_bytes: Some(bytes), ..nothing },
+        })
     }
 }
 
@@ -77,7 +82,7 @@ impl Client {
 }
 
 enum Region {
-    Device,
+    Device { tile: u32 },
     System,
 }
 
@@ -85,8 +90,9 @@ impl Region {
     /// xe has `vramN`, `system` and `gtt` (system memory that the GPU can reach); i915 has `localN` and `systemN`.
     /// The `stolen` regions are the driver's own, and xe's `drm-total-cycles-*` keys are not memory at all.
     fn parse(name: &str) -> Option<Self> {
-        match name.trim_end_matches(|character: char| character.is_ascii_digit()) {
-            "vram" | "local" => Some(Self::Device),
+        let kind = name.trim_end_matches(|character: char| character.is_ascii_digit());
+        match kind {
+            "vram" | "local" => Some(Self::Device { tile: name[kind.len()..].parse().unwrap_or(0) }),
             "system" | "gtt" => Some(Self::System),
             _ => None,
         }
@@ -111,17 +117,28 @@ mod tests {
     const KIB: u64 = 1 << 10;
     const MIB: u64 = 1 << 20;
 
-    fn read(fixture: &str) -> Vec<DriverCharge> {
+    fn read_with_tiles(fixture: &str) -> Vec<DriverCharge> {
         charged(&Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures").join(fixture))
     }
 
+    fn read(fixture: &str) -> Vec<DriverCharge> {
+        let without_tiles = |charge| DriverCharge { tile_bytes: BTreeMap::new(), ..charge };
+        read_with_tiles(fixture).into_iter().map(without_tiles).collect()
+    }
+
     fn charge(pci_address: &str, device_bytes: u64, system_bytes: u64) -> DriverCharge {
-        DriverCharge { pci_address: pci_address.to_owned(), device_bytes, system_bytes }
+        DriverCharge {
+            pci_address: pci_address.to_owned(),
+            device_bytes,
+            system_bytes: Some(system_bytes),
+            ..Default::default()
+        }
     }
 
     #[test]
     fn xe_sums_tiles_and_takes_gtt_for_system_memory() {
         assert_eq!(read("xe"), [charge("0000:03:00.0", 300 * MIB + 640 * KIB, 512 + 260 * KIB)]);
+        assert_eq!(read_with_tiles("xe")[0].tile_bytes, [(0, 300 * MIB), (1, 640 * KIB)].into());
     }
 
     #[test]

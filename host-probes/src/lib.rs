@@ -3,8 +3,10 @@
 
 pub mod exits;
 pub mod fdinfo;
+pub mod i915_clients;
 pub mod sysman;
 
 pub use exits::{Exits, Watch};
 pub use fdinfo::{DriverCharge, charged};
-pub use sysman::{Sysman, Usage};
+pub use i915_clients::Clients;
+pub use sysman::{Sysman, Unreadable, Usage};

@@ -9,8 +9,25 @@ use libloading::Library;
 /// A device's own memory, as used by all processes together.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Usage {
+    /// 0 if the kernel hides it, as i915 and older xe do from a process without `CAP_PERFMON`.
     pub used_bytes: u64,
     pub total_bytes: u64,
+    /// How many of the card's tiles have memory of their own. With none, the figures are the whole card's.
+    pub tiles: u32,
+}
+
+/// Why there are no figures.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Unreadable {
+    NoLoader,
+    /// It predates `zesInit`.
+    OldLoader,
+    NoDriver,
+    UnknownDevice,
+    /// As on an integrated GPU.
+    NoMemoryOfItsOwn,
+    /// A question about the device's memory failed with this result.
+    Refused(ze_result_t),
 }
 
 /// The Level Zero loader, started for sysman only. It stays loaded until the process ends.
@@ -20,6 +37,7 @@ pub struct Sysman {
     device_by_uuid: Option<SysmanDriverGetDeviceByUuidExpFn>,
     devices: SysmanDeviceGetFn,
     device_properties: SysmanDeviceGetPropertiesFn,
+    pci_properties: SysmanDevicePciGetPropertiesFn,
     memory_modules: SysmanDeviceEnumMemoryModulesFn,
     memory_properties: SysmanMemoryGetPropertiesFn,
     memory_state: SysmanMemoryGetStateFn,
@@ -35,54 +53,60 @@ struct Location {
 }
 
 impl Sysman {
-    /// `None` when there is no loader, the loader predates `zesInit`, or no driver answers.
-    pub fn open() -> Option<Self> {
+    pub fn open() -> Result<Self, Unreadable> {
         // SAFETY: the loader's initialisers have no preconditions.
-        let loader = unsafe { Library::new("libze_loader.so.1") }.ok()?;
+        let loader = unsafe { Library::new("libze_loader.so.1") }.map_err(|_| Unreadable::NoLoader)?;
         // Drivers leave threads and exit handlers behind, so unloading them is never safe.
         let loader = mem::ManuallyDrop::new(loader);
+        let (init, drivers, mut sysman) = Self::functions_of(&loader).ok_or(Unreadable::OldLoader)?;
+        // SAFETY: `zesInit` may be called at any time, and 0 asks for every driver.
+        succeeded(unsafe { init(0) }).map_err(|_| Unreadable::NoDriver)?;
+        // SAFETY: `enumerate` passes a count, and null or room for that many handles.
+        sysman.drivers = enumerate(|count, handles| unsafe { drivers(count, handles) }).unwrap_or_default();
+        if sysman.drivers.is_empty() { Err(Unreadable::NoDriver) } else { Ok(sysman) }
+    }
 
+    fn functions_of(loader: &Library) -> Option<(SysmanInitFn, SysmanDriverGetFn, Self)> {
         // SAFETY: each function is given the type that the headers declare for its name, and is never unloaded.
-        let (init, drivers, mut sysman) = unsafe {
-            let init: SysmanInitFn = *loader.get(b"zesInit").ok()?;
-            let drivers: SysmanDriverGetFn = *loader.get(b"zesDriverGet").ok()?;
+        unsafe {
             let sysman = Self {
                 drivers: Vec::new(),
                 device_by_uuid: loader.get(b"zesDriverGetDeviceByUuidExp").ok().map(|function| *function),
                 devices: *loader.get(b"zesDeviceGet").ok()?,
                 device_properties: *loader.get(b"zesDeviceGetProperties").ok()?,
+                pci_properties: *loader.get(b"zesDevicePciGetProperties").ok()?,
                 memory_modules: *loader.get(b"zesDeviceEnumMemoryModules").ok()?,
                 memory_properties: *loader.get(b"zesMemoryGetProperties").ok()?,
                 memory_state: *loader.get(b"zesMemoryGetState").ok()?,
             };
-            (init, drivers, sysman)
-        };
-        // SAFETY: `zesInit` may be called at any time, and 0 asks for every driver.
-        succeeded(unsafe { init(0) })?;
-        // SAFETY: `enumerate` passes a count, and null or room for that many handles.
-        sysman.drivers = enumerate(|count, handles| unsafe { drivers(count, handles) })?;
-        (!sysman.drivers.is_empty()).then_some(sysman)
+            Some((*loader.get(b"zesInit").ok()?, *loader.get(b"zesDriverGet").ok()?, sysman))
+        }
     }
 
-    /// The memory of the card or tile whose `ze_device_properties_t` has this UUID.
+    /// The memory of a card, or of one of its tiles. `pci_address` is such as `0000:03:00.0`, or empty if unknown.
     ///
-    /// `None` for an unknown device, for one with no memory of its own, and when any of its modules does not
-    /// answer, since a partial sum would pass for a smaller device.
-    pub fn memory(&self, uuid: [u8; 16]) -> Option<Usage> {
-        let Location { card, tile } =
-            self.drivers.iter().find_map(|&driver| self.ask_for(driver, uuid).or_else(|| self.search(driver, uuid)))?;
+    /// The UUID is the last resort, since Intel's driver may give root another one than it gives a user. It fails
+    /// when any memory module does not answer, since a partial sum would pass for a smaller device.
+    pub fn memory(&self, pci_address: &str, tile: Option<u32>, uuid: [u8; 16]) -> Result<Usage, Unreadable> {
+        let by_address = self.cards().find(|&card| self.address_of(card).is_some_and(|it| it == pci_address));
+        let Location { card, tile } = by_address
+            .map(|card| Location { card, tile })
+            .or_else(|| self.drivers.iter().find_map(|&driver| self.ask_for(driver, uuid)))
+            .or_else(|| self.search(uuid))
+            .ok_or(Unreadable::UnknownDevice)?;
         // SAFETY: the card came from sysman; `enumerate` passes a count, and null or room for that many handles.
         let modules = enumerate(|count, handles| unsafe { (self.memory_modules)(card, count, handles) })?;
 
-        let mut usage = Usage { used_bytes: 0, total_bytes: 0 };
+        let mut usage = Usage { used_bytes: 0, total_bytes: 0, tiles: 0 };
         for module in modules {
             let mut properties =
                 zes_mem_properties_t { stype: ZES_STRUCTURE_TYPE_MEM_PROPERTIES, ..Default::default() };
             // SAFETY: the module came from sysman, and the struct is tagged with its type.
             succeeded(unsafe { (self.memory_properties)(module, &mut properties) })?;
             // A module that is on no tile serves them all.
-            let on_another_tile = properties.onSubdevice != 0 && tile.is_some_and(|id| id != properties.subdeviceId);
-            if properties.location != ZES_MEM_LOC_DEVICE || on_another_tile {
+            let its_tile = (properties.onSubdevice != 0).then_some(properties.subdeviceId);
+            usage.tiles = usage.tiles.max(its_tile.map_or(0, |tile| tile.saturating_add(1)));
+            if properties.location != ZES_MEM_LOC_DEVICE || tile.zip(its_tile).is_some_and(|(ours, its)| ours != its) {
                 continue;
             }
             let mut state = zes_mem_state_t { stype: ZES_STRUCTURE_TYPE_MEM_STATE, ..Default::default() };
@@ -91,22 +115,36 @@ impl Sysman {
             usage.used_bytes += state.size.saturating_sub(state.free);
             usage.total_bytes += state.size;
         }
-        (usage.total_bytes > 0).then_some(usage)
+        if usage.total_bytes > 0 { Ok(usage) } else { Err(Unreadable::NoMemoryOfItsOwn) }
+    }
+
+    fn cards(&self) -> impl Iterator<Item = Handle> {
+        self.drivers.iter().flat_map(|&driver| {
+            // SAFETY: the driver came from sysman; `enumerate` passes a count, and null or room for that many handles.
+            enumerate(|count, handles| unsafe { (self.devices)(driver, count, handles) }).unwrap_or_default()
+        })
+    }
+
+    fn address_of(&self, card: Handle) -> Option<String> {
+        let mut properties = zes_pci_properties_t { stype: ZES_STRUCTURE_TYPE_PCI_PROPERTIES, ..Default::default() };
+        // SAFETY: the card came from sysman, and the struct is tagged with its type.
+        succeeded(unsafe { (self.pci_properties)(card, &mut properties) }).ok()?;
+        let zes_pci_address_t { domain, bus, device, function } = properties.address;
+        Some(format!("{domain:04x}:{bus:02x}:{device:02x}.{function:x}"))
     }
 
     fn ask_for(&self, driver: Handle, uuid: [u8; 16]) -> Option<Location> {
         let device_by_uuid = self.device_by_uuid?;
         let (mut card, mut on_tile, mut tile) = (null_mut(), 0, 0);
         // SAFETY: the driver came from sysman, and the three results are writable.
-        succeeded(unsafe { device_by_uuid(driver, zes_uuid_t { id: uuid }, &mut card, &mut on_tile, &mut tile) })?;
+        succeeded(unsafe { device_by_uuid(driver, zes_uuid_t { id: uuid }, &mut card, &mut on_tile, &mut tile) })
+            .ok()?;
         Some(Location { card, tile: (on_tile != 0).then_some(tile) })
     }
 
     /// For loaders and drivers that cannot look a UUID up. It finds cards, but not tiles.
-    fn search(&self, driver: Handle, uuid: [u8; 16]) -> Option<Location> {
-        // SAFETY: the driver came from sysman; `enumerate` passes a count, and null or room for that many handles.
-        let cards = enumerate(|count, handles| unsafe { (self.devices)(driver, count, handles) })?;
-        let card = cards.into_iter().find(|&card| {
+    fn search(&self, uuid: [u8; 16]) -> Option<Location> {
+        let card = self.cards().find(|&card| {
             let mut properties =
                 zes_device_properties_t { stype: ZES_STRUCTURE_TYPE_DEVICE_PROPERTIES, ..Default::default() };
             // SAFETY: the card came from sysman, and the struct is tagged with its type.
@@ -117,12 +155,12 @@ impl Sysman {
     }
 }
 
-fn succeeded(result: ze_result_t) -> Option<()> {
-    (result == ZE_RESULT_SUCCESS).then_some(())
+fn succeeded(result: ze_result_t) -> Result<(), Unreadable> {
+    if result == ZE_RESULT_SUCCESS { Ok(()) } else { Err(Unreadable::Refused(result)) }
 }
 
 /// Level Zero lists handles in two calls: one for the count, one for the handles.
-fn enumerate(list: impl Fn(*mut u32, *mut Handle) -> ze_result_t) -> Option<Vec<Handle>> {
+fn enumerate(list: impl Fn(*mut u32, *mut Handle) -> ze_result_t) -> Result<Vec<Handle>, Unreadable> {
     let mut count = 0;
     succeeded(list(&mut count, null_mut()))?;
     let mut handles = vec![null_mut(); count as usize];
@@ -130,5 +168,5 @@ fn enumerate(list: impl Fn(*mut u32, *mut Handle) -> ze_result_t) -> Option<Vec<
         succeeded(list(&mut count, handles.as_mut_ptr()))?;
     }
     handles.truncate(count as usize);
-    Some(handles)
+    Ok(handles)
 }

@@ -178,7 +178,7 @@ impl Ledger {
             Event::DriverSample(sample) => self.note_driver_sample(sample),
             Event::DeviceSample(sample) => {
                 if let Some(readings) = self.devices.readings.get_mut(sample.device as usize) {
-                    readings.state = Some(sample);
+                    readings.note_state(sample);
                 }
             }
             Event::Dropped(dropped) => self.losses.note_dropped(dropped, self.next_sequence),

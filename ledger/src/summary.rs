@@ -126,15 +126,17 @@ impl Ledger {
             totals: Some(self.memory.accounts.of_device(index)),
             uuid: gpu.map_or_else(String::new, |gpu| uuid::Uuid::from_bytes(gpu.uuid).to_string()),
             pci_address: gpu.map_or_else(String::new, |gpu| gpu.pci_address()),
-            tile: gpu.and_then(|gpu| gpu.description.tile.checked_sub(1)).map(|tile| tile as u32),
+            tile: gpu.and_then(|gpu| gpu.tile()),
             integrated: gpu.is_some_and(|gpu| gpu.description.integrated != 0),
             reserved_bytes: self.memory.reserved.on_device(Some(index)).or(gpu.map(|_| 0)),
             driver_device_bytes: readings.driver.map(|driver| driver.device_bytes),
-            driver_system_bytes: readings.driver.map(|driver| driver.system_bytes),
+            driver_system_bytes: readings.system_bytes(),
             unexplained_bytes: readings.unexplained_bytes,
-            device_used_bytes: readings.state.map(|state| state.used_bytes),
+            device_used_bytes: readings.usage().map(|state| state.used_bytes),
             device_total_bytes: readings.state.map(|state| state.total_bytes).or(size),
-            device_unexplained_bytes: readings.state.map(|state| state.unexplained_bytes),
+            device_unexplained_bytes: readings.usage().map(|state| state.unexplained_bytes),
+            device_used_hidden: readings.is_usage_hidden(),
+            layer_peaks: gpu.map(|_| readings.peaks(self.memory.reserved.peak_on_device(Some(index)))),
         }
     }
 

@@ -28,6 +28,33 @@ c_function_types! {
     MemGetAddressRangeFn = zeMemGetAddressRange(
         context: Handle, pointer: *const c_void, base: *mut *mut c_void, size: *mut usize,
     );
+    InitFn = zeInit(flags: u32);
+    DriverGetFn = zeDriverGet(count: *mut u32, drivers: *mut Handle);
+    DriverGetPropertiesFn = zeDriverGetProperties(driver: Handle, properties: *mut ze_driver_properties_t);
+    DeviceGetFn = zeDeviceGet(driver: Handle, count: *mut u32, devices: *mut Handle);
+    ContextCreateFn = zeContextCreate(driver: Handle, desc: *const ze_context_desc_t, context: *mut Handle);
+    ContextDestroyFn = zeContextDestroy(context: Handle);
+    CommandListCreateImmediateFn = zeCommandListCreateImmediate(
+        context: Handle, device: Handle, desc: *const ze_command_queue_desc_t, list: *mut Handle,
+    );
+    CommandListDestroyFn = zeCommandListDestroy(list: Handle);
+    CommandListAppendMemoryFillFn = zeCommandListAppendMemoryFill(
+        list: Handle, pointer: *mut c_void, pattern: *const c_void, pattern_size: usize, size: usize,
+        signal: Handle, wait_count: u32, waits: *mut Handle,
+    );
+    MemAllocDeviceFn = zeMemAllocDevice(
+        context: Handle, desc: *const ze_device_mem_alloc_desc_t, size: usize, alignment: usize, device: Handle,
+        pointer: *mut *mut c_void,
+    );
+    MemAllocSharedFn = zeMemAllocShared(
+        context: Handle, device_desc: *const ze_device_mem_alloc_desc_t, host_desc: *const ze_host_mem_alloc_desc_t,
+        size: usize, alignment: usize, device: Handle, pointer: *mut *mut c_void,
+    );
+    MemAllocHostFn = zeMemAllocHost(
+        context: Handle, desc: *const ze_host_mem_alloc_desc_t, size: usize, alignment: usize,
+        pointer: *mut *mut c_void,
+    );
+    MemFreeFn = zeMemFree(context: Handle, pointer: *mut c_void);
     SysmanInitFn = zesInit(flags: u32);
     SysmanDriverGetFn = zesDriverGet(count: *mut u32, drivers: *mut Handle);
     SysmanDeviceGetFn = zesDeviceGet(driver: Handle, count: *mut u32, devices: *mut Handle);
@@ -38,6 +65,7 @@ c_function_types! {
     SysmanDeviceGetPropertiesFn = zesDeviceGetProperties(
         device: Handle, properties: *mut zes_device_properties_t,
     );
+    SysmanDevicePciGetPropertiesFn = zesDevicePciGetProperties(device: Handle, properties: *mut zes_pci_properties_t);
     SysmanDeviceEnumMemoryModulesFn = zesDeviceEnumMemoryModules(
         device: Handle, count: *mut u32, modules: *mut Handle,
     );

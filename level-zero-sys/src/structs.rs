@@ -119,6 +119,16 @@ c_structs! {
         address: ze_pci_address_ext_t,
         maxSpeed: ze_pci_speed_ext_t,
     }
+    ze_context_desc_t { stype: u32, pNext: *mut c_void, flags: u32 }
+    ze_command_queue_desc_t {
+        stype: u32,
+        pNext: *mut c_void,
+        ordinal: u32,
+        index: u32,
+        flags: u32,
+        mode: u32,
+        priority: u32,
+    }
     ze_device_mem_alloc_desc_t { stype: u32, pNext: *mut c_void, flags: u32, ordinal: u32 }
     ze_host_mem_alloc_desc_t { stype: u32, pNext: *mut c_void, flags: u32 }
     ze_memory_allocation_properties_t {
@@ -216,6 +226,17 @@ c_structs! {
         modelName: [c_char; ZES_STRING_PROPERTY_SIZE],
         vendorName: [c_char; ZES_STRING_PROPERTY_SIZE],
         driverVersion: [c_char; ZES_STRING_PROPERTY_SIZE],
+    }
+    zes_pci_address_t { domain: u32, bus: u32, device: u32, function: u32 }
+    zes_pci_speed_t { r#gen: i32, width: i32, maxBandwidth: i64 }
+    zes_pci_properties_t {
+        stype: u32,
+        pNext: *mut c_void,
+        address: zes_pci_address_t,
+        maxSpeed: zes_pci_speed_t,
+        haveBandwidthCounters: u8,
+        havePacketCounters: u8,
+        haveReplayCounters: u8,
     }
     zes_mem_properties_t {
         stype: u32,

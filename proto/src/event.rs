@@ -104,7 +104,7 @@ events! {
         device,
         /// One more than `domain << 24 | bus << 16 | device << 8 | function`.
         pci,
-        /// One more than its number, for a sub-device.
+        /// One more than its number, for a tile.
         tile,
         integrated,
         memory_bytes,
@@ -295,7 +295,13 @@ events! {
     /// file. `depth` counts the inlined frames before it.
     117 => Symbol { frame, depth, line, function_bytes }
     /// From the collector: what the kernel driver charges to the process on the device of this index.
-    118 => DriverSample { device, device_bytes, system_bytes }
+    118 => DriverSample {
+        device,
+        device_bytes,
+        system_bytes,
+        /// 1 if the driver does not tell `system_bytes`.
+        lacks_system,
+    }
     /// From the collector: the device's state, and how much of it no recorded process accounts for.
     119 => DeviceSample { device, used_bytes, total_bytes, unexplained_bytes }
     /// From the collector: freed memory that `pid` still has open. `bytes` is 0 once it has not.

@@ -267,14 +267,13 @@ fn an_integrated_device_gives_the_same_counts() {
 #[test]
 fn each_card_and_tile_is_described_as_sycl_does_and_holds_its_own_memory() {
     for setup in on_both_drivers() {
-        // The devices that hold memory, which must agree with what the program printed.
+        // They must agree with what the program printed, in its order. A tile that it does not use is not among them.
         let devices = |variables: &[(&str, &str)], arguments: &[&str]| {
             let (program, variables) = (setup.program("each_device.cpp"), [&TWO_CARDS, variables].concat());
             let run = setup.record_with(|run| run.envs(variables).arg(program).args(arguments));
-            let listed = run.process()["devices"].as_array().unwrap().iter();
-            let used: Value = listed.filter(|device| device["allocations"] != 0).cloned().collect();
-            check(&used, &json_lines(&run.stdout));
-            used
+            let listed = run.process()["devices"].clone();
+            check(&listed, &json_lines(&run.stdout));
+            listed
         };
         let card = json!({"tile": null, "integrated": is_integrated(&setup)});
         assert_has!(devices(&[], &[]), [card, card]);
@@ -283,11 +282,47 @@ fn each_card_and_tile_is_described_as_sycl_does_and_holds_its_own_memory() {
             let (cards, tiles) = (devices(&composite, &[]), devices(&composite, &["tiles"]));
             assert_has!(cards, [card, card]);
             assert_has!(tiles, [{"tile": 0}, {"tile": 1}, {"tile": 0}, {"tile": 1}]);
-            let half = json!({"device_total_bytes": cards[0]["device_total_bytes"].as_u64().unwrap() / 2});
-            // The tiles' numbers are left out: in the flat hierarchy syclscope gives none, which is wrong.
-            assert_has!(devices(&TWO_TILES, &[]), [half, half, half, half]);
+            let half = cards[0]["device_total_bytes"].as_u64().unwrap() / 2;
+            let flat = [0, 1, 0, 1].map(|tile| json!({"tile": tile, "device_total_bytes": half}));
+            check(&devices(&TWO_TILES, &[]), &json!(flat));
         }
     }
+}
+
+#[test]
+fn after_exit_no_layer_is_shown_smaller_than_the_one_above() {
+    let is_demo = |setup: &Setup| !setup.plain && setup.device == Device::Intel(IntelGpu::Battlemage, 2);
+    let Some(setup) = Setup::on_intel_driver().filter(is_demo).last() else { return };
+    let run = setup.record_path(&setup.runtime.build("examples/leaky.cpp", &[]), &[]);
+    let device = &run.process()["devices"][0];
+    let [live, reserved, peak] =
+        ["live_bytes", "reserved_bytes", "peak_bytes"].map(|key| device[key].as_u64().unwrap());
+    assert!(reserved < live, "the runtime no longer gives its pools back");
+    assert!(device["layer_peaks"]["reserved_bytes"].as_u64().unwrap() >= peak);
+
+    let shown = output_of(&mut run.sandbox.syclscope(&["show"]));
+    let row = crate::device_layers::first_row_of_layers(&shown);
+    let ["0", live, "MiB", reserved, "MiB", ..] = Vec::from_iter(row.split(' '))[..] else { panic!("{shown}") };
+    assert!(live.parse::<f64>().unwrap() <= reserved.parse().unwrap() && !shown.contains(" B now"), "{shown}");
+}
+
+#[test]
+fn a_program_started_through_the_dynamic_loader_keeps_its_name_and_symbols() {
+    let assert_is_itself = |run: Run| {
+        assert_has!(run.process(), {"executable": "usm"});
+        let leak = &findings_of(run.process(), "leak")[0];
+        assert_has!(leak["stack"], [{"function": "load", "line": line_of("usm.cpp", "load")}, {"function": "main"}]);
+    };
+    let Some(setup) = Setup::any_soft_gpu() else { return };
+    let program = setup.program("usm.cpp");
+    assert_is_itself(setup.record_with(|run| run.arg("/lib64/ld-linux-x86-64.so.2").arg(&program)));
+    // By a relative path, and under another name.
+    assert_is_itself(setup.record_with(|run| {
+        run.current_dir(program.parent().unwrap()).args(["/lib64/ld-linux-x86-64.so.2", "--argv0", "other", "./usm"])
+    }));
+    // Intel's driver has a newer C library, whose loader starts any program that has a fixed address.
+    let Some(setup) = Setup::on_intel_driver().find(|setup| setup.runtime.release == "2026.2") else { return };
+    assert_is_itself(setup.record_path(&setup.runtime.build("tests/programs/usm.cpp", &["-no-pie"]), &[]));
 }
 
 #[test]

@@ -5,6 +5,7 @@ mod applications;
 mod command_line;
 mod daemon;
 mod deploy;
+mod device_layers;
 mod doctor;
 mod doubts;
 mod endings;

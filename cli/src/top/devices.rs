@@ -7,7 +7,7 @@ use syclscope_proto::v1::Process;
 /// More than the widest sparkline takes.
 const HISTORY: usize = 256;
 
-/// The host, and what tells a device from the others there. Only Level Zero gives a UUID.
+/// The host, and what tells a device from the others there. Only Level Zero gives an address or a UUID.
 type Key = (String, String, Option<u32>);
 
 #[derive(Default)]
@@ -36,9 +36,10 @@ impl Devices {
         }
         let many_hosts = processes.iter().any(|process| process.host != processes[0].host);
         for (process, device) in processes.iter().flat_map(|process| std::iter::repeat(process).zip(&process.devices)) {
-            let identity = match device.uuid.as_str() {
-                "" => format!("{} {}", device.index, device.name),
-                uuid => uuid.into(),
+            // The address first, since root and a user may see different UUIDs for one card.
+            let identity = match (device.pci_address.as_str(), device.uuid.as_str()) {
+                ("", "") => format!("{} {}", device.index, device.name),
+                ("", known) | (known, _) => known.into(),
             };
             let usage = self.by_key.entry((process.host.clone(), identity, device.tile)).or_default();
             let tile = device.tile.map(|tile| format!("tile {tile}")).unwrap_or_default();

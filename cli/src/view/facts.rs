@@ -46,10 +46,9 @@ pub fn totals(process: &Process, columns: usize) -> String {
     let line = |label, value: &str| labelled(label, value, columns);
     let (totals, mut text) = (process.totals.unwrap_or_default(), String::new());
     if process.peak_reserved_bytes > 0 {
-        text += &line(
-            "reserved",
-            &format!("peak {}, {} now", size(process.peak_reserved_bytes), size(process.reserved_bytes)),
-        );
+        // At exit the runtime gives back its pools, whatever is still live in them.
+        let now = (process.end() == End::Running).then(|| format!(", {} now", size(process.reserved_bytes)));
+        text += &line("reserved", &format!("peak {}{}", size(process.peak_reserved_bytes), now.unwrap_or_default()));
     }
     if process.imported_bytes > 0 {
         text += &line("imported", &size(process.imported_bytes));

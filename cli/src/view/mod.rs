@@ -8,6 +8,7 @@ pub mod findings;
 pub mod fit;
 pub mod holders;
 pub mod jobs;
+mod layers;
 pub mod output;
 pub mod owner;
 pub mod processes;

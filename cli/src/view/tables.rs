@@ -2,7 +2,7 @@
 
 use super::style::headed;
 use super::text::table;
-use super::{fit, holders};
+use super::{fit, holders, layers};
 use syclscope_proto::names::Named;
 use syclscope_proto::v1::{End, Holder, Process};
 use syclscope_wording::{printable, processes, size, time};
@@ -13,13 +13,21 @@ pub fn of(process: &Process) -> String {
     // Otherwise the findings say who held memory at the end.
     let lacks_verdict = process.end() == End::Running || process.incomplete;
     let now = held("HELD NOW", &process.held_now).filter(|_| lacks_verdict);
-    let tables =
-        [now, memory(process), layers(process), pools(process), handles(process), graphs(process), marks(process)];
+    let shown = |table: Option<String>| table.map(|table| format!("\n{}", headed(&table)));
+    let tables = [
+        shown(now),
+        shown(memory(process)),
+        Some(layers::of(process)),
+        shown(pools(process)),
+        shown(handles(process)),
+        shown(graphs(process)),
+        shown(marks(process)),
+    ];
     let peaks = process.peaks.iter().filter_map(|peak| {
         let place = processes::space_in_full(process, peak.device, peak.host);
         Some(format!("\n  At the peak of {}:\n{}", printable(&place), headed(&held("HELD", &peak.holders)?)))
     });
-    peaks.chain(tables.into_iter().flatten().map(|table| format!("\n{}", headed(&table)))).collect::<String>() + "\n"
+    peaks.chain(tables.into_iter().flatten()).collect::<String>() + "\n"
 }
 
 fn held(heading: &str, all: &[Holder]) -> Option<String> {
@@ -46,40 +54,6 @@ fn memory(process: &Process) -> Option<String> {
         ]
     });
     unless_empty(&["DEVICE", "KIND", ">LIVE", ">PEAK", ">ALLOCATIONS", ">FREES"], rows)
-}
-
-fn layers(process: &Process) -> Option<String> {
-    let rows = process.devices.iter().filter(|device| device.reserved_bytes.is_some()).map(|device| {
-        let figures = [
-            device.totals.map(|totals| totals.live_bytes),
-            device.reserved_bytes,
-            device.driver_device_bytes,
-            device.driver_system_bytes,
-            device.unexplained_bytes,
-            device.device_used_bytes,
-            device.device_unexplained_bytes,
-            device.device_total_bytes,
-        ];
-        let tile = device.tile.map(|tile| format!(" tile {tile}")).unwrap_or_default();
-        [format!("{} {}{tile}", device.index, device.pci_address)]
-            .into_iter()
-            .chain(figures.map(|bytes| bytes.map_or_else(|| "?".into(), size)))
-            .collect()
-    });
-    unless_empty(
-        &[
-            "DEVICE",
-            ">LIVE",
-            ">RESERVED",
-            ">DRIVER",
-            ">IN SYSTEM",
-            ">UNEXPLAINED",
-            ">DEVICE USED",
-            ">BY OTHERS",
-            ">TOTAL",
-        ],
-        rows,
-    )
 }
 
 fn pools(process: &Process) -> Option<String> {

@@ -1,5 +1,6 @@
 //! What the collector learns from the node itself, and adds to the recordings.
 
+mod explained;
 pub mod local_process;
 pub mod pins;
 pub mod sampler;

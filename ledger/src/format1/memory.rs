@@ -27,6 +27,7 @@ pub(super) fn upgrade(
 ) -> (Memory, Vec<Account>) {
     let held = |(slab, since): (Slab, u64)| HeldSlab { slab, since };
     let reserved = Reserved {
+        peak_by_device: Default::default(),
         bytes: slabs.bytes,
         peak_bytes: slabs.peak_bytes,
         by_device: slabs.by_device,

@@ -67,7 +67,9 @@ impl RecentlyFreed {
 
     /// Takes back the latest free of this address.
     pub(super) fn forget(&mut self, address: u64) {
-        if let Some(place) = self.in_order.iter().rposition(|freed| freed.address == address && freed.storage().is_none()) {
+        if let Some(place) =
+            self.in_order.iter().rposition(|freed| freed.address == address && freed.storage().is_none())
+        {
             self.in_order.remove(place);
             // The index is then made anew.
             self.unindexed = WINDOW;

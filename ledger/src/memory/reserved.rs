@@ -22,6 +22,7 @@ pub struct Reserved {
     pub bytes: u64,
     pub peak_bytes: u64,
     pub(crate) by_device: BTreeMap<Option<u32>, (u64, History)>,
+    pub(crate) peak_by_device: BTreeMap<Option<u32>, u64>,
     /// Images and physical memory, which have a handle and so are not in the address map.
     pub(crate) by_handle: HashMap<u64, HeldSlab>,
     pub(crate) released: VecDeque<HeldSlab>,
@@ -33,6 +34,8 @@ impl Reserved {
         let (bytes, history) = self.by_device.entry(device).or_default();
         *bytes = bytes.wrapping_add(change);
         history.record(time, *bytes);
+        let peak = self.peak_by_device.entry(device).or_default();
+        *peak = (*peak).max(*bytes);
         self.bytes = self.bytes.wrapping_add(change);
         self.peak_bytes = self.peak_bytes.max(self.bytes);
     }
@@ -49,6 +52,11 @@ impl Reserved {
 
     pub fn on_device(&self, device: Option<u32>) -> Option<u64> {
         self.by_device.get(&device).map(|&(bytes, _)| bytes)
+    }
+
+    /// `None` for a checkpoint from before these peaks were kept.
+    pub(crate) fn peak_on_device(&self, device: Option<u32>) -> Option<u64> {
+        self.peak_by_device.get(&device).copied().or(self.on_device(device).is_none().then_some(0))
     }
 
     /// The latest first.

@@ -37,7 +37,7 @@ impl Memory {
 impl Ledger {
     pub(crate) fn create_slab(&mut self, moment: Moment, created: SlabCreate) {
         let SlabCreate { address, bytes, kind, device, id, page_bytes } = created;
-        let device = self.devices.index(device);
+        let device = self.devices.index_for_slab(device, bytes);
         let slab = Slab { id, base: address, bytes, kind: kind_of(kind).into(), page_bytes, device, released: false };
         self.memory.hold_slab(moment.time, HeldSlab { slab, since: moment.time });
         if device.is_some() {

@@ -20,6 +20,9 @@ pub struct Readings {
     pub unexplained_bytes: Option<u64>,
     pub unexplained_history: History,
     pub state: Option<DeviceSample>,
+    /// With the bytes that were unexplained then.
+    pub highest_driver: Option<(DriverSample, u64)>,
+    pub highest_state: Option<DeviceSample>,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -38,6 +41,10 @@ pub struct Devices {
 }
 
 impl Gpu {
+    pub fn tile(&self) -> Option<u32> {
+        self.description.tile.checked_sub(1).map(|tile| tile as u32)
+    }
+
     pub fn pci_address(&self) -> String {
         self.description.pci.checked_sub(1).map_or_else(String::new, |packed| {
             let [function, device, bus, ..] = packed.to_le_bytes();
@@ -73,6 +80,13 @@ impl Devices {
     #[inline]
     pub(crate) fn index(&mut self, handle: u64) -> Option<u32> {
         (handle != 0).then(|| self.known_index(handle).unwrap_or_else(|| self.add(handle)))
+    }
+
+    /// The same for the device of a slab. A new context's pools try every tile of its cards with one byte, and free it
+    /// at once. That is no use of the tile, and must not take the number of the next card.
+    pub(crate) fn index_for_slab(&mut self, handle: u64, bytes: u64) -> Option<u32> {
+        let is_probe = bytes == 1 && self.gpus.get(&handle).is_some_and(|gpu| gpu.tile().is_some());
+        if is_probe { self.known_index(handle) } else { self.index(handle) }
     }
 
     #[cold]

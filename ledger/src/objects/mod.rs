@@ -3,6 +3,7 @@
 pub(crate) mod buffers;
 pub(crate) mod devices;
 pub(crate) mod handles;
+mod layers;
 mod samples;
 pub(crate) mod table;
 

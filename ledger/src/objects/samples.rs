@@ -26,6 +26,7 @@ impl Ledger {
         let unexplained = charged.saturating_sub(reserved).saturating_sub(self.sharing.imported_bytes());
         let readings = &mut self.devices.readings[sample.device as usize];
         (readings.driver, readings.unexplained_bytes) = (Some(sample), Some(unexplained));
+        readings.note_highest_charge(sample, unexplained);
         readings.unexplained_history.record(self.now, unexplained);
     }
 }

@@ -85,7 +85,7 @@ fn growth_below_the_allocations_is_found_too() {
     );
     assert_eq!(growing(|it, step| _ = it.add(0, Pinned { address: step << 20, pid: 7, bytes: MIB })), ["pinned_bytes"]);
     assert_eq!(
-        growing(|it, step| _ = it.add(0, DriverSample { device: 0, device_bytes: step << 20, system_bytes: 0 })),
+        growing(|it, step| _ = it.add(0, DriverSample { device: 0, device_bytes: step << 20, ..Default::default() })),
         ["unexplained_bytes"]
     );
 }

@@ -203,7 +203,7 @@ impl Model {
                 let is_double = held.is_none() && self.freed.contains_key(&slot);
                 self.expect(FindingKind::DoubleFree, is_double);
                 if refused || held.is_none() {
- self.freed = earlier;
+                    self.freed = earlier;
                     self.failing.insert(thread, (slot, held, is_double));
                 }
             }

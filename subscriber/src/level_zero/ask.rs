@@ -12,6 +12,9 @@ use syclscope_proto::event::{DeviceLink, GpuDevice};
 pub static DRIVER: [AtomicPtr<c_void>; CORE] = [const { AtomicPtr::new(null_mut()) }; CORE];
 
 const MAX_MEMORY_MODULES: usize = 16;
+const INTEL: u32 = 0x8086;
+/// No card of Intel's has more.
+const MAX_TILES: u8 = 4;
 
 /// # Safety
 /// `F` is the type of `function`.
@@ -82,15 +85,38 @@ fn describe(device: u64) -> (GpuDevice, Vec<u8>) {
     let description = GpuDevice {
         device,
         pci: if has_pci { 1 + address.iter().fold(0, |packed, &part| packed << 8 | u64::from(part)) } else { 0 },
-        tile: if properties.flags & ZE_DEVICE_PROPERTY_FLAG_SUBDEVICE != 0 {
-            1 + u64::from(properties.subdeviceId)
-        } else {
-            0
-        },
+        tile: tile_of(&properties).map_or(0, |tile| 1 + u64::from(tile)),
         integrated: (properties.flags & ZE_DEVICE_PROPERTY_FLAG_INTEGRATED != 0).into(),
         memory_bytes: modules.iter().map(|module| module.totalSize).sum(),
         max_allocation_bytes: properties.maxMemAllocSize,
     };
     let name = properties.name.iter().map(|&character| character as u8).take_while(|&byte| byte != 0);
     (description, properties.uuid.id.into_iter().chain(name).collect())
+}
+
+/// In the flat hierarchy, which is the default, a tile lacks the flag. Its `subdeviceId` does not tell tile 0 from a
+/// card, and is 0 for any tile that `ZE_AFFINITY_MASK` leaves alone. But Intel ends a tile's UUID in its number plus 1.
+fn tile_of(properties: &ze_device_properties_t) -> Option<u32> {
+    let is_intel_gpu = properties.vendorId == INTEL && properties.r#type == ZE_DEVICE_TYPE_GPU;
+    let is_flagged = properties.flags & ZE_DEVICE_PROPERTY_FLAG_SUBDEVICE != 0;
+    match properties.uuid.id {
+        [.., last @ 1..=MAX_TILES] if is_intel_gpu && !is_flagged => Some(u32::from(last) - 1),
+        _ => is_flagged.then_some(properties.subdeviceId),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_tile_that_a_mask_leaves_alone_keeps_its_number() {
+        let tile = |vendor, last| {
+            let mut properties =
+                ze_device_properties_t { r#type: ZE_DEVICE_TYPE_GPU, vendorId: vendor, ..Default::default() };
+            properties.uuid.id[15] = last;
+            tile_of(&properties)
+        };
+        assert_eq!([tile(INTEL, 2), tile(INTEL, 0), tile(INTEL, 0xa7), tile(1, 2)], [Some(1), None, None, None]);
+    }
 }

@@ -54,7 +54,8 @@ fn add_devices(samples: &mut Samples, process: &Process) {
     let mut on_host = process.reserved_bytes;
     for device in &process.devices {
         let index = device_label(Some(device.index));
-        let card = Labels::of("pci_address", &device.pci_address).and("uuid", &device.uuid);
+        let tile = device.tile.map(|tile| tile.to_string()).unwrap_or_default();
+        let card = Labels::of("pci_address", &device.pci_address).and("tile", tile).and("uuid", &device.uuid);
         on_host = on_host.saturating_sub(device.reserved_bytes());
         for (metric, labels, reading) in [
             (DeviceOfProcess, &index.joined(&card).and("name", &device.name), Some(1)),

@@ -18,6 +18,10 @@ pub struct Config {
     pub stable_graphs: bool,
     pub shared_state: Option<PathBuf>,
     pub log: Option<PathBuf>,
+    pub serial: u8,
+    pub used_percent: usize,
+    pub proc: Option<PathBuf>,
+    pub charged_percent: usize,
 }
 
 pub static CONFIG: LazyLock<Config> = LazyLock::new(|| Config {
@@ -35,6 +39,10 @@ pub static CONFIG: LazyLock<Config> = LazyLock::new(|| Config {
     stable_graphs: number("SOFT_GPU_STABLE_GRAPHS", 0) != 0,
     shared_state: env::var_os("SOFT_GPU_SHARED_STATE").map(PathBuf::from),
     log: env::var_os("SOFT_GPU_LOG").map(PathBuf::from),
+    serial: number("SOFT_GPU_SERIAL", 0) as u8,
+    used_percent: number("SOFT_GPU_USED_PERCENT", 100),
+    proc: env::var_os("SOFT_GPU_PROC").map(PathBuf::from),
+    charged_percent: number("SOFT_GPU_CHARGED_PERCENT", 100),
 });
 
 /// A mistyped value stops the program: a test must not pass on a default that it did not ask for.

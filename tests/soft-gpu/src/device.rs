@@ -7,6 +7,7 @@ use std::time::Instant;
 
 use level_zero_sys::*;
 
+use crate::accounts::Entry;
 use crate::config::CONFIG;
 use crate::ffi::*;
 use crate::usage::USED_BYTES;
@@ -55,6 +56,7 @@ impl Device {
 
     pub fn uuid(&self) -> [u8; 16] {
         let mut uuid = *b"soft-gpu\0\0\0\0\0\0\0\0";
+        uuid[13] = CONFIG.serial;
         uuid[14] = self.index as u8;
         uuid[15] = self.tile.map_or(0, |tile| tile as u8 + 1);
         uuid
@@ -76,6 +78,7 @@ pub struct Charge {
     pub size: usize,
     /// A forked child drops its parent's charges when it exits, and must not take them off a shared count.
     payer: u32,
+    _entry: Option<Entry>,
 }
 
 impl Charge {
@@ -86,7 +89,7 @@ impl Charge {
             let grown = device.used().fetch_update(Relaxed, Relaxed, grow);
             grown.map_err(|_| ZE_RESULT_ERROR_OUT_OF_DEVICE_MEMORY)?;
         }
-        Ok(Self { device, size, payer: process::id() })
+        Ok(Self { device, size, payer: process::id(), _entry: device.map(|device| Entry::new(device, size)) })
     }
 }
 

@@ -9,6 +9,7 @@
 #[macro_use]
 mod ffi;
 
+mod accounts;
 mod arena;
 mod command;
 mod command_list;

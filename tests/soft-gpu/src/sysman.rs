@@ -1,7 +1,10 @@
-//! Sysman, as far as a device's memory state. A card is also its own only memory module.
+//! Sysman, as far as a device's memory state. Each tile is a memory module, and so is a card that has none.
+
+use std::sync::atomic::Ordering::Relaxed;
 
 use level_zero_sys::*;
 
+use crate::accounts::used_on_tile;
 use crate::config::CONFIG;
 use crate::device::{DEVICES, Device, DeviceHandle};
 use crate::device_properties::describe_device;
@@ -14,6 +17,7 @@ pub const ENTRY_POINTS: EntryPoints = entry_points![
     zesDriverGetDeviceByUuidExp,
     zesDeviceGet,
     zesDeviceGetProperties,
+    zesDevicePciGetProperties,
     zesDeviceEnumMemoryModules,
     zesMemoryGetProperties,
     zesMemoryGetState,
@@ -51,22 +55,31 @@ extern "C" fn zesDeviceGetProperties(device: DeviceHandle, out: Option<&mut zes_
     )
 }
 
+extern "C" fn zesDevicePciGetProperties(device: DeviceHandle, out: Option<&mut zes_pci_properties_t>) -> ze_result_t {
+    let address = zes_pci_address_t { bus: 3 + handle!(device).index as u32, ..Default::default() };
+    describe!(out, zes_pci_properties_t { address: address })
+}
+
 unsafe extern "C" fn zesDeviceEnumMemoryModules(
     device: DeviceHandle,
     count: Option<&mut u32>,
     modules: *mut &Device,
 ) -> ze_result_t {
     let card = handle!(device).card();
+    let parts = if card.tiles.is_empty() { std::slice::from_ref(card) } else { &card.tiles };
     // SAFETY: the API requires room for `count` handles.
-    unsafe { enumerate(count, modules, [card].into_iter()) }
+    unsafe { enumerate(count, modules, parts.iter()) }
 }
 
-extern "C" fn zesMemoryGetProperties(_module: Unused, out: Option<&mut zes_mem_properties_t>) -> ze_result_t {
+extern "C" fn zesMemoryGetProperties(module: DeviceHandle, out: Option<&mut zes_mem_properties_t>) -> ze_result_t {
+    let module = handle!(module);
     describe!(
         out,
         zes_mem_properties_t {
             location: if CONFIG.integrated { ZES_MEM_LOC_SYSTEM } else { ZES_MEM_LOC_DEVICE },
-            physicalSize: CONFIG.memory as u64,
+            onSubdevice: module.tile.is_some().into(),
+            subdeviceId: module.tile.unwrap_or(0),
+            physicalSize: module.total_bytes() as u64,
             busWidth: -1,
             numChannels: -1,
         }
@@ -74,6 +87,12 @@ extern "C" fn zesMemoryGetProperties(_module: Unused, out: Option<&mut zes_mem_p
 }
 
 extern "C" fn zesMemoryGetState(module: DeviceHandle, out: Option<&mut zes_mem_state_t>) -> ze_result_t {
-    let free = handle!(module).free_bytes();
-    describe!(out, zes_mem_state_t { health: ZES_MEM_HEALTH_OK, free: free as u64, size: CONFIG.memory as u64 })
+    let module = handle!(module);
+    let used = match module.tile {
+        Some(tile) => used_on_tile(module.index, tile as usize).load(Relaxed),
+        None => CONFIG.memory - module.free_bytes(),
+    };
+    let size = module.total_bytes();
+    let free = size.saturating_sub(used * CONFIG.used_percent / 100);
+    describe!(out, zes_mem_state_t { health: ZES_MEM_HEALTH_OK, free: free as u64, size: size as u64 })
 }

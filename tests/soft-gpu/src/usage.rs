@@ -9,15 +9,19 @@ use std::{io, ptr, slice};
 
 use crate::config::CONFIG;
 
-/// One count per card.
+/// One count per card, and after those one per tile.
 pub static USED_BYTES: LazyLock<&[AtomicUsize]> = LazyLock::new(|| match &CONFIG.shared_state {
     Some(path) => map_counts(path).unwrap_or_else(|error| panic!("cannot map {}: {error}", path.display())),
-    None => Vec::from_iter((0..CONFIG.devices).map(|_| AtomicUsize::new(0))).leak(),
+    None => Vec::from_iter((0..how_many()).map(|_| AtomicUsize::new(0))).leak(),
 });
+
+fn how_many() -> usize {
+    CONFIG.devices * (1 + CONFIG.tiles)
+}
 
 fn map_counts(path: &Path) -> io::Result<&'static [AtomicUsize]> {
     let file = File::options().read(true).write(true).create(true).truncate(false).open(path)?;
-    let length = CONFIG.devices * size_of::<AtomicUsize>();
+    let length = how_many() * size_of::<AtomicUsize>();
     // Unlike `set_len`, this never shrinks the file under a process that has more devices.
     // SAFETY: the descriptor is open.
     let error = unsafe { libc::posix_fallocate(file.as_raw_fd(), 0, length as libc::off_t) };
@@ -31,5 +35,5 @@ fn map_counts(path: &Path) -> io::Result<&'static [AtomicUsize]> {
         return Err(io::Error::last_os_error());
     }
     // SAFETY: the mapping is page-aligned, long enough and never unmapped, and every process accesses it atomically.
-    Ok(unsafe { slice::from_raw_parts(counts.cast(), CONFIG.devices) })
+    Ok(unsafe { slice::from_raw_parts(counts.cast(), how_many()) })
 }

@@ -1,0 +1,53 @@
+//! What Intel's out-of-tree i915, which Data Center GPU Max systems use, charges to a process.
+//!
+//! It has no memory keys in fdinfo. Each `open` of a card has a directory in sysfs instead, which counts the buffers
+//! that can lie in the card's memory. It tells nothing of tiles, nor of the system's memory.
+
+use crate::DriverCharge;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+/// The kernel gives the first PID namespace this fixed number.
+const FIRST_NAMESPACE: &str = "pid:[4026531836]";
+
+/// The clients of one card.
+pub struct Clients {
+    pci_address: String,
+    /// The thread that last made a context in each client, and the client's bytes.
+    bytes_by_thread: Vec<(u32, u64)>,
+}
+
+impl Clients {
+    /// `sysfs` is where `/sys` is mounted. Under any other driver there are none.
+    pub fn read(sysfs: &Path, pci_address: &str) -> Self {
+        let minors = entries(&sysfs.join("bus/pci/devices").join(pci_address).join("drm"));
+        let clients = minors.iter().flat_map(|minor| entries(&minor.join("clients")));
+        Self { pci_address: pci_address.into(), bytes_by_thread: clients.filter_map(|path| client(&path)).collect() }
+    }
+
+    /// `process` is a `/proc/PID` directory.
+    pub fn charged_to(&self, process: &Path) -> Option<DriverCharge> {
+        let own = self.bytes_by_thread.iter().filter(|(thread, _)| process.join(format!("task/{thread}")).exists());
+        let device_bytes = own.map(|&(_, bytes)| bytes).reduce(u64::saturating_add)?;
+        let pci_address = self.pci_address.clone();
+        has_the_nodes_pids(process).then(|| DriverCharge { pci_address, device_bytes, ..DriverCharge::default() })
+    }
+}
+
+/// The driver gives the node's own PIDs, which name other threads in a container's `/proc`.
+fn has_the_nodes_pids(process: &Path) -> bool {
+    let namespace = |process: &Path| fs::read_link(process.join("ns/pid")).ok();
+    [process, &process.with_file_name("1")].into_iter().filter_map(namespace).any(|it| it == Path::new(FIRST_NAMESPACE))
+}
+
+fn entries(directory: &Path) -> Vec<PathBuf> {
+    fs::read_dir(directory).into_iter().flatten().flatten().map(|entry| entry.path()).collect()
+}
+
+/// A closed client has its PID in angle brackets, and so is left out.
+fn client(directory: &Path) -> Option<(u32, u64)> {
+    let number = |file: &str| fs::read_to_string(directory.join(file)).ok()?.trim().parse::<u64>().ok();
+    let bytes = |kind: &str| number(&format!("total_device_memory_buffer_objects/{kind}_bytes"));
+    // The totals of fdinfo include imported buffers too.
+    Some((number("pid")?.try_into().ok()?, bytes("created")?.saturating_add(bytes("imported").unwrap_or(0))))
+}
