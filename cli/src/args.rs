@@ -5,7 +5,7 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use std::path::PathBuf;
 use syclscope_proto::names::Named;
 
-#[derive(Args)]
+#[derive(Args, Default)]
 pub struct ModeArgs {
     /// Subscribe under Intel's XPTI framework instead of standing in for it (slower)
     #[arg(long)]

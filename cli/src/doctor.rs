@@ -4,6 +4,7 @@ mod collector;
 mod places;
 mod program;
 mod runtime;
+pub mod self_test;
 mod variables;
 
 use crate::view;
@@ -19,11 +20,15 @@ The program is looked at, not run. The exit status is 1 if there is a fault.
 
 Examples:
   syclscope doctor
+  syclscope doctor --self-test
   syclscope doctor --json -- python3 train.py")]
 pub struct Args {
     /// Print JSON
     #[arg(long)]
     json: bool,
+    /// Allocate known sizes on each GPU, and check every layer's figures against them
+    #[arg(long, conflicts_with = "command")]
+    self_test: bool,
     /// The program that you want to record, and its arguments
     #[arg(value_name = "PROGRAM", trailing_var_arg = true)]
     command: Vec<OsString>,
@@ -73,6 +78,9 @@ impl Subject {
 
 /// Returns the exit status.
 pub async fn run(args: Args) -> Result<u8> {
+    if args.self_test {
+        return self_test::run(args.json).await;
+    }
     let (mut checks, libraries) = program::inspect(&args.command);
     checks.extend(runtime::checks(&libraries, !args.command.is_empty()));
     checks.extend(variables::checks());

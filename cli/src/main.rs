@@ -37,6 +37,9 @@ use std::process::ExitCode;
 const OWN_FAILURE: u8 = 125;
 
 fn main() -> ExitCode {
+    if doctor::self_test::child::is_asked_for() {
+        return doctor::self_test::child::run();
+    }
     // In a shell that has evaluated `syclscope env`, a collector would record its own use of sysman.
     // SAFETY: no other thread has started yet.
     unsafe { std::env::remove_var(syclscope_runtime_detection::variable::SWITCH) };

@@ -31,6 +31,7 @@ mod programs;
 mod query;
 mod renamed;
 mod report;
+mod self_test;
 mod soak;
 mod stacks;
 mod storage;
