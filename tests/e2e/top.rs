@@ -5,6 +5,7 @@ use crate::terminal::tmux::Tmux;
 use crate::terminal::with_recording;
 use nix::sys::signal::Signal;
 use std::fs;
+use std::process::Command;
 use syclscope_tests::output_of;
 
 /// Whether one row has all of these.
@@ -20,15 +21,18 @@ fn it_follows_the_collector_and_a_run_down_to_a_stack() {
     tmux.enter("syclscope top");
     tmux.wait_for("No collector answers");
     let daemon = Daemon::start(&sandbox, &[]);
-    let (mut served, mut run) =
-        (Puppet::sending_to(&setup, &sandbox, &daemon.endpoint), Puppet::under_run(&setup, &sandbox));
+    // With one count of used memory, the collector of `run` sees how full the device is.
+    let start = |command: &mut Command| Puppet::start(command.env("SOFT_GPU_SHARED_STATE", sandbox.path("gpu")));
+    let mut served =
+        start(setup.program_under_env(&sandbox, "endings.cpp", &["obey"]).env("SYCLSCOPE_ENDPOINT", &daemon.endpoint));
+    let mut run = start(setup.apply(&mut sandbox.syclscope(&["run"])).arg(setup.program("endings.cpp")).arg("obey"));
     served.allocate(1, 3 << 20);
     run.allocate(1, 2 << 20);
     let pid = served.pid().to_string();
     tmux.wait_until(|screen| {
         has_row(screen, &[&pid, "endings", "3.0 MiB", "█"])
             && has_row(screen, &["endings", "2.0 MiB", "█"])
-            && has_row(screen, &["5.0 MiB", "/ 16 GiB", "█"])
+            && has_row(screen, &["5.0 MiB", "5.1 MiB / 16 GiB", "█"])
     });
 
     // The larger is first, and chosen.
