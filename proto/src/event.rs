@@ -109,6 +109,9 @@ events! {
         integrated,
         memory_bytes,
         max_allocation_bytes,
+        /// 1 if a pool's one-byte probe gives it no number. Stored samples name devices by number, so streams that
+        /// lack this keep the numbers that they had.
+        ignores_probes,
     }
     /// A UR device stands for this Level Zero device.
     6 => DeviceLink { device, gpu }

@@ -85,7 +85,7 @@ impl Devices {
     /// The same for the device of a slab. A new context's pools try every tile of its cards with one byte, and free it
     /// at once. That is no use of the tile, and must not take the number of the next card.
     pub(crate) fn index_for_slab(&mut self, handle: u64, bytes: u64) -> Option<u32> {
-        let is_probe = bytes == 1 && self.gpus.get(&handle).is_some_and(|gpu| gpu.tile().is_some());
+        let is_probe = bytes == 1 && self.gpus.get(&handle).is_some_and(|gpu| gpu.description.ignores_probes != 0);
         if is_probe { self.known_index(handle) } else { self.index(handle) }
     }
 

@@ -89,6 +89,7 @@ fn describe(device: u64) -> (GpuDevice, Vec<u8>) {
         integrated: (properties.flags & ZE_DEVICE_PROPERTY_FLAG_INTEGRATED != 0).into(),
         memory_bytes: modules.iter().map(|module| module.totalSize).sum(),
         max_allocation_bytes: properties.maxMemAllocSize,
+        ignores_probes: tile_of(&properties).is_some().into(),
     };
     let name = properties.name.iter().map(|&character| character as u8).take_while(|&byte| byte != 0);
     (description, properties.uuid.id.into_iter().chain(name).collect())
