@@ -187,7 +187,7 @@ impl Ledger {
             Event::DriverSample(sample) => self.note_driver_sample(sample),
             Event::DeviceSample(sample) => {
                 if let Some(readings) = self.devices.readings.get_mut(sample.device as usize) {
-                    readings.state = Some(sample);
+                    readings.note_state(sample);
                     self.check_spill(sample.device as u32);
                 }
             }

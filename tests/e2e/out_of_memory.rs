@@ -206,7 +206,7 @@ fn memory_that_is_resident_on_another_card_is_shown_as_mirrored() {
     let remedy = |run: &Run| said(run).contains("Give each card a context of its own");
     if let Some(setup) = Setup::any_soft_gpu() {
         let Some(run) = natively(&setup, "peer", &cards) else { return };
-        assert_has!(run.process(), {"devices": [{"mirrored_bytes": 0, "peak_mirrored_bytes": 24 * MIB}, {}], "findings": []});
+        assert_has!(run.process(), {"devices": [{"mirrored_bytes": 0, "peak_mirrored_bytes": 24 * MIB}], "findings": []});
         assert!(remedy(&run));
         let run = natively(&setup, "peer", &tiles).unwrap();
         assert_eq!((peak(&run), remedy(&run)), (0, false));

@@ -143,7 +143,7 @@ impl Ledger {
         let explained = [host_and_shared, memory.mirrors.all_bytes(), self.sharing.imported_bytes()];
         let spilled = explained.into_iter().fold(driver.system_bytes, u64::saturating_sub).min(missing);
 
-        let used = readings.state.map_or(0, |state| state.used_bytes).max(driver.device_bytes);
+        let used = readings.usage().map_or(0, |state| state.used_bytes).max(driver.device_bytes);
         if spilled > total / LEAST_SPILL_DIVISOR && is_nearly_all(used.saturating_add(spilled), total) {
             // No call of this process need have caused it, so its largest holder stands for it.
             let there = memory.holdings.iter().filter(|(_, holding)| holding.account.device == Some(device));

@@ -83,7 +83,7 @@ impl Ledger {
         let readings = &self.devices.readings[device as usize];
         let is_filled_by = |bytes| self.size_of_device(Some(device)).is_some_and(|total| is_nearly_all(bytes, total));
         is_filled_by(live.saturating_add(idle))
-            || readings.state.is_some_and(|state| is_nearly_all(state.used_bytes, state.total_bytes))
+            || readings.usage().is_some_and(|state| is_nearly_all(state.used_bytes, state.total_bytes))
     }
 
     pub(crate) fn size_of_device(&self, device: Option<u32>) -> Option<u64> {

@@ -192,7 +192,7 @@ impl Ledger {
             snapshots.insert(holders, self.memory.held_in(space));
         }
         let (live_bytes, idle_bytes) = self.memory.live_and_idle(space);
-        let state = space.device().and_then(|device| self.devices.readings.get(device as usize)?.state);
+        let state = space.device().and_then(|device| self.devices.readings.get(device as usize)?.usage());
         let (result, used_bytes) = (result as u32, state.map(|state| state.used_bytes));
         PostMortem { bytes, alignment: 0, result, live_bytes, idle_bytes, holders, call: None, used_bytes }
     }

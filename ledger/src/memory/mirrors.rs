@@ -1,5 +1,6 @@
 //! Device memory that is also resident on another card, for which the kernel driver can take as much host memory again.
 
+use crate::objects::Gpu;
 use crate::{Ledger, Moment};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
@@ -9,14 +10,14 @@ use syclscope_proto::v1::{MemoryKind, Slab};
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Mirrors {
-    /// By a slab's base: the devices of other cards that it is resident on. It counts once, however many there are.
-    peers: BTreeMap<u64, BTreeSet<u32>>,
+    /// By a slab's base: the handles of the other cards' devices that it is resident on. It counts once, however many there are.
+    peers: BTreeMap<u64, BTreeSet<u64>>,
     /// By the device that the slabs are on: their bytes now, and at most.
     by_device: BTreeMap<Option<u32>, (u64, u64)>,
 }
 
 impl Mirrors {
-    fn add(&mut self, slab: Slab, peer: u32) {
+    fn add(&mut self, slab: Slab, peer: u64) {
         if !self.peers.contains_key(&slab.base) {
             let (bytes, most) = self.by_device.entry(slab.device).or_default();
             *bytes = bytes.saturating_add(slab.bytes);
@@ -25,7 +26,7 @@ impl Mirrors {
         self.peers.entry(slab.base).or_default().insert(peer);
     }
 
-    fn evict(&mut self, slab: Slab, peer: u32) {
+    fn evict(&mut self, slab: Slab, peer: u64) {
         if self.peers.get_mut(&slab.base).is_some_and(|peers| peers.remove(&peer) && peers.is_empty()) {
             self.release(slab);
         }
@@ -59,18 +60,25 @@ impl Ledger {
         if change.result != 0 {
             return self.memory.capacity.refuse(slab);
         }
-        let Some(peer) = self.devices.index(change.device) else { return };
-        let is_discrete = self.devices.gpu(owner).is_some_and(|gpu| gpu.description.integrated == 0);
+        // The peer gets no number for this, since the program may never use it.
+        let (Some(owner), Some(peer)) = (self.devices.gpu(owner), self.devices.gpu_by_handle(change.device)) else {
+            return;
+        };
         if change.is_resident == 0 {
-            self.memory.mirrors.evict(slab, peer);
-        } else if is_discrete && self.devices_on_card(owner).all(|tile| tile != peer) {
-            self.memory.mirrors.add(slab, peer);
+            self.memory.mirrors.evict(slab, change.device);
+        } else if owner.description.integrated == 0 && card_of(owner) != card_of(peer) {
+            self.memory.mirrors.add(slab, change.device);
         }
     }
 
-    /// The device and the other tiles of its card, whose UUIDs differ only in their last byte.
+    /// The device and the other tiles of its card.
     pub(crate) fn devices_on_card(&self, device: u32) -> impl Iterator<Item = u32> {
-        let card = |index| self.devices.gpu(index).map(|gpu| (gpu.description.pci, &gpu.uuid[..15]));
+        let card = |index| self.devices.gpu(index).map(card_of);
         self.devices.indexes().filter(move |&other| card(other) == card(device))
     }
+}
+
+/// The UUIDs of a card's tiles differ only in their last byte.
+fn card_of(gpu: &Gpu) -> (u64, &[u8]) {
+    (gpu.description.pci, &gpu.uuid[..15])
 }

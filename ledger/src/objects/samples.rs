@@ -5,11 +5,24 @@ use syclscope_proto::event::DriverSample;
 
 impl Ledger {
     pub(crate) fn note_driver_sample(&mut self, sample: DriverSample) {
-        let Some(card) =
-            u32::try_from(sample.device).ok().and_then(|index| self.devices.gpu(index)).map(|gpu| gpu.description)
-        else {
-            return;
-        };
+        let Some(unexplained) = self.unexplained_by(sample) else { return };
+        let readings = &mut self.devices.readings[sample.device as usize];
+        (readings.driver, readings.unexplained_bytes) = (Some(sample), Some(unexplained));
+        readings.note_highest_charge(sample, unexplained);
+        readings.unexplained_history.record(self.now, unexplained);
+        self.weigh_overheads(sample.device as u32);
+        self.check_spill(sample.device as u32);
+    }
+
+    /// A reading can overtake the records of the allocations in it, so what has been reserved since explains it too.
+    pub(crate) fn unexplained_bytes(&self, device: u32) -> Option<u64> {
+        let readings = &self.devices.readings[device as usize];
+        let now = readings.driver.and_then(|sample| self.unexplained_by(sample));
+        readings.unexplained_bytes.map(|then| then.min(now.unwrap_or(then)))
+    }
+
+    fn unexplained_by(&self, sample: DriverSample) -> Option<u64> {
+        let card = self.devices.gpu(u32::try_from(sample.device).ok()?)?.description;
         // An integrated device has only the system's memory, where host allocations are too.
         let (charged, reserved) = if card.integrated != 0 {
             (sample.device_bytes.saturating_add(sample.system_bytes), self.memory.reserved.bytes)
@@ -23,11 +36,6 @@ impl Ledger {
                 tiles.filter_map(|index| self.memory.reserved.on_device(Some(index))).fold(0, u64::saturating_add),
             )
         };
-        let unexplained = charged.saturating_sub(reserved).saturating_sub(self.sharing.imported_bytes());
-        let readings = &mut self.devices.readings[sample.device as usize];
-        (readings.driver, readings.unexplained_bytes) = (Some(sample), Some(unexplained));
-        readings.unexplained_history.record(self.now, unexplained);
-        self.weigh_overheads(sample.device as u32);
-        self.check_spill(sample.device as u32);
+        Some(charged.saturating_sub(reserved).saturating_sub(self.sharing.imported_bytes()))
     }
 }

@@ -66,3 +66,12 @@ fn the_drivers_cache_explains_only_what_was_just_freed() {
     script.time += 12_000_000;
     assert_eq!(unexplained(&script.add(0, sample).report().devices[0]), None);
 }
+
+#[test]
+fn a_reading_that_overtakes_an_allocation_leaves_no_unexplained_bytes() {
+    let mut script = on_a_gpu();
+    grant(&mut script, 100 * MIB);
+    script.add(0, DriverSample { device_bytes: 610 * MIB, ..DriverSample::default() });
+    grant(&mut script, 500 * MIB);
+    assert_eq!(script.report().devices[0].unexplained_bytes, Some(10 * MIB));
+}

@@ -1,12 +1,13 @@
 //! Devices, their tiles, and how much of their memory is in use.
 
 use std::process;
-use std::sync::LazyLock;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{LazyLock, OnceLock};
 use std::time::Instant;
 
 use level_zero_sys::*;
 
+use crate::accounts::Entry;
 use crate::config::{BackedAt, CONFIG};
 use crate::ffi::*;
 use crate::usage::USED_BYTES;
@@ -55,6 +56,7 @@ impl Device {
 
     pub fn uuid(&self) -> [u8; 16] {
         let mut uuid = *b"soft-gpu\0\0\0\0\0\0\0\0";
+        uuid[13] = CONFIG.serial;
         uuid[14] = self.index as u8;
         uuid[15] = self.tile.map_or(0, |tile| tile as u8 + 1);
         uuid
@@ -76,13 +78,14 @@ pub struct Charge {
     pub size: usize,
     /// A forked child drops its parent's charges when it exits, and must not take them off a shared count.
     payer: u32,
-    is_paid: AtomicBool,
+    /// Set once the bytes count.
+    entry: OnceLock<Entry>,
 }
 
 impl Charge {
     /// Memory with no device is host memory, which has no limit.
     pub fn new(device: DeviceHandle, size: usize) -> Result<Self, ze_result_t> {
-        let charge = Self { device, size, payer: process::id(), is_paid: AtomicBool::new(false) };
+        let charge = Self { device, size, payer: process::id(), entry: OnceLock::new() };
         if CONFIG.backed_at == BackedAt::Allocation {
             charge.pay()?;
         }
@@ -96,11 +99,11 @@ impl Charge {
 
     /// Counts the bytes, unless that has been done. Where threads share the charge, the caller holds a lock.
     pub fn pay(&self) -> Result<(), ze_result_t> {
-        if let Some(device) = self.device.filter(|_| !self.is_paid.load(Relaxed)) {
+        if let Some(device) = self.device.filter(|_| self.entry.get().is_none()) {
             let grow = |used: usize| used.checked_add(self.size).filter(|&sum| sum <= CONFIG.memory);
             let grown = device.used().fetch_update(Relaxed, Relaxed, grow);
             grown.map_err(|_| ZE_RESULT_ERROR_OUT_OF_DEVICE_MEMORY)?;
-            self.is_paid.store(true, Relaxed);
+            self.entry.get_or_init(|| Entry::new(device, self.size));
         }
         Ok(())
     }
@@ -109,7 +112,7 @@ impl Charge {
 impl Drop for Charge {
     fn drop(&mut self) {
         if let Some(device) = self.device
-            && *self.is_paid.get_mut()
+            && self.entry.get().is_some()
             && self.payer == process::id()
         {
             device.used().fetch_sub(self.size, Relaxed);
