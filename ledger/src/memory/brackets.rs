@@ -18,8 +18,9 @@ const MAX_THREADS: usize = 4096;
 #[serde(default)]
 struct Bracket {
     opened: u64,
-    /// The depth, the base and the time of each allocation.
-    made: Vec<(Depth, u64, u64)>,
+    made: Vec<Made>,
+    /// The length at which `made` is next rid of what has been freed.
+    tidy_at: usize,
     is_abandoned: bool,
 }
 
@@ -32,13 +33,17 @@ pub struct Brackets {
     deadline: Option<u64>,
 }
 
-fn is_still_there(map: &AddressMap, (depth, base, since): (Depth, u64, u64)) -> bool {
-    map.get(depth, base).and_then(|range| range.owned()).is_some_and(|owned| owned.since == since)
+/// The depth and the base of an allocation, and when it was made.
+type Made = (Depth, u64, Moment);
+
+fn is_still_there(map: &AddressMap, (depth, base, made): Made) -> bool {
+    let owned = map.get(depth, base).and_then(|range| range.owned());
+    owned.is_some_and(|owned| (owned.since, owned.thread) == (made.time, made.thread))
 }
 
 impl Bracket {
     fn deadline(&self) -> Option<u64> {
-        self.made.first().filter(|_| !self.is_abandoned).map(|&(_, _, since)| since.saturating_add(PATIENCE_MICROS))
+        self.made.first().filter(|_| !self.is_abandoned).map(|(.., made)| made.time.saturating_add(PATIENCE_MICROS))
     }
 }
 
@@ -49,11 +54,11 @@ impl Brackets {
         let Some(bracket) = self.open.get_mut(&moment.thread).and_then(|nested| nested.last_mut()) else {
             return false;
         };
-        if bracket.made.len() == bracket.made.capacity() {
+        if bracket.made.len() >= bracket.tidy_at {
             bracket.made.retain(|&made| is_still_there(map, made));
-            bracket.made.reserve(bracket.made.len());
+            bracket.tidy_at = 2 * bracket.made.len();
         }
-        bracket.made.push((depth, base, moment.time));
+        bracket.made.push((depth, base, moment));
         self.deadline = self.deadline.or(bracket.deadline());
         !bracket.is_abandoned
     }
