@@ -94,7 +94,10 @@ fn lifetimes_that_overlap_get_lanes_and_lanes_are_reused() {
     let slices = trace["slices"].as_array().unwrap();
     assert_eq!(run.process()["allocations"], slices.len());
     // Two threads hold 16 each, and lifetimes that only touch can share a lane.
-    assert!(slices.iter().map(|slice| slice["lane"].as_u64()).collect::<HashSet<_>>().len() <= 33);
+    let lanes: HashSet<_> = slices.iter().map(|slice| (slice["track"].as_str(), slice["lane"].as_u64())).collect();
+    // The line's callers can be holders of their own, each with its track.
+    let of_track = |track| lanes.iter().filter(|lane| lane.0 == track).count();
+    assert!(lanes.iter().all(|&(track, _)| track.is_some() && of_track(track) <= 33), "{lanes:?}");
 }
 
 #[test]

@@ -188,7 +188,11 @@ fn the_checkpoints_of_the_fixture_give_what_its_segments_give() {
             for process in processes.as_array_mut().unwrap() {
                 process["history_from_micros"].take();
                 // A checkpoint of version 1 lacks each layer's peak, and has a misuse's facts only in words.
-                process["devices"].as_array_mut().unwrap().iter_mut().for_each(|device| drop(device["layer_peaks"].take()));
+                process["devices"]
+                    .as_array_mut()
+                    .unwrap()
+                    .iter_mut()
+                    .for_each(|device| drop(device["layer_peaks"].take()));
                 let findings = process["findings"].as_array_mut().unwrap();
                 findings.iter_mut().for_each(|finding| drop(finding.as_object_mut().unwrap().remove("misuse")));
             }
