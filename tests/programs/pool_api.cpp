@@ -3,6 +3,9 @@
 #include <new>
 #include <syclscope.h>
 
+// On the CPU, the start of freed memory has the heap's own pointers.
+constexpr size_t MIDDLE = 512;
+
 OWN_FRAME char *plain(sycl::queue &queue, size_t bytes) {
   return sycl::malloc_device<char>(bytes, queue); // @plain
 }
@@ -78,7 +81,7 @@ int main(int argc, char **argv) {
       leave_a_bracket_open();
       char *memory = plain(q, 4 * KiB);
       sycl::free(memory, q);
-      clear(q, memory, 16);
+      clear(q, memory + MIDDLE, 16);
     }},
     {"leaked-after-an-open-bracket", [](queue &q) {
       leave_a_bracket_open();
@@ -94,7 +97,7 @@ int main(int argc, char **argv) {
       char *base = segment(q, 4 * KiB);
       segment(q, 4 * KiB);
       sycl::free(base, q);
-      clear(q, base, 100);
+      clear(q, base + MIDDLE, 100);
     }},
     {"overrun", [](queue &q) { clear(q, segment(q, 4000), 4090); }},
     {"freed-in-another-context", [](queue &q) {

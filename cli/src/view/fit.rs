@@ -36,7 +36,7 @@ pub fn located(frame: &Frame) -> String {
 pub fn holder(call_site: Option<&Frame>, part: Option<&Part>, columns: usize) -> String {
     let name = |spell: &dyn Fn(&Frame) -> String| printable(&holders::name_with(call_site, part, spell)).into_owned();
     let least =
-        call_site.map_or(0, |frame| display_width(&frames::located(frame, Paths::FileName)).min(columns * 2 / 3));
+        call_site.map_or(0, |frame| display_width(&frames::located(frame, Paths::FileName)).min(columns / 3 * 2));
     let left = columns.saturating_sub(display_width(&name(&|_| String::new()))).max(least);
     start_of(&name(&|frame| place(frame, left)), columns)
 }
