@@ -182,11 +182,13 @@ impl Accounts {
     }
 
     /// Returns the numbers of the latest fixed peaks of the process and of the space.
-    #[inline]
+    #[inline(always)]
     pub(super) fn post(&mut self, time: u64, allocation: Allocation, change: Change) -> [u64; 2] {
         let Allocation { bytes, since, class, .. } = allocation;
         let (when, before) = (When { time, marks: self.marks }, self.total.live_bytes());
-        let [process, space, _] = self.gauges(class).map(|gauge| gauge.post(when, bytes, change));
+        let [process, space, row] = self.gauges(class);
+        let peaks = [process.post(when, bytes, change), space.post(when, bytes, change)];
+        row.post(when, bytes, change);
         let histograms = &mut self.rows[self.classes[class.0 as usize].1].histograms;
         match change {
             Change::Allocate => histograms.bytes.add(bytes),
@@ -200,6 +202,6 @@ impl Accounts {
         } else {
             self.timeline.set(time, before, self.total.live_bytes());
         }
-        [process, space]
+        peaks
     }
 }

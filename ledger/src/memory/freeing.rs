@@ -66,7 +66,12 @@ impl Ledger {
         }
         self.sharing.note_free(address, |base, bytes| self.memory.map.overlapping(PROGRAM, base, bytes).is_some());
         let frees = &mut self.pending.frees;
-        frees.insert(moment.thread, PendingFree { time: moment.time, address, removed, blocks, is_judged });
+        let pending = PendingFree { time: moment.time, address, removed, blocks, is_judged };
+        if let Some(earlier) = frees.get_mut(&moment.thread) {
+            *earlier = pending;
+            return;
+        }
+        frees.insert(moment.thread, pending);
         if frees.len() > MAX_PENDING_FREES {
             let mut ages: Vec<_> = frees.iter().map(|(&thread, free)| (free.time, thread)).collect();
             let median = *ages.select_nth_unstable(MAX_PENDING_FREES / 2).1;

@@ -180,7 +180,7 @@ impl Holdings {
     }
 
     /// `peaks` are the numbers of the latest fixed ones.
-    #[inline]
+    #[inline(always)]
     pub(super) fn change(
         &mut self,
         time: u64,

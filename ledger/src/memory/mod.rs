@@ -84,7 +84,8 @@ impl Memory {
         self.post(time, allocation, Change::Allocate)
     }
 
-    #[inline]
+    /// Always inlined, so that the branches on `change` go away.
+    #[inline(always)]
     fn post(&mut self, time: u64, allocation: Allocation, change: Change) -> &mut Holding {
         let class = self.accounts.class(allocation.class);
         let peaks = self.accounts.post(time, allocation, change);

@@ -67,7 +67,12 @@ pub struct Places {
     #[serde(skip)]
     is_borrowed: bool,
     origins: IndexSet<u64, RandomState>,
+    /// The sites that were last asked for, by a few bits of their origins. Every record needs one.
+    #[serde(skip)]
+    recent: [Site; RECENT_SITES],
 }
+
+const RECENT_SITES: usize = 32;
 
 impl Owner {
     pub fn of(path: &OsStr, library: u64) -> Self {
@@ -172,7 +177,11 @@ impl Places {
 
     #[inline]
     pub(crate) fn site(&mut self, origin: u64) -> Site {
-        Site(self.origins.insert_full(origin).0 as u32)
+        let recent = &mut self.recent[(origin ^ origin >> 32) as usize % RECENT_SITES];
+        if self.origins.get_index(recent.0 as usize) != Some(&origin) {
+            *recent = Site(self.origins.insert_full(origin).0 as u32);
+        }
+        *recent
     }
 
     pub fn origin(&self, site: Site) -> u64 {
