@@ -49,7 +49,7 @@ fn expect(command: &mut Command, subject: &str, status: &str, words: &str) -> Va
 
 #[test]
 fn a_healthy_set_up_passes_and_the_program_is_not_run() {
-    for setup in Setup::all().filter(|setup| !setup.plain) {
+    for setup in Setup::all_and_intel_driver().filter(|setup| !setup.plain) {
         let (sandbox, release) = (Sandbox::new(), format!("DPC++ {}", setup.runtime.release));
         let mut command = doctor(&sandbox);
         setup.apply(&mut command).args(["--", "touch", "was-run"]).arg(setup.program("usm.cpp"));

@@ -23,7 +23,7 @@ fn assert_blind(run: &Run, cause: &str, words: &str) {
 
 #[test]
 fn healthy_recordings_and_harmless_notes_raise_none() {
-    for setup in Setup::all() {
+    for setup in Setup::all_and_intel_driver() {
         let run = setup.record("guest.cpp", &["fork-late", "1"]);
         assert_has!(run.report["processes"], [{"doubts": []}, {"doubts": []}, {"doubts": []}]);
     }
@@ -38,7 +38,7 @@ fn when_ur_tells_of_no_call() {
 
 #[test]
 fn when_xpti_never_starts() {
-    for setup in Setup::all().filter(|setup| !setup.plain) {
+    for setup in Setup::all_and_intel_driver().filter(|setup| !setup.plain) {
         let run = setup.record_with(|run| {
             run.args(["env", "XPTI_FRAMEWORK_DISPATCHER=absent.so"]).arg(setup.program("endings.cpp")).arg("leak")
         });

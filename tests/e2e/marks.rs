@@ -8,7 +8,7 @@ use syclscope_tests::{output_of, product, repository};
 
 #[test]
 fn a_programs_own_pool_reports_blocks_as_live_and_segments_as_reserved() {
-    for setup in Setup::all() {
+    for setup in Setup::all_and_intel_driver() {
         assert_has!(setup.record("own_pool.cpp", &["3"]).process(), {
             "allocations": 4, "frees": 1, "peak_bytes": 1768, "reserved_bytes": 8 << 20,
             "memory": [{"device": 0, "kind": "device"}],
