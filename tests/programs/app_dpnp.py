@@ -10,16 +10,7 @@ import sys
 
 import dpnp
 import numpy
-
-
-def describe(array):
-    memory = array.get_array().usm_data
-    address = memory.__sycl_usm_array_interface__["data"][0]
-    return {
-        "address": hex(address),
-        "bytes": memory.nbytes,
-        "memory_kind": array.usm_type,
-    }
+from usm_arrays import describe
 
 
 def main():

@@ -10,19 +10,10 @@ import numpy
 from sklearnex.cluster import KMeans
 from sklearnex.decomposition import PCA
 from sklearnex.linear_model import LinearRegression
+from usm_arrays import describe
 
 # It says of each call whether oneDAL ran it.
 logging.getLogger("sklearnex").setLevel(logging.INFO)
-
-
-def describe(array):
-    memory = array.get_array().usm_data
-    address = memory.__sycl_usm_array_interface__["data"][0]
-    return {
-        "address": hex(address),
-        "bytes": memory.nbytes,
-        "memory_kind": array.usm_type,
-    }
 
 
 def main():
