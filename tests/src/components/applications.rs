@@ -32,4 +32,7 @@ pub const SCIKIT_LEARN: Component = Component::pip(
     ],
 );
 
-pub const ALL: &[Component] = &[LLAMA_CPP, JAX, SCIKIT_LEARN];
+/// The CPU build, since conda-forge has none for XPU.
+pub const PYTORCH: Component = Component::conda("pytorch", &["pytorch=2.14.1=cpu*", "python=3.13"]);
+
+pub const ALL: &[Component] = &[LLAMA_CPP, JAX, SCIKIT_LEARN, PYTORCH];
