@@ -171,6 +171,17 @@ impl Ledger {
             Event::Pinned(pinned) => self.sharing.pin(moment.time, pinned),
 
             Event::Transfer(transfer) => self.transfer(moment, transfer),
+            Event::Launch(launch) => self.add_launch_node(launch, record.bytes),
+            Event::Command(command) => self.add_command_node(command),
+            Event::Refused(refused) => self.remove_refused_node(refused.queue),
+            Event::RecordsUses(_)
+            | Event::Wait(_)
+            | Event::QueueOrder(_)
+            | Event::HandleLink(_)
+            | Event::AddressTable(_)
+            | Event::StorageView(_)
+            | Event::ListReset(_)
+            | Event::DeviceRange(_) => {}
             Event::NodePointer(pointer) => self.graphs.add_pending_pointer(moment.thread, pointer.address),
             Event::Node(node) => self.add_other_node(moment, node.target),
             Event::CaptureBegin(begin) => self.graphs.begin_capture(begin),

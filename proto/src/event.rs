@@ -112,6 +112,9 @@ events! {
         /// 1 if a pool's one-byte probe gives it no number. Stored samples name devices by number, so streams that
         /// lack this keep the numbers that they had.
         ignores_probes,
+        /// 1 if the driver says that its kernels cannot reach ordinary host memory. 0 if they can, or it is not known,
+        /// as for every device that has no such record.
+        lacks_system_memory,
     }
     /// A UR device stands for this Level Zero device.
     6 => DeviceLink { device, gpu }
@@ -128,6 +131,10 @@ events! {
     9 => PythonFrame { id, function, file, line }
     /// Defines a call stack. The record's bytes are its frames' words, innermost first.
     10 => Stack { id }
+    /// Whether launches and waits are recorded from here on. Without this record they are not. A stream begins with 1,
+    /// and 0 follows if the runtime turns out to be one whose calls we cannot read. The program's own Level Zero calls
+    /// are seen only where [`Hooked`] says so.
+    14 => RecordsUses { is_recorded }
     // 15 is the short form that a stack has in a journal.
 
     /// Events were dropped before this point. The first drop of each class has one of these in its place.
@@ -229,7 +236,13 @@ events! {
         origin,
     }
     /// Level Zero is about to be given memory back.
-    41 => SlabDestroy { origin, address, by_program }
+    41 => SlabDestroy {
+        origin,
+        address,
+        by_program,
+        /// 1 if the program has asked the driver to wait for the work that uses it, or to free it after that work.
+        is_after_work,
+    }
     /// Level Zero refused the thread's latest `SlabDestroy`.
     42 => SlabKept { origin, address, by_program, result }
     /// An IPC handle was made. Its `file` and `digest` are what an importer's may match.
@@ -313,6 +326,7 @@ events! {
     }
 
     /// A fill or a copy is about to be given to `target`: a queue or a command buffer. See [`transfer::REFUSAL`].
+    /// It is [work](crate::work), and the record's bytes are the events that it waits for.
     56 => Transfer {
         origin,
         target,
@@ -326,18 +340,109 @@ events! {
         destination_span,
         source_span,
         result,
+        /// As in [`Launch`].
+        signal,
     }
-    /// Other work was given to `target` while some graph was being recorded.
+    /// Other work was given to `target` while some graph was being recorded. Libraries now send [`Launch`] or [`Command`].
     57 => Node { target }
-    /// The thread's next node is a kernel that is given this pointer.
+    /// The thread's next node is a kernel that is given this pointer. Libraries now send [`Launch`].
     58 => NodePointer { address }
     /// Work on `queue` is now recorded, not run. `graph` is 0 when the runtime has yet to name it.
     59 => CaptureBegin { queue, graph, joins }
     60 => CaptureEnd { queue, graph }
     /// A graph is about to be run. With a `result`, the thread's latest replay was refused, so it ran nothing.
-    61 => Replay { origin, graph, result }
+    /// It is [work](crate::work), and the record's bytes are the events that it waits for.
+    61 => Replay {
+        origin,
+        /// With [`work::LEVEL_ZERO`](crate::work::LEVEL_ZERO), a command list. Each of a call's lists has a record.
+        graph,
+        result,
+        /// 0 in streams that lack [`RecordsUses`].
+        queue,
+        /// Some of [`work`](crate::work)'s flags.
+        flags,
+        /// As in [`Launch`], or a fence.
+        signal,
+    }
     /// A graph's kernels were given other arguments.
     62 => GraphUpdate { graph }
+
+    /// A kernel is about to be given to `queue`. It is [work](crate::work), and the record's bytes are its
+    /// [`Operands`](crate::work::Operands).
+    63 => Launch {
+        origin,
+        /// A queue, a command buffer or a command list.
+        queue,
+        /// A text: the kernel's mangled name. 0 if it is not known.
+        name,
+        /// How the record's bytes divide into lists.
+        counts,
+        /// Some of [`work`](crate::work)'s flags.
+        flags,
+        /// The Level Zero event that is signalled when it ends. Always 0 for UR, whose events are made by the call.
+        signal,
+    }
+    /// Any other [work](crate::work) is about to be given to `queue`. The record's bytes are the events that it waits for.
+    64 => Command {
+        /// 0 unless it uses memory.
+        origin,
+        queue,
+        /// One of [`command`](crate::work::command).
+        kind,
+        /// Some of [`work`](crate::work)'s flags.
+        flags,
+        /// The memory that it uses, or 0: a pointer, or with [`work::ON_HANDLE`](crate::work::ON_HANDLE) a UR memory handle.
+        memory,
+        bytes,
+        /// As in [`Launch`].
+        signal,
+    }
+    /// The thread's latest [`Launch`] or [`Command`], which was for `queue`, was refused and will never run.
+    65 => Refused { queue, result }
+    /// A wait has returned, or a poll has answered, that some [work](crate::work) has ended. One that fails, times out or
+    /// answers "not yet" has no record. Nor has anything that an adapter or the driver does inside a call, such as a free.
+    66 => Wait {
+        /// One of [`wait`](crate::work::wait).
+        scope,
+        /// A call that waits for several events has a record for each.
+        handle,
+        /// Some of [`work`](crate::work)'s flags.
+        flags,
+    }
+    /// How a new queue or command list orders its work. It follows the [`ObjectCreate`]. Of Level Zero's, only the
+    /// program's own have one.
+    67 => QueueOrder {
+        queue,
+        /// Some of [`work`](crate::work)'s flags.
+        flags,
+    }
+    /// A UR object and one of its backend are the same thing. For a queue or an event, the program has asked for the
+    /// native handle, or has made the object from it, and may now wait through either. A Level Zero context is also
+    /// overheard, before the first [`Alloc`] in it. The link ends with the UR object, and several may share a `native`.
+    68 => HandleLink {
+        handle,
+        /// It may be OpenCL's, whose calls we do not see.
+        native,
+        /// An [`ObjectKind`](crate::v1::ObjectKind): a context, a queue or an event.
+        kind,
+    }
+    /// Host memory of at most [`MAX_SCANNED_BYTES`](crate::work::MAX_SCANNED_BYTES) that holds addresses is being copied
+    /// to `destination`. The record's bytes are those [`Words`](crate::work::Words) that lie in memory which is or was
+    /// allocated. It follows the [`Transfer`], or the [`StorageCreate`] of a buffer that is made from host data. A long
+    /// table takes several records, and an upload with no addresses has none.
+    69 => AddressTable {
+        /// 0 for a device global, which any kernel may read.
+        destination,
+        /// 1 if `destination` is a UR memory handle.
+        is_handle,
+    }
+    /// `handle` is a sub-buffer: a new UR memory handle for a part of `parent`. It ends with a [`StorageRelease`].
+    70 => StorageView { handle, parent }
+    /// One of the program's own command lists was emptied.
+    71 => ListReset { list }
+    /// Kernels may be given addresses in this range, though it is no allocation: it is reserved virtual memory, or host
+    /// memory that was imported into the driver. With `bytes` 0, the range that begins at `address` is about to end.
+    72 => DeviceRange { address, bytes }
 
     /// From the collector: this many records never reached it.
     112 => Lost { count }
@@ -412,6 +517,7 @@ pub mod transfer {
     /// The thread's latest transfer, which this record repeats with its `result`, was refused and moved nothing.
     /// Without this flag, a record that has a `result` is the only one of its call.
     pub const REFUSAL: u64 = 8;
+    pub use crate::work::LEVEL_ZERO;
 }
 
 /// Where in the program something was done. Either part is 0 when unknown.

@@ -7,6 +7,7 @@ pub mod job;
 pub mod names;
 pub mod packed;
 mod stack_tree;
+pub mod work;
 
 /// The gRPC package `syclscope.v1`.
 #[allow(clippy::large_enum_variant)]

@@ -55,7 +55,7 @@ impl Ledger {
     /// Whether this also ends, or wrongly tries to end, an allocation of the program's own.
     /// The runtime's teardown looks like the program's doing, and must not free what lies in its slabs.
     pub(crate) fn is_native_free(&self, destroy: SlabDestroy) -> bool {
-        let SlabDestroy { origin, address, by_program } = destroy;
+        let SlabDestroy { origin, address, by_program, .. } = destroy;
         let map = &self.memory.map;
         let owned = map.get(PROGRAM, address).and_then(Range::owned);
         let is_mere_slab = || owned.is_none() && matches!(map.get(DRIVER, address), Some(Range::Slab(_)));
@@ -67,7 +67,7 @@ impl Ledger {
         if self.sharing.imports.contains_key(&destroy.address) {
             return self.close_import(moment, destroy.address);
         }
-        let SlabDestroy { origin, address, by_program } = destroy;
+        let SlabDestroy { origin, address, by_program, .. } = destroy;
         // Intel's driver takes any address in an allocation for its base. A driver that does not will say so.
         let around = self.memory.map.slab_around(address).filter(|_| by_program != 0);
         let base = around.map_or(address, |held| held.slab.base);

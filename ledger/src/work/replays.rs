@@ -4,12 +4,36 @@ use super::graphs::Reference;
 use super::transfers::add;
 use crate::memory::misuses::{Call, Subject};
 use crate::{Ledger, Moment};
-use syclscope_proto::event::Replay;
+use syclscope_proto::event::{Command, Launch, Replay};
 use syclscope_proto::v1::{FindingKind, MemoryKind};
+use syclscope_proto::work::{Operands, command};
 
 impl Ledger {
     pub(crate) fn add_other_node(&mut self, moment: Moment, target: u64) {
-        let mut pointers = self.graphs.take_pending_pointers(moment.thread);
+        let pointers = self.graphs.take_pending_pointers(moment.thread);
+        self.add_kernel_node(target, pointers);
+    }
+
+    pub(crate) fn add_launch_node(&mut self, launch: Launch, bytes: &[u8]) {
+        if self.graphs.recording(launch.queue).is_some() {
+            self.add_kernel_node(launch.queue, Operands::of(launch, bytes).pointers.iter().collect());
+        }
+    }
+
+    pub(crate) fn add_command_node(&mut self, command: Command) {
+        // An allocation or a free is counted by its own record.
+        if command.kind != command::ALLOC_OR_FREE {
+            self.add_node(command.queue, std::iter::empty());
+        }
+    }
+
+    pub(crate) fn remove_refused_node(&mut self, target: u64) {
+        if let Some(contents) = self.graphs.recording(target) {
+            contents.nodes = contents.nodes.saturating_sub(1);
+        }
+    }
+
+    fn add_kernel_node(&mut self, target: u64, mut pointers: Vec<u64>) {
         // The end of one argument's range may be where a neighbour begins, which the kernel does not use.
         let ends: Vec<_> = pointers
             .iter()

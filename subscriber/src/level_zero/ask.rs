@@ -90,6 +90,7 @@ fn describe(device: u64) -> (GpuDevice, Vec<u8>) {
         memory_bytes: modules.iter().map(|module| module.totalSize).sum(),
         max_allocation_bytes: properties.maxMemAllocSize,
         ignores_probes: tile_of(&properties).is_some().into(),
+        lacks_system_memory: 0,
     };
     let name = properties.name.iter().map(|&character| character as u8).take_while(|&byte| byte != 0);
     (description, properties.uuid.id.into_iter().chain(name).collect())

@@ -65,13 +65,16 @@ impl<'a> Call<'a> {
             Role::ImportTiles if words[2] as u32 > 0 => {
                 ipc::begin_import(self.ipc_handle(3).map(ipc::Handle::imported).unwrap_or_default())
             }
-            Role::Free { address } => {
-                recorder.record(SlabDestroy { origin: self.origin(), address: words[address], by_program })
-            }
+            Role::Free { address } => recorder.record(SlabDestroy {
+                origin: self.origin(),
+                address: words[address],
+                by_program,
+                is_after_work: 0,
+            }),
             Role::Destroy { kind, handle } => {
                 match kind {
                     ObjectKind::Image | ObjectKind::PhysicalMemory => {
-                        recorder.record(SlabDestroy { origin: 0, address: words[handle], by_program: 0 })
+                        recorder.record(SlabDestroy { address: words[handle], ..SlabDestroy::default() })
                     }
                     ObjectKind::Event if self.by_program => EVENTS.remove(),
                     _ => {}

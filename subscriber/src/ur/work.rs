@@ -57,7 +57,7 @@ pub fn began(recorder: &Recorder, call: Planned) {
                 .set(Submission { origin, is_dropped: !recorder.record_use(Transfer { origin, ..transfer_of(call) }) });
         }
         Role::Replay => {
-            let replay = Replay { origin: origin(recorder), graph: call.word(Slot::Source), result: 0 };
+            let replay = Replay { origin: origin(recorder), graph: call.word(Slot::Source), ..Replay::default() };
             SUBMISSION.set(Submission { origin: replay.origin, is_dropped: !recorder.record_use(replay) });
         }
         Role::Free => recorder.record(Free {
@@ -121,7 +121,7 @@ pub fn ended(recorder: &Recorder, call: Planned, result: u32) {
 #[inline(never)]
 fn take_back(recorder: &Recorder, call: Planned, origin: u64, result: u64) {
     if call.role() == Role::Replay {
-        recorder.record(Replay { origin, graph: call.word(Slot::Source), result });
+        recorder.record(Replay { origin, graph: call.word(Slot::Source), result, ..Replay::default() });
     } else {
         let refused = transfer_of(call);
         recorder.record(Transfer { origin, result, flags: refused.flags | transfer::REFUSAL, ..refused });
