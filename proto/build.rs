@@ -29,7 +29,7 @@ const JSON: &[(&str, &[&str])] = &[
 ];
 
 /// What a ledger holds, and so what its checkpoints are read back into.
-const IN_CHECKPOINTS: [&str; 10] = [
+const IN_CHECKPOINTS: [&str; 12] = [
     "Frame",
     "KernelScratch",
     "Mark",
@@ -37,6 +37,8 @@ const IN_CHECKPOINTS: [&str; 10] = [
     "ObjectCounts",
     "Pool",
     "Slab",
+    "TensorCache",
+    "TensorFailure",
     "Totals",
     "Transfers",
     "GetTimelineResponse.Point",

@@ -86,13 +86,15 @@ impl<'a> Inquiry<'a> {
 
     /// Each device's peak and the host's, with who held it.
     pub fn peaks(&mut self, detail: Detail) -> Vec<Peak> {
-        let (mut peaks, holders) =
-            (self.ledger.peaks(), self.holders(&self.ledger.amounts(Measure::DevicePeaks), detail));
+        let (ledger, amounts) = (self.ledger, self.ledger.amounts(Measure::DevicePeaks));
+        let (mut peaks, holders) = (ledger.peaks(), self.holders(&amounts, detail));
         for peak in &mut peaks {
             let space = Space::of_peak(peak);
             let is_there = |holder: &&Holder| Account { device: holder.device, kind: holder.kind() }.space() == space;
             peak.holders = holders.iter().filter(is_there).cloned().collect();
             add_unknown(&mut peak.holders, peak.bytes, space);
+            let amounts = amounts.iter().filter(|&&(id, _)| ledger.memory.holdings.get(id).account.space() == space);
+            peak.purposes = self.purposes(amounts.copied());
         }
         peaks
     }

@@ -110,6 +110,7 @@ impl Ledger {
                     &Vec::from_iter(record.bytes.as_chunks().0.iter().copied().map(u64::from_le_bytes)),
                 )
             }),
+            Event::JoinedStack(joined) => self.places.define(|all| all.join_stacks(joined)),
             Event::Symbol(symbol) => self.places.define(|all| all.define_symbol(symbol, record.bytes)),
             Event::DeviceName(named) => self.devices.set_name(named.device, record.bytes),
             Event::GpuDevice(gpu) => self.devices.define_gpu(gpu, record.bytes),
@@ -131,6 +132,8 @@ impl Ledger {
             Event::SegmentBegin(_) => self.begin_bracket(moment),
             Event::SegmentEnd(_) => self.end_bracket(moment),
             Event::SegmentDeclare(declared) => self.declare_segment(moment, declared),
+            Event::TensorTotals(totals) => self.check_tensor_totals(totals),
+            Event::TensorRefused(refused) => self.refuse_tensor(moment, refused),
             Event::Map(map) => self.map(moment, map),
             Event::Unmap(unmap) => self.unmap(moment, unmap),
             Event::SlabCreate(slab) => self.create_slab(moment, slab),

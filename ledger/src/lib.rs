@@ -16,6 +16,7 @@ mod ledger;
 mod losses;
 pub mod memory;
 pub mod objects;
+mod purposes;
 mod results;
 pub mod stacks;
 mod summary;

@@ -82,7 +82,7 @@ impl Ledger {
                 time_micros: gauge.peaked().time,
                 after_mark: self.marks.iter().nth_back(marks_since).map(|mark| mark.name.clone()).unwrap_or_default(),
                 live_bytes: gauge.live_bytes(),
-                holders: Vec::new(),
+                ..Peak::default()
             }
         };
         accounts.spaces.iter().filter(|(_, gauge)| is_used(gauge)).sorted_by_key(|(space, _)| space).map(peak).collect()
@@ -111,7 +111,7 @@ impl Ledger {
             .into_iter()
             .filter(|&(applies, _)| applies)
             .map(|(_, note)| note.into())
-            .chain(self.caveats.iter().chain(doubts).cloned())
+            .chain(self.caveats.iter().chain(doubts).chain(&self.memory.tensors.disagreement).cloned())
             .unique()
             .collect()
     }
@@ -124,6 +124,7 @@ impl Ledger {
         let overheads = self.overheads.by_device.get(&index).cloned().unwrap_or_default();
         Device {
             index,
+            tensors: self.memory.tensors.on(Some(index)),
             mirrored_bytes,
             peak_mirrored_bytes,
             scratch_kernels: overheads.kernels,

@@ -131,6 +131,8 @@ events! {
     9 => PythonFrame { id, function, file, line }
     /// Defines a call stack. The record's bytes are its frames' words, innermost first.
     10 => Stack { id }
+    /// Defines a call stack as one thread's, called from that of the thread that it works for. Both are stacks' ids.
+    11 => JoinedStack { id, inner, outer }
     /// Whether launches and waits are recorded from here on. Without this record they are not. A stream begins with 1,
     /// and 0 follows if the runtime turns out to be one whose calls we cannot read. The program's own Level Zero calls
     /// are seen only where [`Hooked`] says so.
@@ -444,6 +446,11 @@ events! {
     /// memory that was imported into the driver. With `bytes` 0, the range that begins at `address` is about to end.
     72 => DeviceRange { address, bytes }
 
+    /// PyTorch's own totals for its device `index`, after the thread's latest block, which is at `address` or 0.
+    96 => TensorTotals { index, address, allocated, reserved }
+    /// PyTorch is about to raise its out-of-memory error.
+    97 => TensorRefused { origin, index, bytes }
+
     /// From the collector: this many records never reached it.
     112 => Lost { count }
     /// From the collector: the process is gone, and all that it wrote is above.
@@ -498,6 +505,15 @@ pub mod role {
     /// Memory that the program's own pool will hand out in blocks. Libraries now send [`super::SegmentBegin`].
     pub const SEGMENT: u64 = 2;
     pub const BLOCK: u64 = 3;
+}
+
+/// How PyTorch's XPU allocator shows in a stream.
+pub mod pytorch {
+    /// The `pool` of an [`Alloc`](super::Alloc) of one of its blocks.
+    pub const POOL: u64 = 1;
+    /// The innermost frame of a tensor's stack, which is given as a [`Location`](super::Location) with no line.
+    pub const TENSOR_FUNCTION: &str = "c10::reportMemoryUsageToProfiler";
+    pub const ALLOCATOR_LIBRARY: &str = "libc10_xpu.so";
 }
 
 /// What a [`Module`] is, whatever its file is called.

@@ -13,7 +13,8 @@ pub struct File {
     wrappers: Vec<String>,
     caches: Vec<String>,
     installed: Vec<String>,
-    label: Vec<Label>,
+    label: Vec<Spanned<Label>>,
+    role: Vec<Spanned<Label>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -32,8 +33,11 @@ struct Rule {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Label {
-    function: String,
     name: String,
+    #[serde(default)]
+    function: String,
+    #[serde(default)]
+    file: String,
 }
 
 #[derive(Deserialize)]
@@ -53,6 +57,10 @@ impl TryFrom<String> for Kind {
 impl File {
     /// Where in the text a rule cannot be meant as it is, and why.
     pub fn fault(&self) -> Option<(usize, &'static str)> {
+        let fits_all = |label: &&Spanned<Label>| label.get_ref().function.is_empty() && label.get_ref().file.is_empty();
+        if let Some(label) = self.label.iter().chain(&self.role).find(fits_all) {
+            return Some((label.span().start, "this name would be given to all memory; give it a function or a file"));
+        }
         let is_empty = |rule: &Rule| {
             rule.kind.is_none() && [&rule.function, &rule.file, &rule.module].iter().all(|pattern| pattern.is_empty())
         };
@@ -62,14 +70,19 @@ impl File {
 }
 
 impl From<File> for Rules {
-    fn from(File { suppress, wrappers, caches, installed, label }: File) -> Self {
+    fn from(File { suppress, wrappers, caches, installed, label, role }: File) -> Self {
         let suppress = suppress.into_iter().map(Spanned::into_inner).map(|rule| {
             let Rule { kind, function, file, module, innermost, called_from, not_called_from, max_bytes } = rule;
             let kind = kind.map_or(0, |Kind(kind)| kind.into());
             Suppression { kind, function, file, module, innermost, called_from, not_called_from, max_bytes }
         });
-        let labels = label.into_iter().map(|Label { function, name }| v1::Label { function, name });
-        Self { suppress: suppress.collect(), wrappers, caches, installed, labels: labels.collect() }
+        let [labels, roles] = [label, role].map(|all| {
+            all.into_iter()
+                .map(Spanned::into_inner)
+                .map(|Label { name, function, file }| v1::Label { name, function, file })
+                .collect()
+        });
+        Self { suppress: suppress.collect(), wrappers, caches, installed, labels, roles }
     }
 }
 
@@ -78,13 +91,14 @@ static BUILT_IN: LazyLock<Rules> =
 
 /// The user's rules, and then the built-in ones.
 pub fn with_built_in(own: Option<Rules>) -> Rules {
-    let (mut rules, Rules { suppress, wrappers, caches, installed, labels }) =
+    let (mut rules, Rules { suppress, wrappers, caches, installed, labels, roles }) =
         (own.unwrap_or_default(), BUILT_IN.clone());
     rules.suppress.extend(suppress);
     rules.wrappers.extend(wrappers);
     rules.caches.extend(caches);
     rules.installed.extend(installed);
     rules.labels.extend(labels);
+    rules.roles.extend(roles);
     rules
 }
 

@@ -66,6 +66,12 @@ pub fn capture(sink: &impl Definitions) -> Option<StackId> {
     push_registers(&(sink as &dyn Definitions))
 }
 
+/// Returns the id of the stack `inner` as called from `outer`. A new id is given to `define`, as to [`Definitions`].
+pub fn join(inner: StackId, outer: StackId, define: impl FnOnce(StackId) -> bool) -> Option<StackId> {
+    // As a capture, it is turned away if this thread is within one, and so may have the registry's lock.
+    process::with_capturer(|_, _| process::registry().joined_stack(inner, outer, define))
+}
+
 /// Puts `rbp` beside the return address, so that all that an unwind needs is on the stack.
 #[unsafe(naked)]
 extern "C" fn push_registers(sink: &&dyn Definitions) -> Option<StackId> {

@@ -77,6 +77,15 @@ impl Registry {
         let [first, second] = [1, 2].map(|seed| FixedState::with_seed(seed).hash_one(frames));
         self.stacks.get(&[first as u32, (first >> 32) as u32, second as u32], |id| sink.stack(id, frames))
     }
+
+    pub fn joined_stack(
+        &mut self,
+        inner: StackId,
+        outer: StackId,
+        define: impl FnOnce(StackId) -> bool,
+    ) -> Option<StackId> {
+        self.stacks.get(&[inner.get(), outer.get(), 0], define)
+    }
 }
 
 struct Ids<K, const MOST: usize> {

@@ -131,6 +131,7 @@ fn fields(layout: &Layout) -> BTreeMap<&'static str, usize> {
         ("frame_previous", layout.frame_previous),
         ("frame_code", layout.frame_code),
     ]);
+    fields.extend(layout.code_qualified_name.map(|offset| ("code_qualified_name", offset)));
     fields.extend(layout.code_version.map(|offset| ("code_version", offset)));
     fields.extend(match layout.chain {
         Chain::CFramePerCall { thread_frame, thread_cframe, cframe_previous } => {

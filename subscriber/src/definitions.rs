@@ -1,5 +1,6 @@
 //! Gives texts, source locations and stacks their ids, and defines each in the stream once.
 
+use crate::pytorch::backward;
 use crate::recorder::Recorder;
 use foldhash::HashMap;
 use std::cell::Cell;
@@ -46,7 +47,8 @@ pub fn forget_this_threads() {
 /// The calling thread's stack, together with a location's id or 0.
 #[inline(always)]
 pub fn origin(recorder: &Recorder, location: u32) -> u64 {
-    Origin { location, stack: syclscope_stacks::capture(recorder).map_or(0, StackId::get) }.into()
+    let stack = syclscope_stacks::capture(recorder).map_or(0, |own| backward::with_caller(recorder, own).get());
+    Origin { location, stack }.into()
 }
 
 impl Definitions for Recorder {

@@ -15,6 +15,7 @@ mod identity;
 mod level_zero;
 mod os;
 mod preload;
+mod pytorch;
 mod recorder;
 mod sampling;
 mod scope;

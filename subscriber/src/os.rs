@@ -135,10 +135,15 @@ pub fn loaded_library_path(kind: Kind) -> Option<PathBuf> {
 
 /// The path that this library was loaded by.
 pub fn own_path() -> PathBuf {
-    // SAFETY: `Dl_info` is plain data, and `dladdr` leaves the name null or valid while we are loaded.
+    path_of_library_at(own_path as *const c_void as usize)
+}
+
+/// `address` is in a library that is in use. Empty if it is in none.
+pub fn path_of_library_at(address: usize) -> PathBuf {
+    // SAFETY: `Dl_info` is plain data, and `dladdr` leaves the name null or valid while the library is loaded.
     unsafe {
         let mut info: libc::Dl_info = std::mem::zeroed();
-        libc::dladdr(own_path as *const c_void, &mut info);
+        libc::dladdr(address as *const c_void, &mut info);
         OsStr::from_bytes(c_bytes(info.dli_fname)).into()
     }
 }

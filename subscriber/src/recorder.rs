@@ -7,6 +7,7 @@ mod surroundings;
 pub use life::{abandon, get, has_stopped, start, start_in_child, stop};
 
 use crate::definitions::SharedTables;
+use crate::pytorch::backward::Callers;
 use crate::sender::{self, Sender};
 use crate::{clock, guard, os};
 use gaps::Gaps;
@@ -39,6 +40,7 @@ pub struct Recorder {
     gaps: Gaps,
     is_direct: bool,
     pub tables: SharedTables,
+    pub backward_callers: Callers,
     surroundings: Surroundings,
 }
 
@@ -79,6 +81,7 @@ impl Recorder {
             gave_up_at: AtomicU64::new(u64::MAX),
             gaps: Gaps::default(),
             tables: SharedTables::default(),
+            backward_callers: Callers::default(),
             surroundings: Surroundings::default(),
         };
         if let Some(parent) = parent {

@@ -7,6 +7,7 @@ pub mod frames;
 pub mod holders;
 pub mod losses;
 pub mod processes;
+pub mod tensors;
 mod units;
 
 pub use escape::{printable, printable_json};

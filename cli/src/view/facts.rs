@@ -5,7 +5,7 @@ use super::{fit, holders};
 use std::cmp::Reverse;
 use syclscope_proto::v1::{End, ObjectCounts, Peak, Process};
 use syclscope_wording::counted;
-use syclscope_wording::{devices, findings, losses, processes};
+use syclscope_wording::{devices, findings, losses, processes, tensors};
 use syclscope_wording::{size, time};
 
 pub fn labelled(label: &str, value: &str, columns: usize) -> String {
@@ -30,7 +30,10 @@ pub fn peaks(process: &Process, most: usize, with_holders: bool, columns: usize)
             let lead = format!("{:11}{} of it by ", "", size(holder.bytes));
             format!("{lead}{}\n", holders::name(holder, columns - lead.len()))
         });
-        labelled(&processes::space(peak.device, peak.host), &figures, columns) + &largest.unwrap_or_default()
+        let purposes = (!peak.purposes.is_empty()).then(|| labelled("", &tensors::purposes(&peak.purposes), columns));
+        labelled(&processes::space(peak.device, peak.host), &figures, columns)
+            + &purposes.unwrap_or_default()
+            + &largest.unwrap_or_default()
     };
     let rest = rest.first().map(|highest| {
         labelled(
@@ -45,6 +48,7 @@ pub fn peaks(process: &Process, most: usize, with_holders: bool, columns: usize)
 pub fn totals(process: &Process, columns: usize) -> String {
     let line = |label, value: &str| labelled(label, value, columns);
     let (totals, mut text) = (process.totals.unwrap_or_default(), String::new());
+    text.extend(tensors::caches(process).map(|caches| line("PyTorch", &caches)));
     if process.peak_reserved_bytes > 0 {
         // At exit the runtime gives back its pools, whatever is still live in them.
         let now = (process.end() == End::Running).then(|| format!(", {} now", size(process.reserved_bytes)));

@@ -47,6 +47,10 @@ impl Ledger {
                 self.fill_range(out, unmap.address, self.memory.map.get(PROGRAM, unmap.address));
                 return unmap.origin;
             }
+            Event::TensorRefused(refused) => {
+                (out.bytes, out.detail) = (Some(refused.bytes), Some("torch.OutOfMemoryError".into()));
+                return refused.origin;
+            }
             Event::SegmentDeclare(declared) => {
                 (out.address, out.bytes) = (Some(declared.address), Some(declared.bytes));
                 return declared.origin;

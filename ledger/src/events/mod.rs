@@ -5,7 +5,7 @@ mod describe;
 use crate::Ledger;
 use crate::memory::address_map::Range;
 use crate::objects::buffers::is_view;
-use syclscope_proto::event::{Alloc, Event, Record, role, transfer};
+use syclscope_proto::event::{Alloc, Event, Record, transfer};
 
 macro_rules! kinds {
     ($($kind:ident $name:literal),* $(,)?) => {
@@ -78,13 +78,14 @@ impl Ledger {
     pub fn outline(&self, record: Record) -> Option<Outline> {
         let object = |handle| self.buffers.get(handle).map(|object| object.id);
         let owner = |handle| self.memory.storage.get(&handle).and_then(|storage| storage.buffer_id);
-        let is_segment = |alloc: Alloc| alloc.role == role::SEGMENT || self.brackets.makes_segments(record.thread());
+        let is_segment =
+            |alloc: Alloc| self.is_declared_segment(alloc) || self.brackets.makes_segments(record.thread());
         let new_id = Some(self.buffers.next_id());
         let (kind, buffer_id, new_id) = match record.event() {
             Event::Alloc(alloc) if alloc.result == 0 && is_segment(alloc) => (Kind::Reserve, None, None),
             Event::Alloc(alloc) if alloc.result == 0 && alloc.address != 0 => (Kind::Alloc, None, None),
             Event::StorageCreate(storage) if storage.result == 0 => (Kind::StorageCreate, None, None),
-            Event::Alloc(_) | Event::StorageCreate(_) => (Kind::AllocFailed, None, None),
+            Event::Alloc(_) | Event::StorageCreate(_) | Event::TensorRefused(_) => (Kind::AllocFailed, None, None),
             Event::Free(free) if matches!(self.target_of(free), Some((_, Range::Segment(_)))) => {
                 (Kind::Unreserve, None, None)
             }
@@ -146,6 +147,8 @@ impl Ledger {
             | Event::Module(_)
             | Event::PythonFrame(_)
             | Event::Stack(_)
+            | Event::JoinedStack(_)
+            | Event::TensorTotals(_)
             | Event::Symbol(_)
             | Event::Dropped(_)
             | Event::Dropping(_)

@@ -32,9 +32,11 @@ pub(super) fn complete(
 ) -> Finding {
     let (ledger, (_, account)) = (inquiry.ledger, key);
     let state = &ledger.failures.by_site[&key].first;
-    let mut holders = inquiry.holders(ledger.failures.snapshots.get(&state.holders).map_or(&[], |held| held), detail);
+    let held = ledger.failures.snapshots.get(&state.holders).map_or(&[][..], |held| held);
+    let mut holders = inquiry.holders(held, detail);
     add_unknown(&mut holders, state.live_bytes, account.space());
-    let error = result_name(state.result);
+    let is_pytorchs_own = state.tensors.is_some_and(|tensors| tensors.over_fraction);
+    let error = if is_pytorchs_own { String::new() } else { result_name(state.result) };
     // The runtimes may lift the driver's limit on one allocation, but not the device's size.
     let device_total_bytes = ledger.size_of_device(account.device);
     let failure = Failure {
@@ -50,6 +52,8 @@ pub(super) fn complete(
         call: state.call.map(|text| ledger.places.definitions.text(text).into()),
         device_total_bytes,
         device_used_bytes: state.used_bytes,
+        tensors: state.tensors,
+        purposes: inquiry.purposes(held.iter().copied()),
     };
     Finding { failure: Some(failure), ..finding }
 }

@@ -183,7 +183,8 @@ impl Inquiry<'_> {
             memory_kind: account.map(|account| account.kind.into()).filter(|&kind| kind != 0),
             call_paths: verdict.call_paths,
             part: verdict.part.as_deref().cloned(),
-            in_cache: table.has(*stack, |traits| traits.is_cache),
+            in_cache: table.has(*stack, |traits| traits.is_cache) && !table.is_tensor(*stack),
+            is_tensors: table.is_tensor(*stack),
             library: table.allocating_library(*stack).unwrap_or_default().into(),
             ..Finding::default()
         };

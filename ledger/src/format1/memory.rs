@@ -45,7 +45,9 @@ pub(super) fn upgrade(
         memory.map.insert(
             PROGRAM,
             base,
-            Range::Segment(Segment { allocation, is_counted: counted, is_provisional: false }.into()),
+            Range::Segment(
+                Segment { allocation, is_counted: counted, is_provisional: false, is_pytorchs: false }.into(),
+            ),
         );
     }
     let is_block = |memory: &Memory, address| matches!(memory.map.containing(PROGRAM, address), Some(outer) if matches!(outer.range, Range::Segment(_)));

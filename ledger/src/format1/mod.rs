@@ -114,8 +114,17 @@ fn failures(old: &stored::Incidents, memory: &Memory, main_accounts: &[Account])
         // No revision of the holdings gets this far.
         let holders = (u64::MAX - number, account.space());
         failures.snapshots.insert(holders, held);
-        let first =
-            PostMortem { bytes, alignment, result, live_bytes, idle_bytes, holders, call: None, used_bytes: None };
+        let first = PostMortem {
+            tensors: None,
+            bytes,
+            alignment,
+            result,
+            live_bytes,
+            idle_bytes,
+            holders,
+            call: None,
+            used_bytes: None,
+        };
         failures.by_site.insert((site, account), Failed { sizes: [(bytes, *count)].into(), since: *since, first });
     }
     for (&thread, stored::Streak { bytes, last, sites }) in &old.streaks {

@@ -35,6 +35,8 @@ pub struct Class {
     pub pool: u64,
     /// The program got it from Level Zero itself.
     pub native: bool,
+    /// It is a block of PyTorch's cache.
+    pub is_tensor: bool,
 }
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]

@@ -48,6 +48,9 @@ pub struct Segment {
     pub is_counted: bool,
     /// It was made in a bracket that has yet to close.
     pub is_provisional: bool,
+    /// It has had a tensor in it.
+    #[serde(default)]
+    pub is_pytorchs: bool,
 }
 
 /// A range outside the map, with its place.

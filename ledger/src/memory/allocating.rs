@@ -4,7 +4,7 @@ use super::accounts::Class;
 use super::address_map::{BLOCKS, Depth, PROGRAM, Range};
 use super::kind_of;
 use crate::{Ledger, Moment};
-use syclscope_proto::event::{Alloc, role};
+use syclscope_proto::event::{Alloc, pytorch, role};
 use syclscope_proto::v1::MemoryKind;
 
 impl Ledger {
@@ -18,8 +18,9 @@ impl Ledger {
         }
         let allocation = self.memory.describe(moment, site, class, bytes);
         let depth = self.make_way(moment, alloc);
-        if self.brackets.take_in(moment, depth, address, &self.memory.map) || alloc.role == role::SEGMENT {
-            let segment = self.memory.new_segment(moment.time, address, allocation, alloc.role != role::SEGMENT);
+        let is_declared = self.is_declared_segment(alloc);
+        if self.brackets.take_in(moment, depth, address, &self.memory.map) || is_declared {
+            let segment = self.memory.new_segment(moment.time, address, allocation, !is_declared);
             return self.memory.place(moment, site, depth, address, segment);
         }
         self.memory.place(moment, site, depth, address, Range::Allocation(allocation));
@@ -31,6 +32,15 @@ impl Ledger {
         if alloc.queue != 0 {
             self.note_owned(alloc.queue, address, bytes);
         }
+        if class.is_tensor {
+            self.note_tensor(alloc, class.device);
+        }
+    }
+
+    /// Whether it is a pool's from the start, whatever follows.
+    #[inline]
+    pub(crate) fn is_declared_segment(&self, alloc: Alloc) -> bool {
+        alloc.role == role::SEGMENT || alloc.role == role::USM && self.is_segment_for_tensors(alloc.origin)
     }
 
     /// Returns the depth at which a new allocation belongs.
@@ -52,11 +62,12 @@ impl Ledger {
     #[inline]
     pub(crate) fn class_of(&self, alloc: Alloc) -> Class {
         if alloc.role == role::BLOCK {
-            return self.memory.class_around(alloc.address);
+            return Class { is_tensor: alloc.pool == pytorch::POOL, ..self.memory.class_around(alloc.address) };
         }
         let Alloc { context, alignment, pool, .. } = alloc;
         let (kind, device) = (kind_of(alloc.kind), self.devices.known_index(alloc.device));
-        let class = Class { kind, device, context, alignment, pool, native: alloc.role == role::NATIVE };
+        let class =
+            Class { kind, device, context, alignment, pool, native: alloc.role == role::NATIVE, is_tensor: false };
         match (alloc.queue != 0).then(|| self.objects.get((alloc.queue, false))).flatten() {
             Some(queue) => {
                 Class { context: queue.context, device: queue.device.filter(|_| kind != MemoryKind::Host), ..class }

@@ -10,6 +10,7 @@ use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use syclscope_proto::event::CallFailed;
+use syclscope_proto::v1::TensorFailure;
 
 /// A caching allocator waits for the device and empties its cache before it tries again.
 const RETRY_MICROS: u64 = 10_000_000;
@@ -43,6 +44,8 @@ pub struct PostMortem {
     /// By all processes, at the latest reading.
     #[serde(default)]
     pub used_bytes: Option<u64>,
+    #[serde(default)]
+    pub tensors: Option<TensorFailure>,
 }
 
 /// A revision of the holdings, and whose they are. Failures with no change between them share one snapshot.
@@ -106,9 +109,15 @@ impl Failures {
                 failed.sizes.retain(|_, count| *count > 0);
             });
         }
-        self.by_site.retain(|_, failed| !failed.sizes.is_empty());
+        self.withdraw(|_, failed| failed.sizes.is_empty());
+    }
+
+    /// Forgets the failures that the program has dealt with. Returns the result code of one of them.
+    pub(super) fn withdraw(&mut self, is_dealt_with: impl Fn((Site, Account), &Failed) -> bool) -> Option<u32> {
+        let (_, last) = self.by_site.extract_if(.., |&key, failed| is_dealt_with(key, failed)).last()?;
         let needed = foldhash::HashSet::from_iter(self.by_site.values().map(|failed| failed.first.holders));
         self.snapshots.retain(|key, _| needed.contains(key));
+        Some(last.first.result)
     }
 
     pub(super) fn extend_streak(&mut self, moment: Moment, key: (Site, Account), bytes: u64) {
@@ -166,7 +175,7 @@ impl Ledger {
         self.add_failure(moment, key, call.bytes, call.result, |first| first.call = Some(call.function));
     }
 
-    fn add_failure(
+    pub(super) fn add_failure(
         &mut self,
         moment: Moment,
         key: (Site, Account),
@@ -194,6 +203,16 @@ impl Ledger {
         let (live_bytes, idle_bytes) = self.memory.live_and_idle(space);
         let state = space.device().and_then(|device| self.devices.readings.get(device as usize)?.usage());
         let (result, used_bytes) = (result as u32, state.map(|state| state.used_bytes));
-        PostMortem { bytes, alignment: 0, result, live_bytes, idle_bytes, holders, call: None, used_bytes }
+        PostMortem {
+            bytes,
+            alignment: 0,
+            result,
+            live_bytes,
+            idle_bytes,
+            holders,
+            call: None,
+            used_bytes,
+            tensors: None,
+        }
     }
 }

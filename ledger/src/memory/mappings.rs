@@ -75,11 +75,12 @@ impl Ledger {
         let native = self.objects.get((map.physical, false)).is_none();
         let (context, device) =
             self.objects.get((map.physical, native)).map_or((0, None), |physical| (physical.context, physical.device));
+        let is_declared = self.is_segment_for_tensors(map.origin);
         let (site, memory) = (self.places.site(map.origin), &mut self.memory);
         let class = Class { kind: MemoryKind::Physical, device, context, native, ..Class::default() };
         let allocation = memory.describe(moment, site, class, map.bytes);
-        if self.brackets.take_in(moment, PROGRAM, map.address, &memory.map) {
-            let segment = memory.new_segment(moment.time, map.address, allocation, true);
+        if self.brackets.take_in(moment, PROGRAM, map.address, &memory.map) || is_declared {
+            let segment = memory.new_segment(moment.time, map.address, allocation, !is_declared);
             return memory.place(moment, site, PROGRAM, map.address, segment);
         }
         memory.place(moment, site, PROGRAM, map.address, Range::Allocation(allocation));

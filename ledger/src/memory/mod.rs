@@ -27,6 +27,7 @@ pub(crate) mod reserved;
 pub(crate) mod sharing;
 mod slabs;
 pub(crate) mod storage;
+pub(crate) mod tensors;
 pub(crate) mod timeline;
 
 pub use accounts::{Account, Space};
@@ -56,6 +57,7 @@ pub struct Memory {
     pub reserved: Reserved,
     pub(crate) capacity: capacity::Capacity,
     pub(crate) mirrors: mirrors::Mirrors,
+    pub(crate) tensors: tensors::Tensors,
     pub(crate) map: AddressMap,
     /// Buffers' and images' storage, by its handle.
     pub(crate) storage: BTreeMap<u64, Storage>,
@@ -93,6 +95,9 @@ impl Memory {
             let pool = self.pools.entry(class.pool).or_insert(Pool { handle: class.pool, ..Pool::default() });
             pool.allocations = pool.allocations.wrapping_add_signed(change.allocations());
             pool.live_bytes = change.applied_to(pool.live_bytes, allocation.bytes);
+        }
+        if class.is_tensor {
+            self.tensors.count_tensor(class.device, allocation.bytes, change);
         }
         self.holdings.change(time, allocation.site, class.account(), allocation.bytes, change, peaks)
     }

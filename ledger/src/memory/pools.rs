@@ -22,7 +22,8 @@ impl Memory {
             _ => range.owned().map(|owned| self.class(owned)),
         };
         let outer = self.map.around(address).find_map(|outer| of_range(outer.range));
-        Class { alignment: 0, native: false, ..outer.unwrap_or(Class { kind: MemoryKind::Device, ..Class::default() }) }
+        let outer = outer.unwrap_or(Class { kind: MemoryKind::Device, ..Class::default() });
+        Class { alignment: 0, native: false, is_tensor: false, ..outer }
     }
 
     /// Makes segments of what a new block lies in, frees the blocks that it replaces, and returns its depth.
@@ -83,15 +84,18 @@ impl Memory {
     pub(super) fn new_segment(&mut self, time: u64, base: u64, allocation: Allocation, is_provisional: bool) -> Range {
         // Mapped memory is reserved as physical memory, by its handle.
         let is_counted = self.map.around(base).next().is_none() && self.class(&allocation).kind != MemoryKind::Physical;
-        let segment = Segment { allocation, is_counted, is_provisional };
+        let segment = Segment { allocation, is_counted, is_provisional, is_pytorchs: false };
         self.count_segment(time, &segment, true);
         Range::Segment(segment.into())
     }
 
     pub(super) fn count_segment(&mut self, time: u64, segment: &Segment, is_gained: bool) {
+        let (device, bytes) = (self.class(&segment.allocation).device, segment.allocation.bytes);
         if segment.is_counted {
-            let device = self.class(&segment.allocation).device;
-            self.reserved.count(time, device, segment.allocation.bytes, is_gained);
+            self.reserved.count(time, device, bytes, is_gained);
+        }
+        if segment.is_pytorchs {
+            self.tensors.count_segment(device, bytes, is_gained);
         }
     }
 }

@@ -9,8 +9,9 @@ use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 use std::sync::Arc;
-use syclscope_proto::event::{self, Location, Origin, PythonFrame, Symbol, library};
+use syclscope_proto::event::{self, JoinedStack, Location, Origin, PythonFrame, Symbol, library};
 use syclscope_proto::frame::Frame as Captured;
 use syclscope_proto::v1::Frame;
 
@@ -73,6 +74,7 @@ pub struct Places {
 }
 
 const RECENT_SITES: usize = 32;
+const MAX_JOINED_DEPTH: usize = 512;
 
 impl Owner {
     pub fn of(path: &OsStr, library: u64) -> Self {
@@ -108,6 +110,25 @@ impl Definitions {
         let first = foreign.filter(|(_, owner)| owner.is_runtime()).last().map_or(0, |(last, _)| last + 1);
         let numbers = Vec::from_iter(words[first..].iter().map(|&word| self.number_of(word)));
         self.stacks.insert(id as u32, (self.tree.insert(&numbers), is_runtimes_call));
+    }
+
+    /// The inner stack loses the frames that started its thread.
+    pub fn join_stacks(&mut self, JoinedStack { id, inner, outer }: JoinedStack) {
+        let [(inner, is_runtimes_call), (outer, _)] =
+            [inner, outer].map(|id| self.stacks.get(&(id as u32)).copied().unwrap_or_default());
+        let mut numbers = Vec::from_iter(self.tree.values(inner));
+        while numbers
+            .pop_if(|&mut number| self.module_of(number).is_some_and(|it| it.owner == Owner::Standard))
+            .is_some()
+        {}
+        numbers.extend(self.tree.values(outer));
+        // Joins of joins would otherwise double a stack each time.
+        numbers.truncate(MAX_JOINED_DEPTH);
+        self.stacks.insert(id as u32, (self.tree.insert(&numbers), is_runtimes_call));
+    }
+
+    fn module_of(&self, number: u32) -> Option<&Module> {
+        self.native(self.words[number as usize]).map(|(module, _)| module)
     }
 
     fn number_of(&mut self, word: u64) -> u32 {
@@ -191,6 +212,13 @@ impl Places {
     /// Whether a Level Zero call came from the runtime, which also makes some outside any UR call.
     pub(crate) fn is_runtimes_call(&self, origin: u64) -> bool {
         self.definitions.stack(origin).1
+    }
+
+    /// Whether the code that called the runtime is in a file of this name.
+    pub(crate) fn is_made_by(&self, origin: u64, library: &str) -> bool {
+        let all = &self.definitions;
+        let maker = all.tree.values(all.stack(origin).0).next().and_then(|number| all.module_of(number));
+        maker.is_some_and(|module| Path::new(&module.path).file_name() == Some(library.as_ref()))
     }
 
     /// Whether both lie within one call from the program to the runtime.

@@ -5,6 +5,7 @@
 
 use super::parts::{self, Path};
 use super::table::{FrameId, StackId, StackTable};
+use super::tensors;
 use crate::memory::{Account, Space};
 use foldhash::HashMap;
 use itertools::Itertools;
@@ -64,6 +65,18 @@ impl Group {
         self.places().map(|place| shares[place].stack).sorted_unstable().dedup().count() as u64
     }
 
+    /// Tensors are named by these as far as they all have the same, also where their line has only one row.
+    fn tell_module_and_operator(&mut self, table: &StackTable, shares: &[Share]) {
+        let function = |frame: Option<FrameId>| frame.map(|frame| table.facts(frame).function);
+        let mut common = tensors::module_and_operator(table, self.stack);
+        for other in self.places().map(|place| tensors::module_and_operator(table, shares[place].stack)) {
+            common = [0, 1].map(|step| common[step].filter(|_| function(common[step]) == function(other[step])));
+        }
+        if common != [None; 2] || self.path.is_some() {
+            self.path.get_or_insert_default().callees = common.into_iter().flatten().collect();
+        }
+    }
+
     pub fn part(&self, table: &StackTable) -> Option<Part> {
         let frames = |frames: &[FrameId]| frames.iter().map(|&frame| table.frame(frame)).collect();
         let path = self.path.as_deref();
@@ -81,6 +94,11 @@ impl Group {
             if Some(frame) != call_site && !told.contains(&table.frame(frame)) {
                 told.insert(0, table.frame(frame));
             }
+        } else if let Some(role) = table.role_of(self.stack) {
+            part.get_or_insert_default().label = table.label_name(role).into();
+        }
+        if let Some(part) = part.as_mut().filter(|_| table.is_tensor(self.stack)) {
+            part.callees = std::mem::take(&mut part.callees).into_iter().map(tensors::renamed).collect();
         }
         part
     }
@@ -107,7 +125,7 @@ pub fn group(table: &StackTable, shares: &[Share], detail: Detail) -> Vec<Group>
     let mut by_line = HashMap::<_, Vec<u32>>::default();
     let mut totals = HashMap::<Space, (u128, usize)>::default();
     for (place, share) in (0..).zip(shares) {
-        let label = table.label_of(share.stack).map(|(_, label)| label);
+        let label = table.label_of(share.stack).map(|(_, label)| label).or_else(|| table.role_of(share.stack));
         by_line.entry((share.account, table.line_of(share.stack), label)).or_default().push(place);
         totals.entry(share.account.space()).or_default().0 += u128::from(share.weight);
     }
@@ -127,6 +145,9 @@ pub fn group(table: &StackTable, shares: &[Share], detail: Detail) -> Vec<Group>
             }
             None => groups.push(Group { is_small, ..line }),
         }
+    }
+    for group in groups.iter_mut().filter(|group| detail.parts && !group.is_small && table.is_tensor(group.stack)) {
+        group.tell_module_and_operator(table, shares);
     }
     in_order(&mut groups);
     groups

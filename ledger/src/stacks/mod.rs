@@ -9,6 +9,7 @@ mod parts;
 pub(crate) mod patterns;
 mod resolver;
 mod table;
+mod tensors;
 mod traits;
 mod tree;
 

@@ -5,6 +5,7 @@
 
 use super::grouping::Share;
 use super::table::{FrameId, StackTable};
+use super::tensors;
 use itertools::Itertools;
 
 /// The frames that tell one part from the others.
@@ -39,10 +40,9 @@ pub fn split(table: &StackTable, shares: &[Share], places: &[u32], least: u128) 
     // By function: the last stack that had it, and whether any has it twice.
     let (mut seen_in, mut recursive) = (vec![u32::MAX; table.name_count()], vec![false; table.name_count()]);
     for (place, share) in stacks() {
-        for facts in
-            table.frame_ids(share.stack).map(|frame| table.facts(frame)).filter(|facts| !facts.traits.is_plumbing())
-        {
-            let function = facts.function as usize;
+        let is_tensor = table.is_tensor(share.stack);
+        for frame in table.frame_ids(share.stack).filter(|&frame| can_tell(table, frame, is_tensor)) {
+            let function = table.facts(frame).function as usize;
             recursive[function] |= std::mem::replace(&mut seen_in[function], place) == place;
         }
     }
@@ -50,6 +50,12 @@ pub fn split(table: &StackTable, shares: &[Share], places: &[u32], least: u128) 
         |(place, share): (u32, Share)| Member { place, weight: share.weight, steps: steps(table, share, &recursive) };
     let mut members = Vec::from_iter(stacks().map(member));
     Splitter { table, least }.split(&mut members, 0, &Path::default(), true).filter(|parts| parts.len() > 1)
+}
+
+/// PyTorch's own frames are between every two of a model's, and would make all of it look like recursion.
+fn can_tell(table: &StackTable, frame: FrameId, is_tensor: bool) -> bool {
+    let traits = table.facts(frame).traits;
+    !(traits.is_plumbing() || is_tensor && (traits.is_installed || traits.is_wrapper))
 }
 
 fn steps(table: &StackTable, share: Share, recursive: &[bool]) -> Box<[Step]> {
@@ -66,8 +72,13 @@ fn steps(table: &StackTable, share: Share, recursive: &[bool]) -> Box<[Step]> {
             in_recursion[inner..=outer].fill(true);
         }
     }
-    let tells = |&depth: &usize| !in_recursion[depth] && !table.facts(frames[depth]).traits.is_plumbing();
+    let is_tensor = table.is_tensor(share.stack);
+    let tells = |&depth: &usize| !in_recursion[depth] && can_tell(table, frames[depth], is_tensor);
     let callers = (call_site + 1..frames.len()).filter(tells).map(|depth| frames[depth].0);
+    if is_tensor {
+        let callees = tensors::module_and_operator(table, share.stack).into_iter().flatten();
+        return callees.map(|frame| frame.0 | CALLEE).chain(callers).collect();
+    }
     // A label has said what the memory is.
     let callees = (0..if table.label_of(share.stack).is_some() { 0 } else { call_site })
         .rev()

@@ -1,6 +1,6 @@
 //! The patterns of rules, ready to be held against frames.
 
-use syclscope_proto::v1::{Frame, Rules};
+use syclscope_proto::v1::{Frame, Label, Rules};
 use wildmatch::WildMatch;
 
 /// A path fits if it does from any `/` on, so that a rule need not know where the sources were built.
@@ -17,7 +17,27 @@ pub(crate) struct Patterns {
     wrappers: Vec<CodePattern>,
     caches: Vec<CodePattern>,
     installed: Vec<PathPattern>,
-    labels: Vec<(WildMatch, String)>,
+    /// The labels, and then the roles.
+    labels: Vec<LabelPattern>,
+}
+
+struct LabelPattern {
+    function: Option<WildMatch>,
+    file: Option<PathPattern>,
+    name: String,
+    is_role: bool,
+}
+
+impl LabelPattern {
+    fn new(Label { function, file, name }: &Label, is_role: bool) -> Self {
+        let function = (!function.is_empty()).then(|| WildMatch::new(function));
+        Self { function, file: (!file.is_empty()).then(|| PathPattern::new(file)), name: name.clone(), is_role }
+    }
+
+    fn fits(&self, frame: &Frame) -> bool {
+        self.function.as_ref().is_none_or(|pattern| pattern.matches(&frame.function))
+            && self.file.as_ref().is_none_or(|pattern| pattern.fits(&frame.file))
+    }
 }
 
 impl PathPattern {
@@ -52,7 +72,8 @@ impl Patterns {
         let [wrappers, caches] =
             [&rules.wrappers, &rules.caches].map(|all| all.iter().map(|text| CodePattern::new(text)).collect());
         let installed = rules.installed.iter().map(|text| PathPattern::new(text)).collect();
-        let labels = rules.labels.iter().map(|label| (WildMatch::new(&label.function), label.name.clone())).collect();
+        let labels = rules.labels.iter().map(|label| LabelPattern::new(label, false));
+        let labels = labels.chain(rules.roles.iter().map(|role| LabelPattern::new(role, true))).collect();
         Self { wrappers, caches, installed, labels }
     }
 
@@ -70,11 +91,20 @@ impl Patterns {
 
     /// The number of the frame's label. Labels that have one name have one number.
     pub fn label(&self, frame: &Frame) -> Option<u32> {
-        let (_, name) = self.labels.iter().find(|(pattern, _)| pattern.matches(&frame.function))?;
-        self.labels.iter().position(|(_, other)| other == name).map(|first| first as u32)
+        self.first_fitting(frame, false)
+    }
+
+    /// Roles are numbered among the labels.
+    pub fn role(&self, frame: &Frame) -> Option<u32> {
+        self.first_fitting(frame, true)
+    }
+
+    fn first_fitting(&self, frame: &Frame, is_role: bool) -> Option<u32> {
+        let found = self.labels.iter().find(|label| label.is_role == is_role && label.fits(frame))?;
+        self.labels.iter().position(|other| other.name == found.name).map(|first| first as u32)
     }
 
     pub fn label_name(&self, label: u32) -> &str {
-        &self.labels[label as usize].1
+        &self.labels[label as usize].name
     }
 }

@@ -98,7 +98,7 @@ fn add_location(table: &mut StackTable, frames: &mut Vec<FrameId>, location: Fra
     let said = table.peek(location);
     let is_there =
         |frame: &Frame| frame.line == said.line || frame.line != 0 && frame.function.ends_with(&said.function);
-    if frames.iter().any(|&frame| is_there(table.peek(frame))) {
+    if said.line != 0 && frames.iter().any(|&frame| is_there(table.peek(frame))) {
         return;
     }
     match frames.first_mut() {

@@ -144,6 +144,16 @@ impl StackTable {
             .find_map(|frame| Some((frame, self.facts(frame).traits.label?)))
     }
 
+    /// Whether PyTorch's allocator gave out a block here.
+    pub(crate) fn is_tensor(&self, stack: StackId) -> bool {
+        self.frame_ids(stack).next().is_some_and(|innermost| self.facts(innermost).traits.is_tensor)
+    }
+
+    /// For a tensor, the number of the innermost role.
+    pub(crate) fn role_of(&self, stack: StackId) -> Option<u32> {
+        self.is_tensor(stack).then(|| self.frame_ids(stack).find_map(|frame| self.facts(frame).traits.role))?
+    }
+
     pub(crate) fn label_name(&self, label: u32) -> &str {
         self.patterns.label_name(label)
     }

@@ -2,6 +2,8 @@
 
 use super::definitions::Owner;
 use super::patterns::Patterns;
+use super::tensors::Step;
+use syclscope_proto::event::pytorch;
 use syclscope_proto::v1::Frame;
 
 const RUNTIME_MODULES: [&str; 5] = ["libsycl.so", "libsycl-preview.so", "libur_", "libumf.so", "libxptifw.so"];
@@ -18,6 +20,10 @@ pub struct Traits {
     pub is_installed: bool,
     pub is_python: bool,
     pub label: Option<u32>,
+    /// The rest is for PyTorch: whether a stack that ends in this frame is a tensor's, and what the frame then tells.
+    pub is_tensor: bool,
+    pub role: Option<u32>,
+    pub tensor_step: Option<Step>,
 }
 
 fn file_name(path: &str) -> &str {
@@ -60,6 +66,9 @@ impl Traits {
             is_cache,
             is_installed: is_packaged || patterns.is_installed(frame),
             label: patterns.label(frame),
+            is_tensor: function == pytorch::TENSOR_FUNCTION,
+            role: patterns.role(frame),
+            tensor_step: Step::of(function),
             is_python: module.is_empty() && (file.ends_with(".py") || file_name(file).starts_with('<')),
         }
     }

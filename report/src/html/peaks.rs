@@ -6,7 +6,7 @@ use crate::gather::Subject;
 use crate::text::{capitalised, tame};
 use maud::{Markup, html};
 use syclscope_proto::v1::{Peak, Process};
-use syclscope_wording::{processes, size, time};
+use syclscope_wording::{processes, size, tensors, time};
 
 const PEAKS: usize = 256;
 const HOLDERS: usize = 1024;
@@ -36,6 +36,7 @@ fn one(process: &Process, peak: &Peak, share: Share) -> Markup {
             " at " (time(peak.time_micros))
             @if !peak.after_mark.is_empty() { ", after the mark “" (tame(&peak.after_mark)) "”" }
         }
+        @if !peak.purposes.is_empty() { p { (capitalised(&tame(&tensors::purposes(&peak.purposes)))) "." } }
         (findings::holders(">Held at the peak", share.cut(&peak.holders, HOLDERS).0))
     }
 }

@@ -105,10 +105,17 @@ impl Call {
             unsafe { (self.line_of)(self.code, self.byte_offset) }.into()
         };
         SourceLine {
-            function: self.text(self.layout.code_name).decode(),
+            function: self.function(),
             file: self.text(self.layout.code_file).decode(),
             line: line.try_into().unwrap_or(0),
         }
+    }
+
+    /// Every module of a neural network has a `forward`, so that name comes with its class.
+    fn function(&self) -> String {
+        let name = self.text(self.layout.code_name).decode();
+        let Some(field) = self.layout.code_qualified_name.filter(|_| name == "forward") else { return name };
+        self.text(field).decode().rsplit("<locals>.").next().map_or(name, String::from)
     }
 
     #[inline(always)]

@@ -45,6 +45,7 @@ int main(void) {
   FIELD(frame_code, PyFrameObject, f_code);
   FIELD(frame_index, PyFrameObject, f_lasti);
 #else
+  FIELD(code_qualified_name, PyCodeObject, co_qualname);
   FIELD(frame_previous, _PyInterpreterFrame, previous);
   FIELD(frame_owner, _PyInterpreterFrame, owner);
   FIELD(code_instructions, PyCodeObject, co_code_adaptive);

@@ -2,7 +2,7 @@
 
 use super::evidence::was_full;
 use crate::signal_name;
-use syclscope_proto::v1::{Finding, Layer, Process};
+use syclscope_proto::v1::{Failure, Finding, Layer, Process, TensorFailure};
 
 pub(super) fn unless_cached(finding: &Finding, advice: &'static str) -> &'static str {
     if finding.in_cache {
@@ -16,6 +16,12 @@ pub(super) fn for_failure(finding: &Finding, _: &Process) -> &'static str {
     match &finding.failure {
         Some(failure) if failure.over_limit => {
             "Split the request: no allocation can be this large, however much is free."
+        }
+        Some(Failure { tensors: Some(TensorFailure { over_fraction: true, .. }), .. }) => {
+            "Free or shrink the largest holders' tensors, or raise the limit of set_per_process_memory_fraction."
+        }
+        Some(Failure { tensors: Some(_), .. }) => {
+            "Free or shrink the largest holders' tensors. PyTorch has emptied its cache as far as it can."
         }
         Some(failure) if was_full(failure) => {
             "Free or shrink what the largest holders keep. If much is idle in pools, trim the pools."
@@ -34,6 +40,9 @@ pub(super) fn for_growth(finding: &Finding, _: &Process) -> &'static str {
             "The driver charges more and more for things other than allocations, such as kernels and command lists."
         }
         "pinned_bytes" => "Other processes keep this process's freed memory open. Have them close their IPC handles.",
+        _ if finding.is_tensors => {
+            "This line made the tensors; a list, a hook or a graph keeps them. syclscope.kept_by() in the script names it."
+        }
         _ => unless_cached(
             finding,
             "Find what keeps these allocations, such as a list, a cache or a pool, and have it let go of them.",

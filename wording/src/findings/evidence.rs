@@ -1,16 +1,20 @@
 //! The facts behind a finding, in words.
 
 use super::full_device;
-use crate::{devices, processes, size, time};
+use crate::{devices, processes, size, tensors, time};
 use syclscope_proto::v1::{Failure, Finding, FindingKind, MemoryKind, Misuse, Process};
 
 pub(super) fn was_full(failure: &Failure) -> bool {
-    let is_refusal = failure.error.contains("OUT_OF_") || failure.error.ends_with("_FAILURE");
+    let is_refusal =
+        failure.error.contains("OUT_OF_") || failure.error.ends_with("_FAILURE") || failure.tensors.is_some();
     !failure.over_limit && (is_refusal || full_device::was_lost(failure))
 }
 
 pub(super) fn of_failure(finding: &Finding, process: &Process) -> String {
     let Some(failure) = &finding.failure else { return String::new() };
+    if let Some(cache) = &failure.tensors {
+        return tensors::of_failure(failure, cache, process);
+    }
     if failure.call.is_some() {
         return full_device::of_failed_call(finding, failure, process);
     }
