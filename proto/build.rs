@@ -60,7 +60,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         builder = builder
             .message_attribute(format!(".syclscope.v1.{name}"), "#[derive(serde::Deserialize)] #[serde(default)]");
     }
-    for name in ["End", "FindingKind", "Hook", "Layer", "MemoryKind", "ObjectKind"] {
+    for name in ["End", "FindingKind", "Hook", "Layer", "MemoryKind", "ObjectKind", "WorkKind"] {
         builder = builder.enum_attribute(format!(".syclscope.v1.{name}"), "#[derive(serde::Deserialize)]");
     }
     for (attribute, fields) in JSON {

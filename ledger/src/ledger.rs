@@ -14,6 +14,7 @@ use crate::objects::overheads::Overheads;
 use crate::objects::table::Objects;
 use crate::stacks::Places;
 use crate::window;
+use crate::work::Work;
 use crate::work::graphs::Graphs;
 use serde::{Deserialize, Serialize};
 use std::collections::VecDeque;
@@ -54,6 +55,7 @@ pub struct Ledger {
     pub(crate) failures: Failures,
     pub marks: VecDeque<Mark>,
     pub(crate) graphs: Graphs,
+    pub(crate) work: Work,
     pub(crate) transfers: Transfers,
     pub(crate) pending: Pending,
     pub(crate) overheads: Overheads,
@@ -141,8 +143,12 @@ impl Ledger {
             Event::SlabKept(slab) => self.keep_slab(moment, slab),
             Event::StorageCreate(storage) => self.create_storage(moment, storage),
             Event::StorageNative(native) => self.memory.set_native_pointer(native.handle, native.pointer),
-            Event::StorageRetain(retain) => self.memory.retain_storage(retain.handle),
+            Event::StorageRetain(retain) => {
+                self.work.retain_view(retain.handle);
+                self.memory.retain_storage(retain.handle)
+            }
             Event::StorageRelease(release) => {
+                self.work.release_view(release.handle);
                 self.memory.release_storage(moment, self.places.site(release.origin), release.handle)
             }
 
@@ -159,8 +165,10 @@ impl Ledger {
             Event::Associate(link) => {
                 if let Some(buffer) = self.buffers.get(link.object) {
                     self.memory.give_storage(moment.time, link.handle, buffer.id, buffer.site);
+                    self.work.associate(link);
                 }
             }
+            Event::Dissociate(link) => self.work.dissociate(link),
             Event::Destruct(destruct) => {
                 self.buffers.destruct(destruct.object);
                 self.release_object(moment, ObjectRelease { handle: destruct.object, level_zero: 0 });
@@ -173,29 +181,25 @@ impl Ledger {
             Event::ImportClose(close) => self.close_import(moment, close.address),
             Event::Pinned(pinned) => self.sharing.pin(moment.time, pinned),
 
-            Event::Transfer(transfer) => self.transfer(moment, transfer),
-            Event::Launch(launch) => self.add_launch_node(launch, record.bytes),
-            Event::Command(command) => self.add_command_node(command),
-            Event::Refused(refused) => self.remove_refused_node(refused.queue),
-            Event::RecordsUses(_)
-            | Event::Wait(_)
-            | Event::QueueOrder(_)
-            | Event::HandleLink(_)
-            | Event::AddressTable(_)
-            | Event::StorageView(_)
-            | Event::ListReset(_)
-            | Event::DeviceRange(_) => {}
+            Event::RecordsUses(records) => self.work.note_recording(records),
+            Event::Transfer(transfer) => self.transfer(moment, transfer, record.bytes),
+            Event::Launch(launch) => self.launch(moment, launch, record.bytes),
+            Event::Command(command) => self.command(moment, command, record.bytes),
+            Event::Refused(refused) => self.refuse_work(moment, refused),
+            Event::Wait(wait) => self.wait(moment, wait),
+            Event::QueueOrder(queue) => self.define_queue(queue),
+            Event::HandleLink(link) => self.link_handles(link),
+            Event::AddressTable(table) => self.note_address_table(table, record.bytes),
+            Event::StorageView(view) => self.work.add_view(view),
+            Event::DeviceRange(range) => self.work.note_device_range(range),
+            Event::Accessor(accessor) => self.note_accessor(moment, accessor),
+            Event::ListReset(reset) => self.graphs.reset(reset.list),
             Event::NodePointer(pointer) => self.graphs.add_pending_pointer(moment.thread, pointer.address),
             Event::Node(node) => self.add_other_node(moment, node.target),
             Event::CaptureBegin(begin) => self.graphs.begin_capture(begin),
             Event::CaptureEnd(end) => self.graphs.end_capture(end.queue, end.graph),
-            Event::Replay(replay) => self.replay(moment, replay),
-            // We no longer know what its kernels point to.
-            Event::GraphUpdate(update) => {
-                if let Some(contents) = self.graphs.recording(update.graph) {
-                    contents.references.clear();
-                }
-            }
+            Event::Replay(replay) => self.replay(moment, replay, record.bytes),
+            Event::GraphUpdate(update) => self.graphs.update(update.graph),
 
             Event::Mark(_) | Event::OutsideMark(_) => self.mark(record.bytes),
             Event::DriverSample(sample) => self.note_driver_sample(sample),
@@ -221,7 +225,7 @@ impl Ledger {
                 self.abandon_all_brackets();
             }
             Event::Resumed(_) => self.silent = false,
-            Event::Accessor(_) | Event::Dissociate(_) | Event::NativeCall(_) | Event::Tick(_) | Event::Unknown => {}
+            Event::NativeCall(_) | Event::Tick(_) | Event::Unknown => {}
         }
     }
 

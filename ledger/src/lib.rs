@@ -29,3 +29,4 @@ mod work;
 pub use inquiry::Inquiry;
 pub use ledger::{Ledger, Moment, Records};
 pub use results::result_name;
+pub use work::uses::{Use, Used, Via};

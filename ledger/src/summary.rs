@@ -172,7 +172,7 @@ impl Ledger {
             }
             message
         };
-        let live = self.graphs.executables.values().map(|graph| (graph, false));
+        let live = self.graphs.executables.values().filter(|graph| graph.id != 0).map(|graph| (graph, false));
         let all = live.chain(self.graphs.destroyed.iter().map(|graph| (graph, true)));
         let mut graphs = Vec::from_iter(all.map(|(graph, destroyed)| message(graph, destroyed)));
         graphs.sort_by_key(|graph| graph.id);

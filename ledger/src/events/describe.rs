@@ -236,7 +236,6 @@ fn access_mode(mode: u64) -> &'static str {
     MODES.get(mode.wrapping_sub(1024) as usize).unwrap_or(&"access")
 }
 
-/// `sycl::target`, whose host values begin at 2018.
 fn access_target(target: u64) -> &'static str {
-    if matches!(target, 2018 | 2019 | 2021) { "host" } else { "device" }
+    if crate::objects::buffers::is_for_host(target) { "host" } else { "device" }
 }

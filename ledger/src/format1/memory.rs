@@ -68,7 +68,7 @@ pub(super) fn upgrade(
     let mut latest = Vec::new();
     memory.freed.has_forgotten = old.freed.has_forgotten;
     for stored::Freed { address, storage, allocation, moment, site } in old.freed.in_order {
-        let freed = Freed { address, what: What::Pointer, is_segment: false, allocation, moment, site };
+        let freed = Freed { address, what: What::Pointer, is_segment: false, allocation, moment, site, last_use: None };
         match storage {
             Some((handle, buffer_id)) => {
                 memory.freed.push(Freed { what: What::Storage { handle, buffer_id }, ..freed })

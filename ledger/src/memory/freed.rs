@@ -2,9 +2,8 @@
 
 use super::allocation::Allocation;
 use super::ranges::{self, Extent};
-use crate::Moment;
 use crate::stacks::Site;
-use crate::window;
+use crate::{Moment, Use, window};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, VecDeque};
 
@@ -20,6 +19,8 @@ pub struct Freed {
     pub allocation: Allocation,
     pub moment: Moment,
     pub site: Site,
+    #[serde(default)]
+    pub last_use: Option<Use>,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -66,14 +67,11 @@ impl RecentlyFreed {
     }
 
     /// Takes back the latest free of this address.
-    pub(super) fn forget(&mut self, address: u64) {
-        if let Some(place) =
-            self.in_order.iter().rposition(|freed| freed.address == address && freed.storage().is_none())
-        {
-            self.in_order.remove(place);
-            // The index is then made anew.
-            self.unindexed = WINDOW;
-        }
+    pub(super) fn forget(&mut self, address: u64) -> Option<Freed> {
+        let place = self.in_order.iter().rposition(|freed| freed.address == address && freed.storage().is_none())?;
+        // The index is then made anew.
+        self.unindexed = WINDOW;
+        self.in_order.remove(place)
     }
 
     /// The latest pointer allocation that held `address`.

@@ -54,6 +54,12 @@ impl Mappings {
         ranges::containing(&self.by_address, address).is_some()
     }
 
+    /// The address of the mapping at which the memory that is mapped at `base` counts.
+    pub fn counted_for(&self, base: u64) -> Option<u64> {
+        let map = self.by_address.get(&base)?;
+        self.pieces.get(&(map.physical, map.offset))?.first().copied()
+    }
+
     pub fn physical_handles(&self) -> impl Iterator<Item = u64> {
         self.pieces.keys().map(|&(physical, _)| physical)
     }

@@ -38,6 +38,7 @@ pub use holdings::{Amount, HoldingId};
 
 use crate::Moment;
 use crate::stacks::Site;
+use crate::work::uses::{Place, Used, Uses};
 use accounts::{Accounts, Change, Class};
 use address_map::{AddressMap, BLOCKS, Depth, Placed, Range};
 use freed::{RecentlyFreed, What};
@@ -65,6 +66,10 @@ pub struct Memory {
     /// Apart from the other frees, which they would soon crowd out.
     pub(crate) returned_blocks: RecentlyFreed,
     pub(crate) pools: BTreeMap<u64, Pool>,
+    pub(crate) uses: Uses,
+    /// Every use of live memory, once for each piece of work, for a replay that asks for them by setting this.
+    #[serde(skip)]
+    pub used: Option<Vec<Used>>,
     /// Every free, for a replay that asks for them by setting this.
     #[serde(skip)]
     pub departed: Option<Vec<Freed>>,
@@ -184,7 +189,8 @@ impl Memory {
         }
         let what = if placed.depth >= BLOCKS { What::Block { with_segment } } else { What::Pointer };
         let is_segment = matches!(placed.range, Range::Segment(_));
-        self.leave(Freed { address: placed.base, what, is_segment, allocation, moment, site });
+        let last_use = self.uses.remove(Place::Range(placed.depth, placed.base));
+        self.leave(Freed { address: placed.base, what, is_segment, allocation, moment, site, last_use });
     }
 
     /// Takes back a free that the runtime refused. Returns false if the address has been given out again.
@@ -197,7 +203,10 @@ impl Memory {
         {
             departed.remove(undone);
         }
-        (if depth >= BLOCKS { &mut self.returned_blocks } else { &mut self.freed }).forget(base);
+        let freed = (if depth >= BLOCKS { &mut self.returned_blocks } else { &mut self.freed }).forget(base);
+        if let Some(last_use) = freed.and_then(|freed| freed.last_use) {
+            self.uses.restore(Place::Range(depth, base), last_use);
+        }
         match &range {
             Range::Segment(segment) => self.count_segment(time, segment, true),
             _ => range.owned().into_iter().for_each(|&allocation| _ = self.post(time, allocation, Change::UndoFree)),

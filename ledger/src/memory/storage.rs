@@ -6,6 +6,7 @@ use super::allocation::Allocation;
 use super::freed::{Freed, What};
 use super::{Memory, kind_of};
 use crate::stacks::Site;
+use crate::work::uses::Place;
 use crate::{Ledger, Moment};
 use serde::{Deserialize, Serialize};
 use syclscope_proto::event::StorageCreate;
@@ -31,7 +32,8 @@ impl Memory {
             self.map.remove(PROGRAM, address);
         }
         let what = What::Storage { handle, buffer_id };
-        self.leave(Freed { address, what, is_segment: false, allocation, moment, site });
+        let last_use = self.uses.remove(Place::Storage(handle));
+        self.leave(Freed { address, what, is_segment: false, allocation, moment, site, last_use });
     }
 
     pub(crate) fn set_native_pointer(&mut self, handle: u64, pointer: u64) {

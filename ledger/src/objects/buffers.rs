@@ -28,6 +28,11 @@ pub fn is_view(buffer: BufferConstruct) -> bool {
     buffer.object == buffer.host_pointer
 }
 
+/// Of an accessor's `sycl::target`: a host buffer, a host image or a host task.
+pub fn is_for_host(target: u64) -> bool {
+    matches!(target, 2018 | 2019 | 2021)
+}
+
 /// The name and pixel size of a `sycl::image_format`.
 pub fn image_format(number: u64) -> (&'static str, u32) {
     const FORMATS: [(&str, u32); 11] = [

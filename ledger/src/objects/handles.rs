@@ -30,6 +30,7 @@ impl Ledger {
         );
         match (layer, kind) {
             (Layer::Runtime, ObjectKind::Event) => {
+                self.work.order.add_event(created.parent, moment.thread, handle);
                 if let Some(device) = parent.and_then(|queue| queue.device) {
                     self.place_storage(moment, device);
                 }
@@ -46,16 +47,13 @@ impl Ledger {
     }
 
     pub(crate) fn release_object(&mut self, moment: Moment, ObjectRelease { handle, level_zero }: ObjectRelease) {
-        match self
-            .objects
-            .release(moment.time, (handle, level_zero != 0))
-            .filter(|_| level_zero == 0)
-            .map(|object| object.kind)
-        {
-            Some(ObjectKind::Pool) => drop(self.memory.pools.entry(handle).and_modify(|pool| pool.released = true)),
-            Some(ObjectKind::CommandBuffer | ObjectKind::Graph | ObjectKind::ExecutableGraph) => {
-                self.graphs.destroy(handle)
-            }
+        let name = (handle, level_zero != 0);
+        let Some(Object { kind, .. }) = self.objects.release(moment.time, name) else { return };
+        self.forget_object(name, kind);
+        match kind {
+            _ if level_zero != 0 => {}
+            ObjectKind::Pool => drop(self.memory.pools.entry(handle).and_modify(|pool| pool.released = true)),
+            ObjectKind::CommandBuffer | ObjectKind::Graph | ObjectKind::ExecutableGraph => self.graphs.destroy(handle),
             _ => {}
         }
     }

@@ -1,12 +1,15 @@
 //! Graphs: what was recorded into each, so that it can count at every replay.
 
+use super::submissions::Enqueue;
+use super::uses::Via;
 use crate::stacks::Site;
 use crate::window;
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use syclscope_proto::event::CaptureBegin;
 use syclscope_proto::v1::Transfers;
+use syclscope_proto::work::LEVEL_ZERO;
 
 const DESTROYED_WINDOW: usize = 100;
 /// More pointers than any kernel takes.
@@ -28,10 +31,31 @@ pub struct Contents {
     pub nodes: u64,
     pub transfers: Transfers,
     pub references: BTreeMap<u64, Reference>,
+    /// The addresses and handles that its nodes are given, each with the name of the first kernel that is, or 0.
+    pub(super) operands: BTreeMap<(u64, Via), u32>,
+    /// It may use other memory too.
+    pub(super) is_opaque: bool,
+    /// The Level Zero events that its nodes wait for, and those that they signal.
+    pub(super) awaited: BTreeSet<u64>,
+    pub(super) signalled: BTreeSet<u64>,
+}
+
+impl Contents {
+    pub(super) fn add_work(&mut self, call: Enqueue, operands: impl Iterator<Item = (u64, Via)>) {
+        for operand in operands {
+            let kernel = self.operands.entry(operand).or_default();
+            *kernel = if *kernel == 0 { call.what.kernel } else { *kernel };
+        }
+        if call.flags & LEVEL_ZERO != 0 {
+            self.awaited.extend(call.events.iter().filter(|event| !self.signalled.contains(event)));
+            self.signalled.extend((call.signal != 0).then_some(call.signal));
+        }
+    }
 }
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Graph {
+    /// 0 for one of the program's own command lists, which is replayed as a graph is, but is not listed.
     pub id: u64,
     pub native: bool,
     pub site: Site,
@@ -77,9 +101,29 @@ impl Graphs {
         );
     }
 
+    pub(crate) fn add_list(&mut self, handle: u64, site: Site) {
+        let list = Graph { id: 0, native: true, site, contents: Contents::default(), replays: 0, sound_at: None };
+        self.executables.insert(handle, list);
+    }
+
+    pub(crate) fn reset(&mut self, list: u64) {
+        if let Some(&Graph { id: 0, site, .. }) = self.executables.get(&list) {
+            self.add_list(list, site);
+        }
+    }
+
+    /// We no longer know what its kernels point to.
+    pub(crate) fn update(&mut self, graph: u64) {
+        if let Some(contents) = self.recording(graph) {
+            contents.references.clear();
+            contents.operands.clear();
+            contents.is_opaque = true;
+        }
+    }
+
     pub(crate) fn destroy(&mut self, handle: u64) {
         self.recorded.remove(&handle);
-        if let Some(executable) = self.executables.remove(&handle) {
+        if let Some(executable) = self.executables.remove(&handle).filter(|executable| executable.id != 0) {
             window::push(&mut self.destroyed, DESTROYED_WINDOW, executable);
         }
     }

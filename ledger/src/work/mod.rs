@@ -1,5 +1,81 @@
-//! Work that is given to a device: fills, copies and graphs.
+//! Work that is given to a device: its order, the memory that it uses, and graphs.
 
 pub(crate) mod graphs;
+pub(crate) mod order;
 mod replays;
+mod submissions;
 mod transfers;
+pub(crate) mod uses;
+mod waits;
+
+use foldhash::HashMap;
+use order::Order;
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+use syclscope_proto::event::{Associate, DeviceRange, Dissociate, RecordsUses, StorageView};
+use uses::Use;
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Work {
+    pub order: Order,
+    /// `None` in a stream that does not say.
+    is_recorded: Option<bool>,
+    latest_opaque: Option<Use>,
+    /// By a sub-buffer's handle: its parent's, and its count of references.
+    views: HashMap<u64, (u64, u64)>,
+    /// By buffer: the handles of its storage.
+    storage_of_buffers: HashMap<u64, Vec<u64>>,
+    /// By UR context.
+    native_contexts: HashMap<u64, u64>,
+    /// What kernels may be given, though it is no allocation.
+    device_ranges: BTreeMap<u64, DeviceRange>,
+}
+
+impl Work {
+    pub fn is_recorded(&self) -> bool {
+        self.is_recorded == Some(true)
+    }
+
+    /// Once some have gone unrecorded, later records do not make up for them.
+    pub fn note_recording(&mut self, RecordsUses { is_recorded }: RecordsUses) {
+        self.is_recorded = Some(is_recorded != 0 && self.is_recorded != Some(false));
+    }
+
+    pub fn add_view(&mut self, StorageView { handle, parent }: StorageView) {
+        self.views.insert(handle, (self.storage_behind(parent), 1));
+    }
+
+    pub fn retain_view(&mut self, handle: u64) {
+        self.views.entry(handle).and_modify(|(_, references)| *references += 1);
+    }
+
+    pub fn release_view(&mut self, handle: u64) {
+        match self.views.get_mut(&handle) {
+            Some((_, references @ 2..)) => *references -= 1,
+            Some(_) => _ = self.views.remove(&handle),
+            None => {}
+        }
+    }
+
+    #[inline]
+    fn storage_behind(&self, handle: u64) -> u64 {
+        self.views.get(&handle).map_or(handle, |&(parent, _)| parent)
+    }
+
+    pub fn associate(&mut self, Associate { object, handle }: Associate) {
+        let handles = self.storage_of_buffers.entry(object).or_default();
+        handles.extend((!handles.contains(&handle)).then_some(handle));
+    }
+
+    pub fn dissociate(&mut self, Dissociate { object, handle }: Dissociate) {
+        self.storage_of_buffers.entry(object).and_modify(|handles| handles.retain(|&other| other != handle));
+    }
+
+    pub fn note_device_range(&mut self, range: DeviceRange) {
+        match range.bytes {
+            0 => _ = self.device_ranges.remove(&range.address),
+            _ => _ = self.device_ranges.insert(range.address, range),
+        }
+    }
+}

@@ -1,12 +1,14 @@
 //! Notes the memory that a graph's nodes refer to, and checks it at each replay.
 
 use super::graphs::Reference;
+use super::submissions::Enqueue;
 use super::transfers::add;
+use super::uses::{Claim, Place, Use, Via};
 use crate::memory::misuses::{Call, Subject};
 use crate::{Ledger, Moment};
-use syclscope_proto::event::{Command, Launch, Replay};
-use syclscope_proto::v1::{FindingKind, MemoryKind};
-use syclscope_proto::work::{Operands, command};
+use syclscope_proto::event::Replay;
+use syclscope_proto::v1::{FindingKind, MemoryKind, WorkKind};
+use syclscope_proto::work::{LEVEL_ZERO, Operands, Words};
 
 impl Ledger {
     pub(crate) fn add_other_node(&mut self, moment: Moment, target: u64) {
@@ -14,23 +16,8 @@ impl Ledger {
         self.add_kernel_node(target, pointers);
     }
 
-    pub(crate) fn add_launch_node(&mut self, launch: Launch, bytes: &[u8]) {
-        if self.graphs.recording(launch.queue).is_some() {
-            self.add_kernel_node(launch.queue, Operands::of(launch, bytes).pointers.iter().collect());
-        }
-    }
-
-    pub(crate) fn add_command_node(&mut self, command: Command) {
-        // An allocation or a free is counted by its own record.
-        if command.kind != command::ALLOC_OR_FREE {
-            self.add_node(command.queue, std::iter::empty());
-        }
-    }
-
-    pub(crate) fn remove_refused_node(&mut self, target: u64) {
-        if let Some(contents) = self.graphs.recording(target) {
-            contents.nodes = contents.nodes.saturating_sub(1);
-        }
+    pub(super) fn add_launch_node(&mut self, target: u64, operands: Operands) {
+        self.add_kernel_node(target, operands.pointers.iter().collect());
     }
 
     fn add_kernel_node(&mut self, target: u64, mut pointers: Vec<u64>) {
@@ -65,7 +52,36 @@ impl Ledger {
         }
     }
 
-    pub(crate) fn replay(&mut self, moment: Moment, replay: Replay) {
+    pub(crate) fn replay(&mut self, moment: Moment, replay: Replay, events: &[u8]) {
+        if replay.result != 0 {
+            self.work.order.refuse((replay.queue, replay.flags & LEVEL_ZERO != 0), moment.thread);
+        } else {
+            self.run_graph(moment, replay, Words::of(events));
+        }
+        self.count_and_check(moment, replay);
+    }
+
+    /// A replay is one piece of work, which uses all that the nodes do.
+    fn run_graph(&mut self, moment: Moment, Replay { origin, graph, queue, flags, signal, .. }: Replay, events: Words) {
+        let what = self.describe_work(moment, origin, WorkKind::Replay);
+        let known = self.graphs.executables.get_mut(&graph).map(|graph| std::mem::take(&mut graph.contents));
+        let (is_opaque, contents) = (known.as_ref().is_none_or(|it| it.is_opaque), known.unwrap_or_default());
+        let call = Enqueue { target: queue, flags, events, signal, what };
+        let ticket = self.submit(moment, call, events.iter().chain(contents.awaited.iter().copied()));
+        contents.signalled.iter().for_each(|&event| self.work.order.add_signal(ticket, event));
+        for (&(operand, via), &kernel) in &contents.operands {
+            self.use_memory(operand, Claim { what: Use { kernel, ..what }, via, ticket });
+        }
+        self.use_members_of(Place::DeviceGlobals, Claim { what, via: Via::Table, ticket });
+        if is_opaque {
+            self.work.latest_opaque = Some(what);
+        }
+        if let Some(graph) = self.graphs.executables.get_mut(&graph) {
+            graph.contents = contents;
+        }
+    }
+
+    fn count_and_check(&mut self, moment: Moment, replay: Replay) {
         let (site, map) = (self.places.site(replay.origin), &self.memory.map);
         let Some(graph) = self.graphs.executables.get_mut(&replay.graph) else { return };
         add(&mut self.transfers, graph.contents.transfers, replay.result != 0);

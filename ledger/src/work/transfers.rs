@@ -1,12 +1,15 @@
 //! Applies fills and copies: counts them, and checks the memory that they touch.
 
+use super::submissions::Enqueue;
+use super::uses::Via;
 use crate::memory::address_map::{BLOCKS, Range};
 use crate::memory::misuses::{Call, Subject};
 use crate::memory::ranges;
 use crate::stacks::Site;
 use crate::{Ledger, Moment};
 use syclscope_proto::event::{Transfer, transfer};
-use syclscope_proto::v1::{FindingKind, MemoryKind, Transfers};
+use syclscope_proto::v1::{FindingKind, MemoryKind, Transfers, WorkKind};
+use syclscope_proto::work::Words;
 
 /// No host pointer lies above this.
 const HOST_ADDRESS_LIMIT: u64 = 1 << 56;
@@ -36,7 +39,7 @@ pub(super) fn add(total: &mut Transfers, more: Transfers, is_refusal: bool) {
 }
 
 impl Ledger {
-    pub(crate) fn transfer(&mut self, moment: Moment, call: Transfer) {
+    pub(crate) fn transfer(&mut self, moment: Moment, call: Transfer, events: &[u8]) {
         let is_refusal = call.flags & transfer::REFUSAL != 0;
         let is_fill = call.flags & transfer::FILL != 0;
         let bytes = self.transfer_bytes(call);
@@ -57,6 +60,7 @@ impl Ledger {
         if call.result != 0 && !is_refusal {
             return;
         }
+        self.order_transfer(moment, call, Words::of(events), sides.clone().map(|(side, _)| side).filter(|_| bytes > 0));
 
         let mut counted = if is_fill {
             Transfers { fills: 1, fill_bytes: bytes, ..Transfers::default() }
@@ -81,6 +85,32 @@ impl Ledger {
             }
             None => add(&mut self.transfers, counted, is_refusal),
         }
+    }
+
+    /// `sides` has the destination first.
+    fn order_transfer(
+        &mut self,
+        moment: Moment,
+        call: Transfer,
+        events: Words,
+        sides: impl Iterator<Item = Side> + Clone,
+    ) {
+        let flags = call.flags & transfer::LEVEL_ZERO;
+        if call.flags & transfer::REFUSAL != 0 {
+            if self.graphs.recording(call.target).is_none() {
+                self.work.order.refuse((call.target, flags != 0), moment.thread);
+            }
+            return;
+        }
+        let kind = if call.flags & transfer::FILL != 0 { WorkKind::Fill } else { WorkKind::Copy };
+        let what = self.describe_work(moment, call.origin, kind);
+        let operands = sides.map(|side| (side.address, if side.is_handle { Via::Handle } else { Via::Pointer }));
+        self.enqueue(
+            moment,
+            Enqueue { target: call.target, flags, events, signal: call.signal, what },
+            operands.clone(),
+        );
+        self.copy_table(operands);
     }
 
     /// An image's transfers are given in pixels.
