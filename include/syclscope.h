@@ -14,7 +14,17 @@ enum syclscope_note {
   SYCLSCOPE_SEGMENT_END,
   SYCLSCOPE_BLOCK_TAKEN,
   SYCLSCOPE_BLOCK_RETURNED,
-  SYCLSCOPE_SEGMENT
+  SYCLSCOPE_SEGMENT,
+  SYCLSCOPE_NAME,
+  SYCLSCOPE_SCOPE_BEGIN,
+  SYCLSCOPE_SCOPE_END
+};
+
+/* What SYCLSCOPE_NAME is sent with. With `bytes`, an allocation that is far larger keeps its name. */
+struct syclscope_named {
+  const void *pointer;
+  size_t bytes;
+  const char *name;
 };
 
 static inline void syclscope_send(enum syclscope_note note, const void *pointer, size_t bytes) {
@@ -41,6 +51,16 @@ static inline void syclscope_send(enum syclscope_note note, const void *pointer,
 /* Names this moment, for `syclscope diff`. */
 static inline void syclscope_mark(const char *name) { syclscope_send(SYCLSCOPE_MARK, name, 0); }
 
+/* Names the live allocation, or the pool's block, that `pointer` points into. The text is copied. */
+static inline void syclscope_name(const void *pointer, const char *name) {
+  struct syclscope_named named = {pointer, 0, name};
+  syclscope_send(SYCLSCOPE_NAME, &named, 0);
+}
+
+/* What this thread allocates between these two is in the scope. Scopes nest, and the text is copied. */
+static inline void syclscope_scope_begin(const char *name) { syclscope_send(SYCLSCOPE_SCOPE_BEGIN, name, 0); }
+static inline void syclscope_scope_end(void) { syclscope_send(SYCLSCOPE_SCOPE_END, NULL, 0); }
+
 /* Says that a range which the program already has is a pool's segment: reserved, but not live. */
 static inline void syclscope_segment(const void *base, size_t bytes) { syclscope_send(SYCLSCOPE_SEGMENT, base, bytes); }
 
@@ -56,6 +76,17 @@ static inline void syclscope_block_returned(const void *block) { syclscope_send(
 
 #ifdef __cplusplus
 namespace syclscope {
+
+/* A scope that lasts as long as this object: `syclscope::scope solving("solve");` */
+class scope {
+public:
+  explicit scope(const char *name) { syclscope_scope_begin(name); }
+  ~scope() { syclscope_scope_end(); }
+
+private:
+  scope(const scope &);
+  scope &operator=(const scope &);
+};
 
 /* Calls syclscope_segment_begin now, and syclscope_segment_end however the scope is left. */
 class segment_scope {

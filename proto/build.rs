@@ -7,6 +7,9 @@ use std::{env, error::Error, fs, path::PathBuf};
 const JSON: &[(&str, &[&str])] = &[
     // `syclscope events` adds the stack, which it spells once for many events.
     ("skip", &["Event.stack", "Event.stack_number"]),
+    (r#"serialize_with = "crate::names::name::<FrameKind, _>""#, &["Frame.kind"]),
+    // Most frames are code.
+    (r#"skip_serializing_if = "crate::names::is_unset""#, &["Frame.kind", "Frame.in_series"]),
     ("flatten", &["Process.totals", "Device.totals", "MemoryTotals.totals"]),
     (r#"serialize_with = "crate::names::name::<End, _>""#, &["Process.end"]),
     (

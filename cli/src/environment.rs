@@ -7,7 +7,9 @@ use std::env;
 use std::io::{self, Write};
 use std::path::Path;
 use syclscope_endpoint::{CALLS_VARIABLE, ENDPOINT_VARIABLE, Endpoint};
-use syclscope_runtime_detection::variable::{DISPATCHER, LAYERS, SUBSCRIBERS, SWITCH, TRACING_LAYER};
+use syclscope_runtime_detection::variable::{
+    DISPATCHER, KOKKOS_OLD_TOOLS, KOKKOS_TOOLS, LAYERS, SUBSCRIBERS, SWITCH, TRACING_LAYER,
+};
 
 /// It is what gets our layer into Level Zero.
 pub const PRELOAD: &str = "LD_PRELOAD";
@@ -43,6 +45,10 @@ pub fn variables(endpoint: &Endpoint, mode: &ModeArgs) -> Result<Vec<(&'static s
         let theirs = theirs.split(PRELOAD_SEPARATORS).filter(|path| !path.is_empty() && !is_ours(path));
         variables.push((PRELOAD, theirs.chain([library.as_str()]).collect::<Vec<_>>().join(":")));
     }
+    // Kokkos loads one tool, and aborts if its two variables differ.
+    let is_users =
+        |name| env::var_os(name).is_some_and(|tool| name != KOKKOS_TOOLS || !is_ours(&tool.to_string_lossy()));
+    variables.extend((!is_users(KOKKOS_TOOLS) && !is_users(KOKKOS_OLD_TOOLS)).then(|| (KOKKOS_TOOLS, library.clone())));
     variables.extend(mode.calls.then(|| (CALLS_VARIABLE, "1".into())));
     Ok(variables)
 }

@@ -17,6 +17,7 @@ spec:
             - {name: UR_ENABLE_LAYERS, value: UR_LAYER_TRACING}
             - {name: LD_PRELOAD, value: /opt/syclscope/lib/libsyclscope.so}
             - {name: SYCLSCOPE_ENDPOINT, value: "unix:/run/syclscope/collector.sock"}
+            - {name: KOKKOS_TOOLS_LIBS, value: /opt/syclscope/lib/libsyclscope.so}
             - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
             - {name: POD_NAMESPACE, valueFrom: {fieldRef: {fieldPath: metadata.namespace}}}
           volumeMounts:

@@ -162,8 +162,11 @@ fn summary(process: &Process, [started, seen, overdue, peaked]: [u32; 4]) -> ser
 }
 
 fn stack_text(frames: &[Frame]) -> String {
-    let sites = frames.iter().map(|frame| CallSite::of(Some(frame)));
-    sites.map(|site| format!("{} at {}\n", site.function, site.place)).collect()
+    let line = |frame: &Frame| match CallSite::of(Some(frame)) {
+        CallSite { function, place } if frame.is_code() => format!("{function} at {place}\n"),
+        _ => syclscope_wording::frames::function(frame) + "\n",
+    };
+    frames.iter().map(line).collect()
 }
 
 /// Within the range of ClickHouse's `DateTime`.
@@ -195,7 +198,7 @@ fn job_name(process: &Process) -> String {
 
 impl CallSite {
     pub fn of(frame: Option<&Frame>) -> Self {
-        frame.map_or_else(Self::default, |Frame { function, file, line, module, offset }| Self {
+        frame.map_or_else(Self::default, |Frame { function, file, line, module, offset, .. }| Self {
             function: function.clone(),
             place: if file.is_empty() && *line == 0 {
                 format!("{}+{offset:#x}", file_name(module))

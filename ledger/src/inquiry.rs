@@ -65,7 +65,8 @@ impl<'a> Inquiry<'a> {
             let amount = group.places().map(|place| amounts[place].1).fold(Amount::default(), Amount::plus);
             if group.is_small {
                 let (all, call_paths, rows) = others.entry((group.account.space(), group.account)).or_default();
-                (*all, *call_paths, *rows) = (all.plus(amount), *call_paths + group.call_paths(&shares), *rows + 1);
+                (*all, *call_paths, *rows) =
+                    (all.plus(amount), *call_paths + group.call_paths(table, &shares), *rows + 1);
                 continue;
             }
             let largest = shares[group.largest()].stack;
@@ -73,7 +74,7 @@ impl<'a> Inquiry<'a> {
                 stack: if self.stack_bytes > 0 { table.frames(largest) } else { Vec::new() },
                 call_site: table.call_site(largest).map(|frame| table.frame(frame)),
                 part: group.part(table),
-                ..row(group.account, amount, group.call_paths(&shares))
+                ..row(group.account, amount, group.call_paths(table, &shares))
             };
             self.stack_bytes = self.stack_bytes.saturating_sub(holder.encoded_len());
             holders.push(holder);

@@ -8,6 +8,7 @@ use crate::memory::freeing::Pending;
 use crate::memory::mappings::Mappings;
 use crate::memory::misuses::Misuses;
 use crate::memory::sharing::Sharing;
+use crate::names::OpenScopes;
 use crate::objects::buffers::{self, Buffers};
 use crate::objects::devices::Devices;
 use crate::objects::overheads::Overheads;
@@ -47,6 +48,7 @@ pub struct Ledger {
     pub devices: Devices,
     pub memory: Memory,
     pub(crate) brackets: Brackets,
+    pub(crate) open_scopes: OpenScopes,
     pub(crate) mappings: Mappings,
     pub sharing: Sharing,
     pub(crate) buffers: Buffers,
@@ -120,7 +122,10 @@ impl Ledger {
             Event::ContextDevice(member) => self.devices.add_to_context(member),
             Event::Hooked(hooked) => self.hook = Hook::try_from(hooked.hook as i32).unwrap_or_default(),
 
-            Event::Alloc(alloc) => {
+            Event::Scopes(scopes) => self.set_scopes(moment, scopes.for_thread as u32, record.bytes),
+            Event::Name(name) => self.name_allocation(moment, name, record.bytes),
+            Event::Alloc(mut alloc) => {
+                alloc.origin = self.in_scope(moment, alloc.origin);
                 self.allocate(moment, alloc);
                 self.settle_crossing(moment, alloc.origin, alloc.result == 0);
             }
@@ -153,13 +158,15 @@ impl Ledger {
             }
 
             Event::BufferConstruct(buffer) => {
-                self.buffers.construct_buffer(buffer, self.places.site(buffer.origin));
+                let origin = self.in_scope(moment, buffer.origin);
+                self.buffers.construct_buffer(buffer, self.places.site(origin));
                 if !buffers::is_view(buffer) {
                     self.create_buffer_object(moment, buffer.origin, buffer.object);
                 }
             }
             Event::ImageConstruct(image) => {
-                self.buffers.construct_image(image, self.places.site(image.origin));
+                let origin = self.in_scope(moment, image.origin);
+                self.buffers.construct_image(image, self.places.site(origin));
                 self.create_buffer_object(moment, image.origin, image.object);
             }
             Event::Associate(link) => {

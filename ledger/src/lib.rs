@@ -15,6 +15,7 @@ mod inquiry;
 mod ledger;
 mod losses;
 pub mod memory;
+mod names;
 pub mod objects;
 mod purposes;
 mod results;

@@ -106,6 +106,10 @@ impl Ledger {
                 "Under Intel's XPTI framework the runtime also allocates each buffer on its context's first device, which it would not do untraced. Direct mode avoids that.",
             ),
             (self.hook == Hook::Tracer && has_gpu, TRACER_NOTE),
+            (
+                self.places.names.is_full(),
+                "The program used more names and scopes than are kept, so later allocations may lack theirs, and scopes' figures may be too low. Names that differ only in their numbers take little room.",
+            ),
         ];
         notes
             .into_iter()

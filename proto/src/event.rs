@@ -10,6 +10,10 @@ pub const MAX_WORDS: usize = 16;
 pub const MAX_BYTES: usize = (1 << 15) - 1;
 /// Kinds are numbered below this.
 pub const KIND_LIMIT: u8 = 128;
+/// A longer name of an allocation or of a scope is cut.
+pub const MAX_NAME_BYTES: usize = 200;
+/// Scopes that are nested deeper count as the one around them.
+pub const MAX_SCOPE_DEPTH: usize = 16;
 
 /// One record, as it is in a journal or a batch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -445,6 +449,19 @@ events! {
     /// Kernels may be given addresses in this range, though it is no allocation: it is reserved virtual memory, or host
     /// memory that was imported into the driver. With `bytes` 0, the range that begins at `address` is about to end.
     72 => DeviceRange { address, bytes }
+
+    /// The program named the allocation that has this address. The name is in the record's bytes.
+    88 => Name {
+        address,
+        /// The size of the program's object, where that may be only a piece of an allocation.
+        bytes,
+    }
+    /// What the thread does from here on is in these scopes. The record's bytes are their names, the outermost first,
+    /// each ended by a zero.
+    89 => Scopes {
+        /// A thread that this one works for. Its scopes lie around these.
+        for_thread,
+    }
 
     /// PyTorch's own totals for its device `index`, after the thread's latest block, which is at `address` or 0.
     96 => TensorTotals { index, address, allocated, reserved }

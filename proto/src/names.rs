@@ -1,6 +1,6 @@
 //! How the API's enums and addresses are spelt in JSON. Flags and labels use the same names.
 
-use crate::v1::{End, FindingKind, Hook, Layer, LossCause, LossClass, MemoryKind, ObjectKind};
+use crate::v1::{End, FindingKind, FrameKind, Hook, Layer, LossCause, LossClass, MemoryKind, ObjectKind};
 use serde::{Serialize, Serializer};
 
 /// An enum whose values have lower-case names such as `held_at_death`.
@@ -28,7 +28,7 @@ macro_rules! named {
     )*};
 }
 
-named!(End => "END_", FindingKind => "FINDING_KIND_", MemoryKind => "MEMORY_KIND_", ObjectKind => "OBJECT_KIND_", Layer => "LAYER_", Hook => "HOOK_", LossClass => "LOSS_CLASS_", LossCause => "LOSS_CAUSE_");
+named!(End => "END_", FrameKind => "FRAME_KIND_", FindingKind => "FINDING_KIND_", MemoryKind => "MEMORY_KIND_", ObjectKind => "OBJECT_KIND_", Layer => "LAYER_", Hook => "HOOK_", LossClass => "LOSS_CLASS_", LossCause => "LOSS_CAUSE_");
 
 pub(crate) fn name<E: Named, S: Serializer>(
     number: &(impl Copy + Into<Option<i32>> + Serialize),
@@ -39,6 +39,10 @@ pub(crate) fn name<E: Named, S: Serializer>(
     }
     let value = (*number).into().filter(|&number| number != 0).and_then(|number| E::try_from(number).ok());
     value.map(|value| value.name()).serialize(serializer)
+}
+
+pub(crate) fn is_unset<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
 }
 
 /// Device addresses exceed 2^53, which many JSON readers would round.

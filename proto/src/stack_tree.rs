@@ -38,3 +38,10 @@ impl StackTree {
         Stack { frames: self.frames_of(stack).cloned().collect(), ..self.holder_of(stack).cloned().unwrap_or_default() }
     }
 }
+
+impl Frame {
+    /// False for a name or a scope.
+    pub fn is_code(&self) -> bool {
+        self.kind == 0
+    }
+}

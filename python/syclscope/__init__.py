@@ -4,7 +4,8 @@ Call start() before importing dpnp, dpctl or torch, and report() to see.
 """
 
 from ._command import Error
+from ._names import name, scope
 from ._recording import mark, start
 from ._report import Report, report
 
-__all__ = ["Error", "Report", "mark", "report", "start"]
+__all__ = ["Error", "Report", "mark", "name", "report", "scope", "start"]

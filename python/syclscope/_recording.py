@@ -48,9 +48,17 @@ def start() -> None:
 
 def mark(name: str) -> None:
     """Names this moment, for the report and `syclscope diff`. Without a recording it does nothing."""
-    if library_path():
-        text = name.replace("\0", "\\0").encode(errors="backslashreplace")
-        _library().syclscope_note_v1(_MARK, text, ctypes.c_size_t(0))
+    send(_MARK, c_text(name))
+
+
+def c_text(text: object) -> bytes:
+    return str(text).replace("\0", "\\0").encode(errors="backslashreplace")
+
+
+def send(note: int, pointer: object) -> None:
+    """As `syclscope_send` of syclscope.h."""
+    if _library.cache_info().currsize or library_path():
+        _library().syclscope_note_v1(note, pointer, ctypes.c_size_t(0))
 
 
 def library_path() -> str | None:

@@ -51,7 +51,7 @@ impl<'a> Stacks<'a> {
 
     pub fn holder(&mut self, call_site: Option<&'a Frame>, part: Option<&Part>) -> usize {
         let (label, path) = (holders::label(part).unwrap_or_default(), part.map(holders::path).unwrap_or_default());
-        let holder = (call_site.map(|frame| self.frame(frame)), text::tame(label), text::tame(&path));
+        let holder = (call_site.map(|frame| self.frame(frame)), text::tame(&label), text::tame(&path));
         self.holders.insert_full(holder).0
     }
 

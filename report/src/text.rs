@@ -24,7 +24,7 @@ pub fn capitalised(text: &str) -> String {
 }
 
 pub fn function(frame: &Frame) -> String {
-    if frame.function.is_empty() { "?".into() } else { tame(&frame.function) }
+    if frame.function.is_empty() { "?".into() } else { tame(&frames::function(frame)) }
 }
 
 /// A Python package's file is known by its place in the package.

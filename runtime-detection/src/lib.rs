@@ -16,6 +16,9 @@ pub mod variable {
     pub const LAYERS: &str = "UR_ENABLE_LAYERS";
     /// The entry of [`LAYERS`] that makes UR tell of its calls.
     pub const TRACING_LAYER: &str = "UR_LAYER_TRACING";
+    pub const KOKKOS_TOOLS: &str = "KOKKOS_TOOLS_LIBS";
+    /// What Kokkos read before 3.7, and still takes.
+    pub const KOKKOS_OLD_TOOLS: &str = "KOKKOS_PROFILE_LIBRARY";
 }
 
 pub const PTI_LOSS: &str = "Intel PTI, as used by PyTorch's profiler, stays out of SYCL's events beside syclscope, so its \

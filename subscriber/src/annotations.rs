@@ -1,7 +1,7 @@
-//! What `include/syclscope.h` calls: marks, and the program's own pools.
+//! What `include/syclscope.h` calls: marks, names, scopes, and the program's own pools.
 
 use crate::guard::{self, with_recorder};
-use crate::{definitions, os, recorder, xpti};
+use crate::{definitions, names, os, recorder, xpti};
 use std::ffi::c_char;
 use syclscope_proto::event::{Alloc, Free, Mark, SegmentBegin, SegmentDeclare, SegmentEnd, role};
 
@@ -12,11 +12,34 @@ const SEGMENT_END: u32 = 3;
 const BLOCK_TAKEN: u32 = 4;
 const BLOCK_RETURNED: u32 = 5;
 const SEGMENT: u32 = 6;
+const NAME: u32 = 7;
+const SCOPE_BEGIN: u32 = 8;
+const SCOPE_END: u32 = 9;
+
+/// `struct syclscope_named`
+#[repr(C)]
+struct Named {
+    address: u64,
+    bytes: u64,
+    name: *const c_char,
+}
 
 /// # Safety
-/// For a mark, `pointer` is null or a C string.
+/// `pointer` is null, or else a C string for a mark or a scope, and a [`Named`] with such a string for a name.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn syclscope_note_v1(note: u32, pointer: *const c_char, bytes: u64) {
+    match note {
+        // SAFETY: promised by the caller.
+        SCOPE_BEGIN => return names::begin_scope(unsafe { os::c_bytes(pointer) }),
+        SCOPE_END => return names::end_scope(),
+        NAME if !pointer.is_null() => {
+            // SAFETY: promised by the caller.
+            let Named { address, bytes, name } = unsafe { pointer.cast::<Named>().read() };
+            // SAFETY: as above.
+            return names::name(address, bytes, unsafe { os::c_bytes(name) });
+        }
+        _ => {}
+    }
     if recorder::get().is_none() && !recorder::has_stopped() {
         guard::contain(|| start_for(note));
     }

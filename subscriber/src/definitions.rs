@@ -44,9 +44,10 @@ pub fn forget_this_threads() {
     LOCATIONS.with(|cache| cache.iter().for_each(|slot| slot.set(None)));
 }
 
-/// The calling thread's stack, together with a location's id or 0.
+/// The calling thread's stack, together with a location's id or 0. The stream then also knows the thread's scopes.
 #[inline(always)]
 pub fn origin(recorder: &Recorder, location: u32) -> u64 {
+    crate::names::tell_scopes(recorder);
     let stack = syclscope_stacks::capture(recorder).map_or(0, |own| backward::with_caller(recorder, own).get());
     Origin { location, stack }.into()
 }

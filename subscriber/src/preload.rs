@@ -2,8 +2,9 @@
 
 use crate::level_zero::layer;
 use crate::xpti::neighbours;
-use crate::{blind_spots, guard, recorder};
+use crate::{blind_spots, guard, kokkos, recorder};
 use std::ffi::{CStr, c_char, c_int, c_void};
+use syclscope_runtime_detection::variable;
 
 unsafe extern "C" {
     fn secure_getenv(name: *const c_char) -> *const c_char;
@@ -11,7 +12,7 @@ unsafe extern "C" {
 }
 
 /// Tells the Level Zero loader to load its layer, which by then is ours. A real variable would reach children that do not
-/// load us, and give them Intel's layer. Also tells XPTI of all its subscribers.
+/// load us, and give them Intel's layer. Also tells XPTI of all its subscribers, and leaves Kokkos to the user's tool.
 ///
 /// # Safety
 /// `name` is a C string.
@@ -23,10 +24,15 @@ pub unsafe extern "C" fn getenv(name: *const c_char) -> *const c_char {
     if asked == layer::SWITCH && guard::contain(layer::take_slot) == Some(true) {
         return c"1".as_ptr();
     }
-    if asked.to_bytes() == syclscope_runtime_detection::variable::SUBSCRIBERS.as_bytes()
+    if asked.to_bytes() == variable::SUBSCRIBERS.as_bytes()
         && let Some(all) = guard::contain(neighbours::all_subscribers).flatten()
     {
         return all.as_ptr();
+    }
+    if asked.to_bytes() == variable::KOKKOS_TOOLS.as_bytes()
+        && let Some(theirs) = guard::contain(kokkos::users_tools).flatten()
+    {
+        return theirs;
     }
     // SAFETY: the same. It differs from `getenv` only in set-user-ID programs, which preload nothing.
     unsafe { secure_getenv(name) }

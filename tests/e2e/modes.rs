@@ -161,6 +161,8 @@ fn the_library_exports_what_the_runtimes_look_up_and_no_more() {
         ["xptiTraceInit", "xptiTraceFinish", "syclscope_note_v1", "getenv", "__asan_default_options"]
             .map(str::to_owned),
     );
+    let for_kokkos = ["request_tool_settings", "allocate_data", "push_profile_region", "pop_profile_region"];
+    wanted.extend(for_kokkos.map(|name| format!("kokkosp_{name}")));
     for runtime in Runtime::installed() {
         let strings = output_of(Command::new("strings").args(["--data"]).arg(runtime.library("libsycl.so")));
         let names = strings

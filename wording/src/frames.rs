@@ -3,7 +3,7 @@
 use crate::file_name;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
-use syclscope_proto::v1::Frame;
+use syclscope_proto::v1::{Frame, FrameKind};
 
 /// How much of a file's path is given.
 #[derive(Clone, Copy)]
@@ -17,6 +17,11 @@ pub enum Paths {
 
 /// Never empty: a frame without a symbol is named by its place.
 pub fn function(frame: &Frame) -> String {
+    match frame.kind() {
+        FrameKind::Name => return format!("named \"{}\"", frame.function),
+        FrameKind::Scope => return format!("in scope \"{}\"", frame.function),
+        FrameKind::Unspecified => {}
+    }
     match (frame.function.is_empty(), frame.module.is_empty()) {
         (false, _) => frame.function.clone(),
         (true, false) => in_module(frame),
@@ -28,7 +33,7 @@ fn in_module(frame: &Frame) -> String {
     format!("{}+{:#x}", file_name(&frame.module), frame.offset)
 }
 
-/// `src/app.cpp:18`, or `libsolver.so+0x1a2b`
+/// `src/app.cpp:18`, or `libsolver.so+0x1a2b`. A name or a scope has none.
 pub fn place(frame: &Frame, paths: Paths) -> String {
     static HERE: LazyLock<PathBuf> = LazyLock::new(|| std::env::current_dir().unwrap_or_default());
     let file = match paths {
@@ -40,6 +45,7 @@ pub fn place(frame: &Frame, paths: Paths) -> String {
     };
     match (file.is_empty(), frame.line) {
         (false, line) => format!("{file}:{line}"),
+        (true, 0) if !frame.is_code() => String::new(),
         (true, 0) => in_module(frame),
         (true, line) if frame.module.is_empty() => format!("line {line}"),
         (true, line) => format!("line {line} in {}", file_name(&frame.module)),
@@ -48,6 +54,9 @@ pub fn place(frame: &Frame, paths: Paths) -> String {
 
 /// `load at src/app.cpp:18`, or `load in libsolver.so+0x1a2b`
 pub fn located(frame: &Frame, paths: Paths) -> String {
+    if !frame.is_code() {
+        return function(frame);
+    }
     let function = if frame.function.is_empty() { "?" } else { &frame.function };
     let link = if frame.file.is_empty() && frame.line == 0 { "in" } else { "at" };
     format!("{function} {link} {}", place(frame, paths))

@@ -16,9 +16,17 @@ pub fn name(call_site: Option<&Frame>, part: Option<&Part>) -> String {
     name_with(call_site, part, |frame| frames::located(frame, Paths::FileName))
 }
 
-/// `KV cache`
-pub fn label(part: Option<&Part>) -> Option<&str> {
-    part.map(|part| part.label.as_str()).filter(|label| !label.is_empty())
+/// `KV cache`, `pressure in solve`, `in step # > forward`. The program's own name goes before a rule's label.
+pub fn label(part: Option<&Part>) -> Option<String> {
+    let Part { name, label, scopes, .. } = part?;
+    let what = [name, label].into_iter().find(|text| !text.is_empty()).cloned();
+    let words = Vec::from_iter(what.into_iter().chain((!scopes.is_empty()).then(|| format!("in {}", scope(scopes)))));
+    (!words.is_empty()).then(|| words.join(" "))
+}
+
+/// `step # > forward`
+pub fn scope(path: &[String]) -> String {
+    path.join(" > ")
 }
 
 /// `from setup at solver.cpp:41`, `via load_tensors`

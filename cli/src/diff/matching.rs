@@ -26,8 +26,10 @@ impl<'a> Matching<'a> {
     /// Two marks are of `one_build`, so their lines have not moved.
     pub fn new(sides: [Vec<&'a Frame>; 2], one_build: bool) -> Self {
         let mut functions = HashMap::<&str, [BTreeMap<&str, Lines>; 2]>::new();
-        for (side, frame) in
-            sides.into_iter().enumerate().flat_map(|(side, all)| all.into_iter().map(move |frame| (side, frame)))
+        for (side, frame) in sides
+            .into_iter()
+            .enumerate()
+            .flat_map(|(side, all)| all.into_iter().filter(|frame| frame.is_code()).map(move |frame| (side, frame)))
         {
             let files = &mut functions.entry(function(frame)).or_default()[side];
             files.entry(file_name(&frame.file)).or_default().entry(frame.line).or_insert(frame);
@@ -49,7 +51,8 @@ impl<'a> Matching<'a> {
     }
 
     pub fn of(&self, side: usize, frame: &'a Frame) -> &'a Frame {
-        self.frames.get(&(side, function(frame), file_name(&frame.file), frame.line)).copied().unwrap_or(frame)
+        let found = self.frames.get(&(side, function(frame), file_name(&frame.file), frame.line)).copied();
+        found.filter(|_| frame.is_code()).unwrap_or(frame)
     }
 }
 

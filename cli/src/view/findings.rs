@@ -59,7 +59,7 @@ fn one(finding: &Finding, process: &Process, room: Room) -> String {
     };
     let kind = paint(style, &finding.kind().name());
     let label =
-        syclscope_wording::holders::label(finding.part.as_ref()).map(|label| format!(" ({})", printable(label)));
+        syclscope_wording::holders::label(finding.part.as_ref()).map(|label| format!(" ({})", printable(&label)));
     let label = label.unwrap_or_default();
     let mut text =
         format!("  {kind}: {}{label}, since {}\n", findings::amount(finding, process), time(finding.since_micros));
@@ -74,7 +74,9 @@ fn one(finding: &Finding, process: &Process, room: Room) -> String {
             let place = fit::place(frame, room.columns - 6);
             format!("      {}\n", if is_call_site(frame) { paint(PLACE, &place) } else { place })
         };
-        frames.iter().take(room.frames).map(line).collect()
+        // A name takes none of the room, or a short stack would have no line.
+        let names = frames.iter().take_while(|frame| !frame.is_code()).count();
+        frames.iter().take(room.frames.saturating_add(names)).map(line).collect()
     };
     let frames = &finding.stack[wrappers.unwrap_or(0)..];
     text += &stack(frames);

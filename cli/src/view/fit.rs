@@ -32,9 +32,18 @@ pub fn located(frame: &Frame) -> String {
     printable(&frames::located(frame, Paths::FromHere)).into()
 }
 
-/// A holder's name. The directories of its call site go first, and then the end.
+/// A holder's name. The directories of its call site go first, then its outer scopes, and then the end.
 pub fn holder(call_site: Option<&Frame>, part: Option<&Part>, columns: usize) -> String {
-    let name = |spell: &dyn Fn(&Frame) -> String| printable(&holders::name_with(call_site, part, spell)).into_owned();
+    let mut part = part.cloned();
+    let is_too_wide = |part: &Part| display_width(&holders::name(call_site, Some(part))) > columns;
+    while let Some(part) = part.as_mut().filter(|part| is_too_wide(part))
+        && let outer = usize::from(part.scopes.first().is_some_and(|first| first == CUT))
+        && part.scopes.len() > outer + 1
+    {
+        part.scopes.splice(..=outer, [CUT.into()]);
+    }
+    let name =
+        |spell: &dyn Fn(&Frame) -> String| printable(&holders::name_with(call_site, part.as_ref(), spell)).into_owned();
     let least =
         call_site.map_or(0, |frame| display_width(&frames::located(frame, Paths::FileName)).min(columns / 3 * 2));
     let left = columns.saturating_sub(display_width(&name(&|_| String::new()))).max(least);

@@ -5,7 +5,8 @@ use super::text::table;
 use super::{fit, holders, layers};
 use syclscope_proto::names::Named;
 use syclscope_proto::v1::{End, Holder, Process};
-use syclscope_wording::{printable, processes, size, time};
+use syclscope_wording::holders::scope as scope_path;
+use syclscope_wording::{number, printable, processes, size, time};
 
 const MARKS: usize = 20;
 
@@ -16,6 +17,7 @@ pub fn of(process: &Process) -> String {
     let shown = |table: Option<String>| table.map(|table| format!("\n{}", headed(&table)));
     let tables = [
         shown(now),
+        scopes(process),
         shown(memory(process)),
         Some(layers::of(process)),
         shown(pools(process)),
@@ -28,6 +30,20 @@ pub fn of(process: &Process) -> String {
         Some(format!("\n  At the peak of {}:\n{}", printable(&place), headed(&held("HELD", &peak.holders)?)))
     });
     peaks.chain(tables.into_iter().flatten()).collect::<String>() + "\n"
+}
+
+/// The scopes of a series have one row.
+fn scopes(process: &Process) -> Option<String> {
+    let rows = process.scopes.iter().filter(|scope| !scope.in_series).map(|scope| {
+        let sizes = [scope.peak_bytes, scope.own_peak_bytes, scope.live_bytes].map(size);
+        let rest = [number(scope.allocations), processes::space(scope.device, scope.host), scope_path(&scope.path)];
+        sizes.into_iter().chain(rest).collect()
+    });
+    let table = unless_empty(&[">PEAK", ">OWN PEAK", ">LIVE", ">ALLOCATIONS", "ON", "SCOPE"], rows)?;
+    Some(format!(
+        "\n  In each scope, the device's peak, and what the scope's own allocations held:\n{}",
+        headed(&table)
+    ))
 }
 
 fn held(heading: &str, all: &[Holder]) -> Option<String> {

@@ -54,8 +54,8 @@ pub fn of(mut replay: Replay, rules: &Rules) -> Result<GetStackTimelineResponse,
     let holdings = &mut replay.ledger.memory.holdings;
     holdings.changed = Some(holdings.iter().map(|(id, _)| id).collect());
     while replay.step(|ledger, record, outline| {
-        // Until these, new storage has neither its slab nor its buffer's stack.
-        if !matches!(outline.kind, Kind::Reserve | Kind::Associate) {
+        // Until these, new storage has neither its slab nor its buffer's stack, and a new allocation lacks its name.
+        if !matches!(outline.kind, Kind::Reserve | Kind::Associate | Kind::Name) {
             sampler.look(ledger, record.time());
         }
     })? {

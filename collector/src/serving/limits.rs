@@ -45,7 +45,10 @@ impl Limits {
             past("live allocations and objects (live_allocations under [limits])", self.live_allocations)
         } else if ledger.definition_bytes > MAX_DEFINITION_BYTES {
             past("bytes of names and stacks", MAX_DEFINITION_BYTES as usize)
-        } else if ledger.places.site_count() + ledger.memory.accounts.class_count() > MAX_SITES {
+        } else if ledger.places.site_count().saturating_sub(ledger.places.named_site_count())
+            + ledger.memory.accounts.class_count()
+            > MAX_SITES
+        {
             past("call paths, contexts and pools", MAX_SITES)
         } else if ledger.devices.indexes().len() > MAX_DEVICES {
             past("devices", MAX_DEVICES)

@@ -134,6 +134,13 @@ impl Ledger {
                 return replay.origin;
             }
             Event::Mark(_) | Event::OutsideMark(_) => out.detail = Some(String::from_utf8_lossy(record.bytes).into()),
+            Event::Name(name) => {
+                (out.address, out.detail) = (Some(name.address), Some(String::from_utf8_lossy(record.bytes).into()))
+            }
+            Event::Scopes(_) => {
+                let path = String::from_utf8_lossy(record.bytes).trim_end_matches('\0').replace('\0', " > ");
+                out.detail = (!path.is_empty()).then_some(path);
+            }
             Event::FreeFailed(failed) => {
                 (out.address, out.result) = (Some(failed.address), Some(failed.result as u32));
                 return failed.origin;

@@ -7,7 +7,7 @@ use syclscope_proto::v1::FindingKind;
 const MIN_REPEATS: u64 = 1000;
 
 pub(super) fn suspects(inquiry: &mut Inquiry) -> Vec<Suspect> {
-    let suspects = inquiry.ledger.memory.holdings.iter().filter_map(|(_, holding)| {
+    let suspects = inquiry.ledger.memory.holdings.without_names().filter_map(|holding| {
         let (habits, allocations) = (&holding.habits, holding.habits.allocated.count);
         // A site that keeps most of what it allocates is not going round in circles.
         let reuse = habits.reuse.as_ref().filter(|reuse| {

@@ -20,6 +20,10 @@ pub(super) struct Rising {
 }
 
 impl Rising {
+    pub fn with(&self, rise: Rise) -> Self {
+        Self { rise, call_paths: 0, ..self.clone() }
+    }
+
     pub fn join(&mut self, more: &Self) {
         self.rise = self.rise.beside(more.rise);
     }
@@ -75,7 +79,7 @@ fn of_live_bytes(inquiry: &mut Inquiry, suppressor: &mut Suppressor) -> Vec<Susp
         suspect(stack, Some(holding.account), Amount { bytes: rise.gained, count }, rising)
     };
     let (mut suspects, mut shares, mut members) = (Vec::new(), Vec::new(), Vec::new());
-    for (_, holding) in ledger.memory.holdings.iter().filter(|(_, holding)| holding.has_held()) {
+    for holding in ledger.memory.holdings.without_names().filter(|holding| holding.has_held()) {
         let (stack, rise) = (inquiry.stack(holding.site), holding.history.rise(ledger.now()));
         suspects.extend(rise.map(|rise| live(stack, holding, holding.most.count, 0, rise)));
         if !suppressor.has_rule_for(&inquiry.resolver.table, FindingKind::Growth, stack, holding.most) {
@@ -90,7 +94,13 @@ fn of_live_bytes(inquiry: &mut Inquiry, suppressor: &mut Suppressor) -> Vec<Susp
             && let Some(rise) = History::sum(holdings.clone().map(|holding| &holding.history)).rise(ledger.now())
         {
             let (count, largest) = (holdings.map(|holding| holding.most.count).sum(), line.largest());
-            suspects.push(live(shares[largest].stack, members[largest].0, count, line.call_paths(&shares), rise));
+            suspects.push(live(
+                shares[largest].stack,
+                members[largest].0,
+                count,
+                line.call_paths(&inquiry.resolver.table, &shares),
+                rise,
+            ));
         }
     }
     suspects

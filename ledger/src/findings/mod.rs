@@ -11,6 +11,7 @@ mod handles;
 mod held;
 mod lost_device;
 mod misuse;
+mod named;
 mod suppress;
 
 use crate::Inquiry;
@@ -118,7 +119,7 @@ impl Inquiry<'_> {
         ];
         let with_rules = [growth::suspects, handles::suspects].map(|diagnose| diagnose(self, &mut suppressor));
         let suspects = diagnoses.map(|diagnose| diagnose(self));
-        for suspect in suspects.into_iter().chain(with_rules).flatten() {
+        for suspect in named::with_names(self, suspects.into_iter().chain(with_rules).flatten().collect()) {
             let is_explained = |class| is_invalidated_by(suspect.kind, class) && self.was_lost_before(&suspect, class);
             if ![LossClass::Lifetimes, LossClass::Uses].into_iter().any(is_explained) {
                 let is_suppressed = suppressor.hides(&self.resolver.table, &suspect);
@@ -137,7 +138,12 @@ impl Inquiry<'_> {
                 group.places().skip(1).for_each(|place| suspect.join(&suspects[place]));
                 let summed = if let Facts::Growth(rising) = &suspect.facts { rising.call_paths } else { 0 };
                 let part = group.part(&self.resolver.table).map(Box::new);
-                Verdict { suspect, is_suppressed, call_paths: group.call_paths(&shares).max(summed), part }
+                Verdict {
+                    suspect,
+                    is_suppressed,
+                    call_paths: group.call_paths(&self.resolver.table, &shares).max(summed),
+                    part,
+                }
             };
             verdicts.extend(group(&self.resolver.table, &shares, Detail::ALL).into_iter().map(verdict));
         }

@@ -3,6 +3,7 @@
 use super::accounts::{Account, Change};
 use crate::stacks::Site;
 use crate::trends::History;
+use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 use std::num::NonZeroU32;
 
@@ -17,6 +18,11 @@ impl Amount {
     pub fn plus(self, more: Self) -> Self {
         Self { bytes: self.bytes.saturating_add(more.bytes), count: self.count.saturating_add(more.count) }
     }
+
+    #[inline(always)]
+    fn after(self, change: Change, bytes: u64) -> Self {
+        Self { bytes: change.applied_to(self.bytes, bytes), count: change.applied_to(self.count, 1) }
+    }
 }
 
 /// They count from 1.
@@ -24,6 +30,10 @@ impl Amount {
 pub struct HoldingId(NonZeroU32);
 
 impl HoldingId {
+    fn of(index: usize) -> Self {
+        Self(NonZeroU32::MIN.saturating_add(index as u32))
+    }
+
     pub fn index(self) -> usize {
         self.0.get() as usize - 1
     }
@@ -52,6 +62,8 @@ pub struct Holding {
     pub(crate) at_peaks: [(u64, Amount); 2],
     /// Another of the same site.
     next: Option<HoldingId>,
+    /// Its place among the wholes, if its call path has names or scopes.
+    whole: Option<HoldingId>,
 }
 
 /// How a site repeats itself.
@@ -106,6 +118,27 @@ impl Holding {
         let (noted, then) = self.at_peaks[of as usize];
         if Some(noted) == fixed { then } else { self.now }
     }
+
+    /// `peaks` are the numbers of the latest fixed ones.
+    #[inline(always)]
+    fn change(&mut self, time: u64, bytes: u64, change: Change, peaks: [u64; 2]) -> &mut Self {
+        let before = self.now;
+        for (noted, peak) in self.at_peaks.iter_mut().zip(peaks).filter(|((noted, _), peak)| noted != peak) {
+            *noted = (peak, before);
+        }
+        let now = before.after(change, bytes);
+        self.now = now;
+        self.most = Amount { bytes: self.most.bytes.max(now.bytes), count: self.most.count.max(now.count) };
+        self.history.record(time, now.bytes);
+        self.habits.count(time, bytes, change);
+        self
+    }
+
+    /// The same, kept out of the code that every allocation runs.
+    #[inline(never)]
+    fn change_seldom(&mut self, time: u64, bytes: u64, change: Change, peaks: [u64; 2]) -> &mut Self {
+        self.change(time, bytes, change, peaks)
+    }
 }
 
 impl Habits {
@@ -147,6 +180,11 @@ pub struct Holdings {
     all: Vec<Holding>,
     /// By site: the latest of its holdings.
     by_site: Vec<Option<HoldingId>>,
+    /// Of each site that has a name or a scope: the same site without.
+    plain_sites: HashMap<Site, Site>,
+    /// What such a plain site would hold if the program used no names. Trends and habits are judged on these.
+    wholes: Vec<Holding>,
+    whole_ids: HashMap<(Site, Account), HoldingId>,
     /// How often any has changed.
     pub(crate) revision: u64,
     /// Each that has changed, for a replay that asks for them by setting this.
@@ -168,20 +206,50 @@ impl Holdings {
 
     #[cold]
     fn add(&mut self, site: Site, account: Account) -> HoldingId {
-        let id = HoldingId(NonZeroU32::MIN.saturating_add(self.all.len() as u32));
+        let id = HoldingId::of(self.all.len());
+        let whole = match self.plain_sites.get(&site) {
+            Some(&plain) => Some(self.whole_of(plain, account)),
+            None => self.whole_ids.get(&(site, account)).copied(),
+        };
         self.by_site.resize(self.by_site.len().max(site.0 as usize + 1), None);
         let next = self.by_site[site.0 as usize].replace(id);
-        self.all.push(Holding { site, account, next, ..Holding::default() });
+        self.all.push(Holding { site, account, next, whole, ..Holding::default() });
         id
     }
 
+    fn whole_of(&mut self, site: Site, account: Account) -> HoldingId {
+        let plain = self.find(site, account);
+        *self.whole_ids.entry((site, account)).or_insert_with(|| {
+            let (id, plain) = (HoldingId::of(self.wholes.len()), plain.map(|plain| &mut self.all[plain.index()]));
+            self.wholes.push(plain.as_deref().cloned().unwrap_or(Holding { site, account, ..Holding::default() }));
+            plain.into_iter().for_each(|plain| plain.whole = Some(id));
+            id
+        })
+    }
+
+    pub(crate) fn add_named_site(&mut self, site: Site, plain: Site) {
+        self.plain_sites.insert(site, plain);
+    }
+
+    /// The holding that has the site's habits.
     #[inline]
     pub(crate) fn of(&mut self, site: Site, account: Account) -> &mut Holding {
         let id = self.id_of(site, account);
-        &mut self.all[id.index()]
+        let holding = &mut self.all[id.index()];
+        holding.whole.map_or(holding, |whole| &mut self.wholes[whole.index()])
     }
 
-    /// `peaks` are the numbers of the latest fixed ones.
+    #[inline(always)]
+    fn note_change(&mut self, site: Site, account: Account) -> usize {
+        let id = self.id_of(site, account);
+        self.revision += 1;
+        if let Some(changed) = &mut self.changed {
+            changed.push(id);
+        }
+        id.index()
+    }
+
+    /// `peaks` are the numbers of the latest fixed ones. Returns the holding that has the site's habits.
     #[inline(always)]
     pub(super) fn change(
         &mut self,
@@ -192,22 +260,34 @@ impl Holdings {
         change: Change,
         peaks: [u64; 2],
     ) -> &mut Holding {
-        let id = self.id_of(site, account);
-        self.revision += 1;
-        if let Some(changed) = &mut self.changed {
-            changed.push(id);
+        let index = self.note_change(site, account);
+        let holding = self.all[index].change(time, bytes, change, peaks);
+        holding.whole.map_or(holding, |whole| self.wholes[whole.index()].change_seldom(time, bytes, change, peaks))
+    }
+
+    /// Moves an allocation between two sites of one call path. Each of `peaks` also says whether it was live then.
+    pub(super) fn transfer(
+        &mut self,
+        time: u64,
+        sites: [Site; 2],
+        account: Account,
+        bytes: u64,
+        peaks: [(u64, bool); 2],
+    ) {
+        let ([from, to], numbers) =
+            (sites.map(|site| self.note_change(site, account)), peaks.map(|(number, _)| number));
+        self.all[from].change_seldom(time, bytes, Change::UndoAllocate, numbers);
+        self.all[to].change_seldom(time, bytes, Change::Allocate, numbers);
+        for (of, (_, was_live)) in peaks.into_iter().enumerate() {
+            // Times cannot tell what came first within a microsecond.
+            let (_, then) = self.all[from].at_peaks[of];
+            if was_live && then.count > 0 && then.bytes >= bytes {
+                for (index, change) in [(from, Change::UndoAllocate), (to, Change::Allocate)] {
+                    let (_, then) = &mut self.all[index].at_peaks[of];
+                    *then = then.after(change, bytes);
+                }
+            }
         }
-        let holding = &mut self.all[id.index()];
-        let before = holding.now;
-        for (noted, peak) in holding.at_peaks.iter_mut().zip(peaks).filter(|((noted, _), peak)| noted != peak) {
-            *noted = (peak, before);
-        }
-        let now = Amount { bytes: change.applied_to(before.bytes, bytes), count: change.applied_to(before.count, 1) };
-        holding.now = now;
-        holding.most = Amount { bytes: holding.most.bytes.max(now.bytes), count: holding.most.count.max(now.count) };
-        holding.history.record(time, now.bytes);
-        holding.habits.count(time, bytes, change);
-        holding
     }
 
     #[inline]
@@ -216,7 +296,11 @@ impl Holdings {
     }
 
     pub fn iter(&self) -> impl ExactSizeIterator<Item = (HoldingId, &Holding)> {
-        let id = |index| HoldingId(NonZeroU32::MIN.saturating_add(index as u32));
-        self.all.iter().enumerate().map(move |(index, holding)| (id(index), holding))
+        self.all.iter().enumerate().map(|(index, holding)| (HoldingId::of(index), holding))
+    }
+
+    /// The holdings as they would be if the program used no names or scopes.
+    pub(crate) fn without_names(&self) -> impl Iterator<Item = &Holding> {
+        self.all.iter().filter(|holding| holding.whole.is_none()).chain(&self.wholes)
     }
 }

@@ -82,7 +82,8 @@ impl Ledger {
         let (context, device) =
             self.objects.get((map.physical, native)).map_or((0, None), |physical| (physical.context, physical.device));
         let is_declared = self.is_segment_for_tensors(map.origin);
-        let (site, memory) = (self.places.site(map.origin), &mut self.memory);
+        let origin = self.in_scope(moment, map.origin);
+        let (site, memory) = (self.places.site(origin), &mut self.memory);
         let class = Class { kind: MemoryKind::Physical, device, context, native, ..Class::default() };
         let allocation = memory.describe(moment, site, class, map.bytes);
         if self.brackets.take_in(moment, PROGRAM, map.address, &memory.map) || is_declared {

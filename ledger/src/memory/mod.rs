@@ -23,7 +23,9 @@ pub(crate) mod misuses;
 pub(crate) mod peaks;
 mod pools;
 pub(crate) mod ranges;
+mod renaming;
 pub(crate) mod reserved;
+mod scope_peaks;
 pub(crate) mod sharing;
 mod slabs;
 pub(crate) mod storage;
@@ -56,6 +58,7 @@ pub struct Memory {
     pub accounts: Accounts,
     pub holdings: Holdings,
     pub reserved: Reserved,
+    pub(crate) scope_peaks: scope_peaks::ScopePeaks,
     pub(crate) capacity: capacity::Capacity,
     pub(crate) mirrors: mirrors::Mirrors,
     pub(crate) tensors: tensors::Tensors,
@@ -96,6 +99,9 @@ impl Memory {
     fn post(&mut self, time: u64, allocation: Allocation, change: Change) -> &mut Holding {
         let class = self.accounts.class(allocation.class);
         let peaks = self.accounts.post(time, allocation, change);
+        if self.scope_peaks.is_in_use() {
+            self.scope_peaks.post(time, allocation, change, &self.accounts);
+        }
         if class.pool != 0 {
             let pool = self.pools.entry(class.pool).or_insert(Pool { handle: class.pool, ..Pool::default() });
             pool.allocations = pool.allocations.wrapping_add_signed(change.allocations());

@@ -77,6 +77,11 @@ impl Gauge {
         if self.is_above_fixed_peak() { self.risen_at } else { self.fixed_at }
     }
 
+    /// The number of the latest fixed peak, and whether it had an allocation that has been live since then.
+    pub(super) fn fixed_peak_since(&self, since: u64) -> (u64, bool) {
+        (self.fixed_peaks, since <= self.fixed_at.time)
+    }
+
     /// The number of the fixed peak, unless what is live now is higher.
     pub(crate) fn past_peak(&self) -> Option<u64> {
         (!self.is_above_fixed_peak()).then_some(self.fixed_peaks)

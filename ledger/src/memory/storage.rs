@@ -97,7 +97,8 @@ impl Ledger {
 
     pub(crate) fn create_storage(&mut self, moment: Moment, created: StorageCreate) {
         let StorageCreate { handle, bytes, pixel_bytes, context, .. } = created;
-        let site = self.places.site(created.origin);
+        let origin = self.in_scope(moment, created.origin);
+        let site = self.places.site(origin);
         self.devices.index(created.device);
         let device = self.device_of_storage(created);
         let class = Class { kind: kind_of(created.kind), device, context, ..Class::default() };

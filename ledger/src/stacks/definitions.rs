@@ -2,6 +2,7 @@
 
 use super::traits;
 use super::tree::Tree;
+use crate::names::Names;
 use foldhash::HashMap;
 use foldhash::fast::RandomState;
 use indexmap::IndexSet;
@@ -67,6 +68,7 @@ pub struct Places {
     /// The definitions are those of a ledger that is further on, so ours add nothing.
     #[serde(skip)]
     is_borrowed: bool,
+    pub(crate) names: Arc<Names>,
     origins: IndexSet<u64, RandomState>,
     /// The sites that were last asked for, by a few bits of their origins. Every record needs one.
     #[serde(skip)]
@@ -190,6 +192,15 @@ impl Places {
 
     pub fn site_count(&self) -> usize {
         self.origins.len()
+    }
+
+    /// How many of them there are only for names and scopes, which have a bound of their own.
+    pub fn named_site_count(&self) -> usize {
+        self.names.site_count
+    }
+
+    pub(crate) fn known_site(&self, origin: u64) -> Option<Site> {
+        self.origins.get_index_of(&origin).map(|index| Site(index as u32))
     }
 
     pub(crate) fn node_count(&self) -> usize {

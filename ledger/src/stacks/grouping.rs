@@ -1,8 +1,9 @@
 //! Groups stacks into holders. Every view takes its rows from [`group`].
 //!
-//! All stacks are summed by line and label first, for one device and kind of memory. Only then are the largest lines chosen, and
+//! All stacks are summed by line, label and name first, for one device and kind of memory. Only then are the largest lines chosen, and
 //! only those are split into parts.
 
+use super::by_name;
 use super::parts::{self, Path};
 use super::table::{FrameId, StackId, StackTable};
 use super::tensors;
@@ -10,7 +11,7 @@ use crate::memory::{Account, Space};
 use foldhash::HashMap;
 use itertools::Itertools;
 use std::cmp::Reverse;
-use syclscope_proto::v1::Part;
+use syclscope_proto::v1::{Frame, FrameKind, Part};
 
 /// A part gets a row of its own if it has at least one in this many of its line's bytes, and of its device's.
 const SHARE_OF_A_LINE: u128 = 20;
@@ -29,7 +30,7 @@ pub struct Share {
 pub struct Detail {
     /// Of each device, and of the host.
     pub lines: usize,
-    /// Without parts, a row keeps its name however the bytes change.
+    /// Without parts, a row keeps its name however the bytes change, and the program's names split no line.
     pub parts: bool,
 }
 
@@ -49,6 +50,8 @@ pub struct Group {
     /// That of its largest share.
     stack: StackId,
     path: Option<Box<Path>>,
+    /// The name and the scopes that all its stacks have, innermost first.
+    names: Box<[Frame]>,
 }
 
 impl Group {
@@ -61,8 +64,8 @@ impl Group {
     }
 
     /// How many of its stacks read differently.
-    pub fn call_paths(&self, shares: &[Share]) -> u64 {
-        self.places().map(|place| shares[place].stack).sorted_unstable().dedup().count() as u64
+    pub fn call_paths(&self, table: &StackTable, shares: &[Share]) -> u64 {
+        self.places().map(|place| table.without_names(shares[place].stack)).sorted_unstable().dedup().count() as u64
     }
 
     /// Tensors are named by these as far as they all have the same, also where their line has only one row.
@@ -84,8 +87,15 @@ impl Group {
             callers: frames(&path.callers),
             callees: frames(&path.callees),
             remainder: path.is_remainder,
-            label: String::new(),
+            ..Part::default()
         });
+        for frame in self.names.iter().rev() {
+            let part = part.get_or_insert_default();
+            match frame.kind() {
+                FrameKind::Name => part.name.clone_from(&frame.function),
+                _ => part.scopes.push(frame.function.clone()),
+            }
+        }
         if let Some((frame, label)) = table.label_of(self.stack) {
             let (part, call_site) = (part.get_or_insert_default(), table.call_site(self.stack));
             part.label = table.label_name(label).into();
@@ -106,12 +116,15 @@ impl Group {
 
 /// The weightiest first. Equals are in the order of their shares.
 pub fn group(table: &StackTable, shares: &[Share], detail: Detail) -> Vec<Group> {
+    let with_names = detail.parts && table.has_names();
     let new = |mut members: Vec<u32>, path, is_small| {
         let weight = |&member: &u32| shares[member as usize].weight;
         let largest = members.iter().position_min_by_key(|&member| (Reverse(weight(member)), member)).unwrap_or(0);
         members.swap(0, largest);
         let Share { account, stack, .. } = shares[members[0] as usize];
+        let stacks = members.iter().map(|&member| shares[member as usize].stack);
         Group {
+            names: if with_names { by_name::common(table, stacks).into() } else { Box::default() },
             account,
             stack,
             weight: members.iter().map(|member| u128::from(weight(member))).sum(),
@@ -129,7 +142,8 @@ pub fn group(table: &StackTable, shares: &[Share], detail: Detail) -> Vec<Group>
         by_line.entry((share.account, table.line_of(share.stack), label)).or_default().push(place);
         totals.entry(share.account.space()).or_default().0 += u128::from(share.weight);
     }
-    let mut lines = Vec::from_iter(by_line.into_values().map(|members| new(members, None, false)));
+    let by_name = |members| if with_names { by_name::split(table, shares, members) } else { vec![members] };
+    let mut lines = Vec::from_iter(by_line.into_values().flat_map(by_name).map(|members| new(members, None, false)));
     in_order(&mut lines);
 
     let mut groups = Vec::with_capacity(lines.len());

@@ -2,6 +2,7 @@
 //!
 //! Both forms are trees in which stacks share their outer frames. Text is copied only for the stacks that are shown.
 
+pub(crate) mod by_name;
 pub(crate) mod definitions;
 mod grouping;
 mod naming;

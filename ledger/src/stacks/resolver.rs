@@ -2,15 +2,17 @@
 
 use super::definitions::{Definitions, Owner, Places};
 use super::table::{FrameId, StackId, StackTable};
+use crate::names::{Names, Naming};
 use foldhash::HashMap;
 use std::sync::Arc;
 use syclscope_proto::event::Origin;
 use syclscope_proto::frame::Frame as Captured;
-use syclscope_proto::v1::{Frame, Rules};
+use syclscope_proto::v1::{Frame, FrameKind, Rules};
 
 /// Fills a [`StackTable`] with the stacks that it is asked for.
 pub struct Resolver {
     definitions: Arc<Definitions>,
+    names: Arc<Names>,
     pub table: StackTable,
     /// By the number of a captured word: its frames, inlined ones first.
     words: Vec<Option<Box<[FrameId]>>>,
@@ -21,13 +23,36 @@ pub struct Resolver {
 impl Resolver {
     pub fn new(places: &Places, rules: &Rules) -> Self {
         let (words, (locations, origins)) = (vec![None; places.definitions.words.len()], Default::default());
-        Self { definitions: places.definitions.clone(), table: StackTable::new(rules), words, locations, origins }
+        let (definitions, names) = (places.definitions.clone(), places.names.clone());
+        Self { definitions, names, table: StackTable::new(rules), words, locations, origins }
     }
 
     pub fn stack(&mut self, origin: u64) -> StackId {
         if let Some(&known) = self.origins.get(&origin) {
             return known;
         }
+        let stack = match self.names.split(origin) {
+            (plain, naming) if plain != origin => self.add_named(plain, naming),
+            _ => self.add(origin),
+        };
+        self.origins.insert(origin, stack);
+        stack
+    }
+
+    fn add_named(&mut self, plain: u64, Naming { scopes, name }: Naming) -> StackId {
+        let (stack, texts) = (self.stack(plain), &self.names.texts);
+        let all = name
+            .map(|id| (FrameKind::Name, id))
+            .into_iter()
+            .chain(scopes.iter().rev().map(|id| (FrameKind::Scope, id)));
+        let names = Vec::from_iter(all.map(|(kind, id)| {
+            let (function, in_series) = (texts.text(id).into(), texts.is_in_series(id));
+            self.table.add_frame(Frame { function, kind: kind.into(), in_series, ..Frame::default() })
+        }));
+        self.table.with_names(stack, &names)
+    }
+
+    fn add(&mut self, origin: u64) -> StackId {
         let Self { definitions, table, words, locations, .. } = self;
         let mut frames = Vec::with_capacity(64);
         for word in definitions.tree.values(definitions.stack(origin).0) {
@@ -43,9 +68,7 @@ impl Resolver {
         if let Some(location) = location.filter(|&location| !table.facts(location).traits.is_runtime) {
             add_location(table, &mut frames, location);
         }
-        let stack = table.add_stack(&frames);
-        self.origins.insert(origin, stack);
-        stack
+        table.add_stack(&frames)
     }
 
     pub fn frames(&mut self, origin: u64) -> Vec<Frame> {

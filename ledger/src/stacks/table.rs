@@ -4,9 +4,11 @@ use super::definitions::Owner;
 use super::patterns::Patterns;
 use super::traits::{Traits, is_library, owner_by_name};
 use super::tree::Tree;
+use crate::names::pattern_of;
 use foldhash::fast::RandomState;
+use foldhash::{HashMap, HashSet};
 use indexmap::IndexSet;
-use syclscope_proto::v1::{Frame, Rules};
+use syclscope_proto::v1::{Frame, FrameKind, Rules};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct FrameId(pub u32);
@@ -20,7 +22,7 @@ pub(crate) struct Facts {
     pub traits: Traits,
     /// The same for one line of one function, whichever module it is compiled into.
     pub line: u32,
-    /// The same for all lines of a function, and for all instances of a template.
+    /// The same for all lines of a function, and for all instances of a template. Names share it with their pattern.
     pub function: u32,
     /// The first that was seen.
     offset: u64,
@@ -36,6 +38,11 @@ pub struct StackTable {
     /// The names that [`Facts`] numbers.
     names: IndexSet<String, RandomState>,
     tree: Tree,
+    /// Of each stack that has a name or a scope: the same without.
+    plain_stacks: HashMap<StackId, StackId>,
+    /// The patterns of the names and scopes that are a series.
+    series: HashSet<u32>,
+    has_names: bool,
 }
 
 /// `Grid::fill` for `Grid<float>::fill<3>`.
@@ -71,18 +78,24 @@ impl StackTable {
             let frame = &self.frames[number];
             let Frame { function, file, line, module, .. } = frame;
             let mut numbered = |name| self.names.insert_full(name).0 as u32;
-            let line = numbered(if *line == 0 {
+            let line = numbered(if !frame.is_code() {
+                format!("{}\0{function}", frame.kind)
+            } else if *line == 0 {
                 format!("{module}+{offset} {function}")
             } else {
                 format!("{file}:{line} {function}")
             });
             let function = if function.is_empty() {
                 line
+            } else if !frame.is_code() {
+                numbered(format!("{}\0{}", frame.kind, pattern_of(function)))
             } else {
                 numbered(format!("{file} {}", without_template_arguments(function)))
             };
             let traits = Traits::of(frame, owner, &self.patterns);
             self.has_labels |= traits.label.is_some();
+            self.has_names |= traits.is_name;
+            self.series.extend(frame.in_series.then_some(function));
             self.facts.push(Facts { traits, line, function, offset });
         }
         FrameId(number as u32)
@@ -90,7 +103,40 @@ impl StackTable {
 
     /// `frames` are innermost first.
     pub fn add_stack(&mut self, frames: &[FrameId]) -> StackId {
-        StackId(frames.iter().rfold(0, |caller, frame| self.tree.child(caller, frame.0)))
+        let Self { tree, facts, .. } = self;
+        let stack = StackId(frames.iter().rfold(0, |caller, frame| tree.child(caller, frame.0)));
+        let is_code = |frame: &&FrameId| !facts[frame.0 as usize].traits.is_name;
+        if self.has_names && !frames.iter().all(|frame| is_code(&frame)) {
+            let plain = frames.iter().filter(is_code).rfold(0, |caller, frame| tree.child(caller, frame.0));
+            self.plain_stacks.insert(stack, StackId(plain));
+        }
+        stack
+    }
+
+    /// `stack` with a name before its code and scopes after it. `names` are innermost first.
+    pub(crate) fn with_names(&mut self, stack: StackId, names: &[FrameId]) -> StackId {
+        let (name, scopes) = names.split_at(names.partition_point(|&frame| self.peek(frame).kind() == FrameKind::Name));
+        self.add_stack(&[name, &Vec::from_iter(self.frame_ids(stack)), scopes].concat())
+    }
+
+    pub(crate) fn without_names(&self, stack: StackId) -> StackId {
+        self.plain_stacks.get(&stack).copied().unwrap_or(stack)
+    }
+
+    pub(super) fn has_names(&self) -> bool {
+        self.has_names
+    }
+
+    /// The frames of its name and its scopes, innermost first.
+    pub(super) fn names_of(&self, stack: StackId) -> impl Iterator<Item = FrameId> {
+        let is_named = self.plain_stacks.contains_key(&stack);
+        self.frame_ids(stack).take_while(move |_| is_named).filter(|&frame| self.facts(frame).traits.is_name)
+    }
+
+    /// The same for the names of one series, and otherwise for one name.
+    pub(super) fn series_or_name(&self, frame: FrameId) -> u32 {
+        let Facts { line, function, .. } = self.facts(frame);
+        if self.series.contains(&function) { function } else { line }
     }
 
     /// Innermost first.
@@ -134,7 +180,7 @@ impl StackTable {
             self.peek(frame).module.is_empty() && !traits(frame).is_python && self.has(stack, |other| other.is_python)
         };
         let own = candidates.clone().find(|&frame| !traits(frame).is_installed && !is_in_a_package(frame));
-        own.or_else(|| candidates.next()).or_else(|| self.frame_ids(stack).next())
+        own.or_else(|| candidates.next()).or_else(|| self.frame_ids(stack).find(|&frame| !traits(frame).is_name))
     }
 
     /// The innermost frame that has a label, and the label's number.
@@ -146,7 +192,8 @@ impl StackTable {
 
     /// Whether PyTorch's allocator gave out a block here.
     pub(crate) fn is_tensor(&self, stack: StackId) -> bool {
-        self.frame_ids(stack).next().is_some_and(|innermost| self.facts(innermost).traits.is_tensor)
+        let mut traits = self.frame_ids(stack).map(|frame| self.facts(frame).traits);
+        traits.find(|traits| !traits.is_name).is_some_and(|innermost| innermost.is_tensor)
     }
 
     /// For a tensor, the number of the innermost role.

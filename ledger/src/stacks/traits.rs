@@ -9,8 +9,10 @@ use syclscope_proto::v1::Frame;
 const RUNTIME_MODULES: [&str; 5] = ["libsycl.so", "libsycl-preview.so", "libur_", "libumf.so", "libxptifw.so"];
 const LEVEL_ZERO_MODULES: [&str; 3] = ["libze_loader.so", "libze_tracing_layer.so", "libze_validation_layer.so"];
 const STANDARD_MODULES: [&str; 4] = ["libc.so", "libpthread.so", "libstdc++.so", "ld-linux"];
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Traits {
+    /// It is a name or a scope, and no code.
+    pub is_name: bool,
     /// SYCL, Level Zero or syclscope, with their headers.
     pub is_runtime: bool,
     pub is_standard: bool,
@@ -46,6 +48,9 @@ pub(crate) fn owner_by_name(path: &str) -> Owner {
 
 impl Traits {
     pub(crate) fn of(frame: &Frame, owner: Owner, patterns: &Patterns) -> Self {
+        if !frame.is_code() {
+            return Self { is_name: true, is_wrapper: true, ..Self::default() };
+        }
         let Frame { function, file, module, .. } = frame;
         let begins = |prefixes: &[&str]| prefixes.iter().any(|prefix| function.starts_with(prefix));
         let is_runtime = owner.is_runtime()
@@ -60,6 +65,7 @@ impl Traits {
         let is_packaged =
             file.is_empty() && is_library(module) && matches!(module.rsplit('/').nth(1), Some("lib" | "lib64"));
         Self {
+            is_name: false,
             is_runtime,
             is_standard,
             is_wrapper: is_runtime || is_standard || is_cache || patterns.is_wrapper(frame),
@@ -73,8 +79,8 @@ impl Traits {
         }
     }
 
-    /// Whether it says nothing about the program.
+    /// Whether it says nothing about the program's code.
     pub fn is_plumbing(self) -> bool {
-        self.is_runtime || self.is_standard
+        self.is_runtime || self.is_standard || self.is_name
     }
 }

@@ -4,6 +4,7 @@ mod findings;
 mod full_device;
 mod holders;
 mod model;
+mod names;
 mod pools;
 
 use crate::stacks::Detail;
@@ -126,7 +127,12 @@ fn report(ledger: &Ledger, rules: &Rules) -> Process {
     let rules = &syclscope_rules::with_built_in(Some(rules.clone()));
     let mut inquiry = Inquiry::new(ledger, rules, usize::MAX);
     let held_now = inquiry.holders(&ledger.amounts(Measure::Now), TEN);
-    let mut process = Process { peaks: inquiry.peaks(TEN), held_now, ..ledger.summary(&Identity::default()) };
+    let mut process = Process {
+        peaks: inquiry.peaks(TEN),
+        held_now,
+        scopes: ledger.scopes(),
+        ..ledger.summary(&Identity::default())
+    };
     give_names(&mut process.held_now);
     process.peaks.iter_mut().for_each(|peak| give_names(&mut peak.holders));
     for verdict in inquiry.verdicts(is_invalidated_by) {

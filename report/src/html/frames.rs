@@ -14,7 +14,7 @@ const UNFOLDED_FRAMES: usize = 2;
 pub fn site(frame: Option<&Frame>, part: Option<&Part>) -> Markup {
     html! {
         span.site {
-            @if let Some(label) = holders::label(part) { b { (text::tame(label)) ": " } }
+            @if let Some(label) = holders::label(part) { b { (text::tame(&label)) ": " } }
             @if let Some(frame) = frame {
                 span.function { (text::function(frame)) } " " span.place { (text::short_place(frame)) }
             } @else { span.place { "no stack" } }

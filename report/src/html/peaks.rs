@@ -6,10 +6,11 @@ use crate::gather::Subject;
 use crate::text::{capitalised, tame};
 use maud::{Markup, html};
 use syclscope_proto::v1::{Peak, Process};
-use syclscope_wording::{processes, size, tensors, time};
+use syclscope_wording::{holders, number, processes, size, tensors, time};
 
 const PEAKS: usize = 256;
 const HOLDERS: usize = 1024;
+const SCOPES: usize = 1024;
 
 pub fn section(subjects: &[Subject], share: Share) -> Markup {
     html! {
@@ -20,6 +21,7 @@ pub fn section(subjects: &[Subject], share: Share) -> Markup {
                     @if subjects.len() > 1 { p { b { (crate::text::process_label(process)) } } }
                     @if process.peaks.is_empty() { p { "Nothing was allocated." } }
                     @for peak in share.cut(&process.peaks, PEAKS).0 { (one(process, peak, share)) }
+                    (scopes(process, share))
                     @if process.peaks.len() > 1 { p.note { "The timeline, the flame graph and the tables below are of all of these together." } }
                 }
             }
@@ -38,5 +40,22 @@ fn one(process: &Process, peak: &Peak, share: Share) -> Markup {
         }
         @if !peak.purposes.is_empty() { p { (capitalised(&tame(&tensors::purposes(&peak.purposes)))) "." } }
         (findings::holders(">Held at the peak", share.cut(&peak.holders, HOLDERS).0))
+    }
+}
+
+/// The scopes of a series have one row.
+fn scopes(process: &Process, share: Share) -> Markup {
+    let scopes = Vec::from_iter(process.scopes.iter().filter(|scope| !scope.in_series));
+    let rows = share.cut(&scopes, SCOPES).0.iter().map(|scope| {
+        let [peak, own, live] = [scope.peak_bytes, scope.own_peak_bytes, scope.live_bytes].map(size);
+        let (path, place) = (tame(&holders::scope(&scope.path)), processes::space(scope.device, scope.host));
+        super::cells([path, place, peak, own, live, number(scope.allocations)])
+    });
+    html! {
+        @if !scopes.is_empty() {
+            h3 { "The peak in each scope" }
+            (super::table(&["Scope", "On", ">Peak", ">Own peak", ">Live", ">Allocations"], rows))
+            p.note { "The peak is the device's, whoever held it. The other columns count what was allocated in the scope." }
+        }
     }
 }

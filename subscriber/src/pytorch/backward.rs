@@ -41,6 +41,8 @@ pub struct Callers {
     all: Mutex<Vec<(u32, u32)>>,
     /// Their stack. It is 0 if they differ, since autograd's threads do not tell whom they work for.
     stack: AtomicU32,
+    /// The thread that has made the call, if there is just one.
+    thread: AtomicU32,
     task_id: std::sync::OnceLock<TaskId>,
 }
 
@@ -51,7 +53,19 @@ impl Callers {
         all.extend(stack.map(|stack| (thread, stack)));
         let common = all.first().map(|&(_, first)| first).filter(|&first| all.iter().all(|&(_, it)| it == first));
         self.stack.store(common.unwrap_or(0), Relaxed);
+        self.thread.store(if let [(only, _)] = all[..] { only } else { 0 }, Relaxed);
     }
+}
+
+/// Whether this is one of autograd's threads, and is running a part of some backward pass.
+fn works_for_a_caller(recorder: &Recorder) -> bool {
+    !IS_CALLER.get() && recorder.backward_callers.task_id.get().is_some_and(|task_id| task_id() >= 0)
+}
+
+/// The thread whose `backward()` call this one works for, or 0.
+pub fn calling_thread(recorder: &Recorder) -> u32 {
+    let thread = recorder.backward_callers.thread.load(Relaxed);
+    if thread != 0 && works_for_a_caller(recorder) { thread } else { 0 }
 }
 
 /// `own` is this thread's stack. On one of autograd's threads, the stack of the `backward()` call is added to it.
@@ -65,7 +79,7 @@ pub fn with_caller(recorder: &Recorder, own: StackId) -> StackId {
 
 #[inline(never)]
 fn join(recorder: &Recorder, inner: StackId, outer: StackId) -> Option<StackId> {
-    if IS_CALLER.get() || recorder.backward_callers.task_id.get()?() < 0 {
+    if !works_for_a_caller(recorder) {
         return None;
     }
     syclscope_stacks::join(inner, outer, |id| {

@@ -78,6 +78,7 @@ extern "C" fn detach() {
     }
     os::forget_thread_id();
     definitions::forget_this_threads();
+    crate::names::forget_what_was_told();
 }
 
 pub fn has_stopped() -> bool {

@@ -44,6 +44,8 @@ impl Sandbox {
             "UR_ENABLE_LAYERS",
             "LD_LIBRARY_PATH",
             "LD_PRELOAD",
+            "KOKKOS_TOOLS_LIBS",
+            "KOKKOS_PROFILE_LIBRARY",
         ] {
             command.env_remove(inherited);
         }

@@ -1,0 +1,88 @@
+//! Gives `growth` and `churn` their names and scopes.
+//!
+//! Both are judged on each call path as a whole. Otherwise a scope for each step would hide a leak, and one for each epoch
+//! would make the last epoch's build-up look like the first.
+
+use super::{Facts, Suspect};
+use crate::Inquiry;
+use crate::memory::holdings::Holding;
+use crate::memory::{Account, Amount};
+use crate::stacks::{Share, StackId, by_name};
+use crate::trends::History;
+use foldhash::HashMap;
+use foldhash::fast::RandomState;
+use indexmap::IndexMap;
+use syclscope_proto::v1::FindingKind;
+
+type Member<'a> = (StackId, &'a Holding);
+
+pub(super) fn with_names(inquiry: &mut Inquiry, suspects: Vec<Suspect>) -> Vec<Suspect> {
+    let ledger = inquiry.ledger;
+    if ledger.places.named_site_count() == 0 {
+        return suspects;
+    }
+    let (mut all, mut wholes) = (Vec::new(), IndexMap::<_, Suspect, RandomState>::default());
+    for suspect in suspects {
+        let is_whole = match &suspect.facts {
+            Facts::Growth(rising) => rising.of == "live_bytes",
+            _ => suspect.kind == FindingKind::Churn,
+        };
+        if is_whole {
+            // Several sites can read as one stack.
+            let key = (suspect.kind, suspect.account, suspect.stack);
+            wholes.entry(key).and_modify(|known| known.join(&suspect)).or_insert(suspect);
+        } else {
+            all.push(suspect);
+        }
+    }
+
+    let (mut by_stack, mut by_line) = (HashMap::<_, Vec<Member>>::default(), HashMap::<_, Vec<Member>>::default());
+    for (_, holding) in ledger.memory.holdings.iter().filter(|(_, holding)| holding.has_held() && !wholes.is_empty()) {
+        let (stack, table) = (inquiry.stack(holding.site), &inquiry.resolver.table);
+        by_stack.entry((Some(holding.account), table.without_names(stack))).or_default().push((stack, holding));
+        by_line.entry((Some(holding.account), table.line_of(stack))).or_default().push((stack, holding));
+    }
+    for suspect in wholes.into_values() {
+        let members = match &suspect.facts {
+            Facts::Growth(rising) if rising.call_paths > 0 => {
+                by_line.get(&(suspect.account, inquiry.resolver.table.line_of(suspect.stack)))
+            }
+            _ => by_stack.get(&(suspect.account, suspect.stack)),
+        };
+        all.extend(of_members(inquiry, suspect, members.map_or(&[], Vec::as_slice)));
+    }
+    all
+}
+
+/// A suspect for each name that rises by itself. Without any, one that has the names which all members share.
+fn of_members(inquiry: &mut Inquiry, whole: Suspect, members: &[Member]) -> Vec<Suspect> {
+    let (now, table) = (inquiry.ledger.now(), &mut inquiry.resolver.table);
+    let share = |&(stack, holding): &Member| Share { stack, account: Account::default(), weight: holding.most.bytes };
+    let everyone = Vec::from_iter(0..members.len() as u32);
+    let parts = by_name::split(table, &Vec::from_iter(members.iter().map(share)), everyone.clone());
+    let mut named = |places: &[u32]| {
+        let names = by_name::common(table, places.iter().map(|&place| members[place as usize].0));
+        let names = Vec::from_iter(names.into_iter().map(|frame| table.add_frame(frame)));
+        Suspect { stack: table.with_names(whole.stack, &names), ..whole.clone() }
+    };
+    let (Facts::Growth(rising), [_, _, ..]) = (&whole.facts, &parts[..]) else { return vec![named(&everyone)] };
+
+    let rises = parts.iter().filter_map(|places| {
+        let holdings = || places.iter().map(|&place| members[place as usize].1);
+        let rise = match places[..] {
+            [only] => members[only as usize].1.history.rise(now),
+            _ => History::sum(holdings().map(|holding| &holding.history)).rise(now),
+        }?;
+        let amount = Amount { bytes: rise.gained, count: holdings().map(|holding| holding.most.count).sum() };
+        Some(Suspect {
+            amount,
+            since: rise.since_micros,
+            facts: Facts::Growth(rising.with(rise).into()),
+            ..named(places)
+        })
+    });
+    let rises = Vec::from_iter(rises);
+    // The parts must explain most of the gain, which the names that come and go may have as well.
+    let gained = rises.iter().map(|suspect| suspect.amount.bytes).fold(0, u64::saturating_add);
+    if gained > whole.amount.bytes / 4 * 3 { rises } else { vec![named(&everyone)] }
+}

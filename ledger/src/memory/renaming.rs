@@ -1,0 +1,44 @@
+//! Gives a live allocation another site, when the program names it. No total changes.
+
+use super::address_map::{BLOCKS, Depth, Range};
+use super::{Allocation, Memory};
+use crate::stacks::Site;
+
+/// What an allocator may add to a small request, for its own header or for alignment.
+const PADDING_BYTES: u64 = 4096;
+
+/// The depth and the base of a range.
+type Target = (Depth, u64);
+
+impl Memory {
+    /// What a name is for, and the site that it has. `bytes` is the size of the program's object, or 0 if unknown.
+    pub(crate) fn find_to_name(&self, address: u64, bytes: u64) -> Option<(Target, Site)> {
+        let innermost = self.map.around(address).next()?;
+        let allocation = match innermost.range {
+            Range::Allocation(allocation) => allocation,
+            Range::Storage { handle, .. } => &self.storage.get(handle)?.allocation,
+            Range::Segment(segment) if innermost.base == address && bytes == 0 => &segment.allocation,
+            _ => return None,
+        };
+        // The object is then one piece of a cache that does not report its blocks, and must not name all of that.
+        let is_far_larger = bytes != 0 && allocation.bytes.saturating_sub(PADDING_BYTES) / 2 > bytes;
+        (innermost.depth >= BLOCKS || !is_far_larger).then_some(((innermost.depth, innermost.base), allocation.site))
+    }
+
+    pub(crate) fn move_to_site(&mut self, time: u64, (depth, base): Target, site: Site) {
+        let allocation = match self.map.get_mut(depth, base) {
+            Some(Range::Allocation(allocation)) => Some(allocation),
+            Some(Range::Storage { handle, .. }) => self.storage.get_mut(handle).map(|storage| &mut storage.allocation),
+            // A segment is in no holding.
+            Some(Range::Segment(segment)) => return segment.allocation.site = site,
+            _ => None,
+        };
+        let Some(allocation) = allocation else { return };
+        let before @ Allocation { bytes, since, .. } = *allocation;
+        allocation.site = site;
+        let account = self.class(&before).account();
+        let gauges = [Some(&self.accounts.total), self.accounts.of_space(account.space())];
+        let peaks = gauges.map(|gauge| gauge.map(|gauge| gauge.fixed_peak_since(since)).unwrap_or_default());
+        self.holdings.transfer(time, [before.site, site], account, bytes, peaks);
+    }
+}
