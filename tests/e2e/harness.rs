@@ -7,7 +7,7 @@ mod sandbox;
 mod setup;
 
 pub use daemon::Daemon;
-pub use json::{check, has, json_lines, json_of};
+pub use json::{ABSENT, check, has, json_lines, json_of};
 pub use process::{Puppet, Spawned, send_signal};
 pub use sandbox::Sandbox;
 pub use setup::{Run, Setup, record_python};

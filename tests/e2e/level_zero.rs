@@ -1,7 +1,7 @@
 //! What lies beneath SYCL, on the software GPU and on Intel's driver: slabs, objects, pools, IPC and the call log.
 
 use crate::assert_has;
-use crate::harness::{Daemon, Puppet, Run, Sandbox, Setup, check, has, json_lines, json_of, line_of};
+use crate::harness::{ABSENT, Daemon, Puppet, Run, Sandbox, Setup, check, has, json_lines, json_of, line_of};
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
 use std::fs;
@@ -211,7 +211,7 @@ fn check_call_log(setup: &Setup) {
     let run = setup.record_with(|run| run.arg("--calls").arg(setup.program("usm.cpp")));
     let calls = run.events(&["--function", "zeMemAllocShared"]);
     let last = calls.as_array().unwrap().last().unwrap();
-    assert_has!(last, {"kind": "call", "bytes": 77, "device": 0, "thread": run.process()["pid"], "result": null});
+    assert_has!(last, {"kind": "call", "bytes": 77, "device": 0, "thread": run.process()["pid"], "result": ABSENT});
     assert!(last["duration_nanos"].as_u64().unwrap() > 0 && last["handle"].is_string());
     assert_has!(run.events(&["--function", "zeCommandListAppendMemoryFill"]), [{}]);
 
@@ -344,7 +344,7 @@ fn pools_and_virtual_memory() {
             "memory": [{"device": 0, "kind": "device"}],
             "pools": [{"explicit": true, "released": true, "allocations": 1, "live_bytes": 0}],
         });
-        assert_has!(run.events(&["--kind", "alloc"]), [{"pool": null}, {"pool": run.process()["pools"][0]["handle"]}]);
+        assert_has!(run.events(&["--kind", "alloc"]), [{"pool": ABSENT}, {"pool": run.process()["pools"][0]["handle"]}]);
         if !has_virtual_memory(&setup) {
             continue;
         }

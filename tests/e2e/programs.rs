@@ -1,7 +1,7 @@
 //! Exact counts and bytes, on both runtimes and in both modes.
 
 use crate::assert_has;
-use crate::harness::{Setup, line_of, source_of};
+use crate::harness::{ABSENT, Setup, line_of, source_of};
 use serde_json::{Value, json};
 use syclscope_tests::{Component, Device};
 
@@ -69,7 +69,7 @@ fn buffers() {
             {"kind": "view_create", "buffer": {"id": 3, "parent_id": 1, "element_type": "char", "range": [4096]}},
             {"kind": "accessor", "detail": "write on device"},
             {"kind": "associate", "bytes": 4096},
-            {"kind": "associate", "bytes": null},
+            {"kind": "associate", "bytes": ABSENT},
             {"kind": "accessor", "detail": "read_write on host"},
             {"kind": "release", "handle": story[4]["handle"]},
             {"kind": "storage_release", "bytes": 4096},

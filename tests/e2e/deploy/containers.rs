@@ -3,7 +3,7 @@
 use super::collector::{self, endpoint, moved_into, unit_setting};
 use super::{deployed, recording_variables, text_of};
 use crate::assert_has;
-use crate::harness::{Sandbox, json_lines, json_of};
+use crate::harness::{ABSENT, Sandbox, json_lines, json_of};
 use serde_json::Value;
 use std::fs;
 use std::path::Path;
@@ -112,7 +112,7 @@ fn the_chart_takes_its_settings() {
     assert_eq!(of_kind(&objects, "ConfigMap")["data"]["collector.toml"], config);
     assert_eq!(of_kind(&objects, "PrometheusRule")["metadata"]["labels"]["release"], "ours");
     assert_has!(of_kind(&objects, "DaemonSet")["spec"]["template"]["spec"], {
-        "hostNetwork": null,
+        "hostNetwork": ABSENT,
         "tolerations": [{"operator": "Exists"}],
         "containers": [{"env": [{"value": "gpus"}], "ports": [{"containerPort": 9000}]}],
         "volumes": [{}, {}, {}, {}, {"secret": {"secretName": "tokens"}}],

@@ -4,6 +4,9 @@ use serde_json::Value;
 use std::process::Command;
 use syclscope_tests::output_of;
 
+/// As the expected value of a key, says that the key must not be there. `null` asks for a key whose value is `null`.
+pub const ABSENT: &str = "<no such key>";
+
 /// Asserts that `actual` has at least what the JSON that follows has. Arrays must be as long.
 #[macro_export]
 macro_rules! assert_has {
@@ -19,7 +22,9 @@ pub fn check(actual: &Value, expected: &Value) {
 
 pub fn has(actual: &Value, expected: &Value) -> bool {
     match (actual, expected) {
-        (Value::Object(_), Value::Object(fields)) => fields.iter().all(|(key, value)| has(&actual[key], value)),
+        (Value::Object(fields), Value::Object(expected)) => {
+            expected.iter().all(|(key, value)| fields.get(key).map_or(value == ABSENT, |field| has(field, value)))
+        }
         (Value::Array(items), Value::Array(expected)) => {
             items.len() == expected.len() && items.iter().zip(expected).all(|(item, value)| has(item, value))
         }
@@ -36,4 +41,13 @@ pub fn json_lines(text: &str) -> Value {
 #[track_caller]
 pub fn json_of(command: &mut Command) -> Value {
     json_lines(&output_of(command)).get_mut(0).map(Value::take).unwrap_or_default()
+}
+
+#[test]
+fn a_missing_key_does_not_pass_for_null() {
+    use serde_json::json;
+    let (with_null, without) = (json!([{"call": null}]), json!([{}]));
+    assert!(has(&with_null, &with_null) && !has(&without, &with_null));
+    let absent = json!([{"call": ABSENT}]);
+    assert!(has(&without, &absent) && !has(&with_null, &absent));
 }
