@@ -13,6 +13,9 @@ pub struct ModeArgs {
     /// Record every Level Zero call, not only those that fail
     #[arg(long)]
     pub calls: bool,
+    /// Switch off the caches of frameworks such as JAX, so that each array is an allocation (slower)
+    #[arg(long)]
+    pub uncached: bool,
 }
 
 #[derive(Args)]

@@ -7,6 +7,7 @@ use std::env;
 use std::io::{self, Write};
 use std::path::Path;
 use syclscope_endpoint::{CALLS_VARIABLE, ENDPOINT_VARIABLE, Endpoint};
+use syclscope_proto::v1::Rules;
 use syclscope_runtime_detection::variable::{
     DISPATCHER, KOKKOS_OLD_TOOLS, KOKKOS_TOOLS, LAYERS, SUBSCRIBERS, SWITCH, TRACING_LAYER,
 };
@@ -65,7 +66,8 @@ fn listed(variable: &str, is_ours: impl Fn(&str) -> bool) -> String {
 }
 
 pub fn print(mode: &ModeArgs) -> Result<()> {
-    for (name, value) in variables(&Endpoint::from_env()?, mode)? {
+    let ours = variables(&Endpoint::from_env()?, mode)?.into_iter().map(|(name, value)| (name.into(), value));
+    for (name, value) in crate::uncached::variables(mode, &Rules::default()).into_iter().chain(ours) {
         writeln!(io::stdout(), "export {name}={}", shlex::try_quote(&value)?)?;
     }
     Ok(())

@@ -24,6 +24,7 @@ mod state;
 mod toml_file;
 mod top;
 mod trust;
+mod uncached;
 mod view;
 
 use anyhow::Result;

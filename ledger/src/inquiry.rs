@@ -4,6 +4,7 @@ use crate::Ledger;
 use crate::memory::holdings::{Holding, PeakOf};
 use crate::memory::{Account, Amount, HoldingId, Space};
 use crate::stacks::{Detail, Resolver, Share, Site, StackId, group};
+use foldhash::HashSet;
 use prost::Message;
 use std::collections::BTreeMap;
 use syclscope_proto::v1::{Graph, Holder, Measure, MemoryKind, Peak, Rules};
@@ -14,6 +15,8 @@ pub struct Inquiry<'a> {
     pub(crate) resolver: Resolver,
     /// Once the holders' stacks have taken this many bytes, the smaller holders come without.
     stack_bytes: usize,
+    /// The stacks that took blocks from pools, once they have been needed.
+    pub(crate) block_stacks: Option<HashSet<StackId>>,
 }
 
 impl Ledger {
@@ -38,7 +41,7 @@ impl Ledger {
 
 impl<'a> Inquiry<'a> {
     pub fn new(ledger: &'a Ledger, rules: &'a Rules, stack_bytes: usize) -> Self {
-        Self { ledger, rules, resolver: Resolver::new(&ledger.places, rules), stack_bytes }
+        Self { ledger, rules, resolver: Resolver::new(&ledger.places, rules), stack_bytes, block_stacks: None }
     }
 
     pub(crate) fn stack(&mut self, site: Site) -> StackId {

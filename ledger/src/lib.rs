@@ -8,6 +8,7 @@
 
 #![forbid(unsafe_code)]
 
+mod caches;
 pub mod events;
 pub mod findings;
 pub mod format1;

@@ -16,6 +16,8 @@ pub struct Diff {
     pub stacks: Vec<Change>,
     /// Why the peaks say less than they seem to, a sentence each.
     pub warnings: Vec<String>,
+    /// The caches within which a change would not show, a remark each.
+    pub caches: Vec<String>,
 }
 
 /// Of one device, or of the host, in the process that had the most there. Each pair is of A and of B.

@@ -2,6 +2,7 @@
 
 mod access;
 mod applications;
+mod caches;
 mod command_line;
 mod daemon;
 mod deploy;

@@ -9,7 +9,7 @@ use shell::Shell;
 use std::collections::{BTreeMap, BTreeSet};
 use syclscope_proto::names::Named;
 use syclscope_proto::v1::FindingKind;
-use syclscope_tests::{Runtime, cargo, output_of};
+use syclscope_tests::{Application, Runtime, cargo, output_of};
 
 /// Narrows the first test to the pages whose paths contain it.
 const PAGE_VARIABLE: &str = "SYCLSCOPE_TEST_PAGE";
@@ -23,7 +23,8 @@ fn commands_print_what_the_pages_show() {
     let mut faults = Vec::new();
     for page in pages {
         let (steps, sandbox) = (page.steps(), Sandbox::new());
-        let Some(mut shell) = Shell::start(&sandbox) else { return };
+        let application = (page.path == "docs/jax.md").then_some(Application::JAX);
+        let Some(mut shell) = Shell::start(&sandbox, application) else { continue };
         println!("# {}", page.path);
         for (index, step) in steps.iter().enumerate() {
             let (status, output) = shell.run(&step.command);

@@ -67,12 +67,16 @@ impl Application {
 
     /// Adds the application to a command that starts its arguments, such as `syclscope run`.
     pub fn add_to<'a>(&self, runtime: &Runtime, command: &'a mut Command) -> &'a mut Command {
+        self.add_python_to(runtime, command).arg(repository().join("tests/programs").join(self.script))
+    }
+
+    /// The same without its script.
+    pub fn add_python_to<'a>(&self, runtime: &Runtime, command: &'a mut Command) -> &'a mut Command {
         runtime.on(self.device, command).envs(self.variables.iter().copied());
         // Not every wheel has a run path to the runtime.
         let for_device = command.get_envs().find_map(|(name, value)| value.filter(|_| name == "LD_LIBRARY_PATH"));
         let libraries = env::join_paths(env::split_paths(for_device.unwrap()).chain([runtime.library("")])).unwrap();
         command.env("LD_LIBRARY_PATH", libraries);
-        command.arg(self.device.runnable(&runtime.prefix.join("bin/python")));
-        command.arg(repository().join("tests/programs").join(self.script))
+        command.arg(self.device.runnable(&runtime.prefix.join("bin/python")))
     }
 }

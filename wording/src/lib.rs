@@ -1,5 +1,6 @@
 //! All that syclscope says of sizes, times, places, holders and findings, once for every view.
 
+pub mod caches;
 pub mod devices;
 mod escape;
 pub mod findings;

@@ -15,6 +15,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use syclscope_proto::v1::Rules;
 use syclscope_report::Sources;
+use syclscope_wording::caches;
 
 const REGRESSION: u8 = 1;
 
@@ -80,6 +81,7 @@ pub async fn diff(args: DiffArgs) -> Result<u8> {
     let [refusals, failures] = [Side::refusal, Side::failure].map(|of| [0, 1].map(|side| of(&sides[side])));
     let troubles = ["A", "B"].into_iter().cycle().zip(refusals.iter().chain(&failures));
     diff.warnings = troubles.filter_map(|(side, trouble)| Some(format!("In {side}, {}.", trouble.as_ref()?))).collect();
+    diff.caches = caches::remarks_on_diff(sides.each_ref().map(|side| &side.processes[..]), are_marks);
     if let (Some(path), Some(curves)) = (&args.html, curves.first_chunk()) {
         report::save(path, &syclscope_report::diff::render(&diff, curves, &Sources::at_hand()))?;
     }

@@ -8,7 +8,7 @@ use crate::args::{ModeArgs, named};
 use crate::process::say;
 use crate::sockets::{self, Sockets};
 use crate::source::Source;
-use crate::{environment, progress, report, rules, state, view};
+use crate::{environment, progress, report, rules, state, uncached, view};
 use anyhow::Result;
 use child::Signals;
 use output::Output;
@@ -73,9 +73,9 @@ async fn record(args: RunArgs, signals: Signals) -> Result<u8> {
 
     let program = &args.command[0];
     warn_of_launcher(program.as_ref());
-    let mut child = match signals
-        .spawn(Command::new(program).args(&args.command[1..]).envs(variables).env(endpoint::ON_FULL_VARIABLE, "wait"))
-    {
+    let mut command = Command::new(program);
+    command.args(&args.command[1..]).envs(uncached::variables(&args.mode, &rules));
+    let mut child = match signals.spawn(command.envs(variables).env(endpoint::ON_FULL_VARIABLE, "wait")) {
         Ok(child) => child,
         Err(error) => {
             say(&format!("cannot run {}: {error}", program.display()));
@@ -153,7 +153,10 @@ fn tell(args: &RunArgs, processes: &[Process], recording: &Path) {
     match (job::rank_among_many(), args.data_dir.is_some()) {
         (Some(0), true) => say(&format!("when every rank has ended: {next}")),
         (Some(_), true) => {}
-        (rank, _) => drop(view::emit(io::stderr(), &view::summary::of_run(processes, rank.is_some(), &next))),
+        (rank, _) => {
+            let again = uncached::next_step(args, processes);
+            drop(view::emit(io::stderr(), &view::summary::of_run(processes, rank.is_some(), again.as_deref(), &next)))
+        }
     }
 }
 

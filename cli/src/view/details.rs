@@ -29,6 +29,7 @@ pub fn of(process: &Process, with_suppressed: bool) -> String {
         tables::of(process),
         history(process),
         facts::unexplained(process, ALL),
+        facts::caches(process, ALL),
         facts::notes(process, ALL),
         facts::verdict(process, ALL),
         findings::of(process, false, Room::ALL),

@@ -29,7 +29,7 @@ pub fn of(diff: &Diff) -> String {
     for device in all().filter(|device| !device.stacks.is_empty()) {
         text += &format!("\nBetween the highest peaks of {}:\n{}", device.place(), changes(&device.stacks, false));
     }
-    let remarks = all().filter_map(Peaks::movement).chain(diff.warnings.iter().cloned());
+    let remarks = all().filter_map(Peaks::movement).chain(diff.caches.iter().chain(&diff.warnings).cloned());
     remarks.fold(text, |text, remark| format!("{text}\n{}\n", printable(&remark)))
 }
 

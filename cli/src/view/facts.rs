@@ -5,7 +5,7 @@ use super::{fit, holders};
 use std::cmp::Reverse;
 use syclscope_proto::v1::{End, ObjectCounts, Peak, Process};
 use syclscope_wording::counted;
-use syclscope_wording::{devices, findings, losses, processes, tensors};
+use syclscope_wording::{caches, devices, findings, losses, processes, tensors};
 use syclscope_wording::{size, time};
 
 pub fn labelled(label: &str, value: &str, columns: usize) -> String {
@@ -88,6 +88,10 @@ pub fn pins(process: &Process, most: usize, columns: usize) -> String {
 pub fn notes(process: &Process, columns: usize) -> String {
     let mirrored = devices::mirrored(process).map(|remark| labelled("mirrored", &remark, columns));
     mirrored.into_iter().chain(process.notes.iter().map(|note| labelled("note", note, columns))).collect()
+}
+
+pub fn caches(process: &Process, columns: usize) -> String {
+    caches::remarks([process]).iter().map(|remark| labelled("cache", remark, columns)).collect()
 }
 
 pub fn unexplained(process: &Process, columns: usize) -> String {

@@ -17,7 +17,8 @@ const CUTS: [(usize, usize); 7] = [(4, 3), (4, 2), (3, 2), (3, 1), (2, 2), (2, 1
 const PREFIX: &str = "syclscope: ";
 
 /// If this `run` `is_one_rank` of many, the others are not missing: other runs have them.
-pub fn of_run(processes: &[Process], is_one_rank: bool, next_command: &str) -> String {
+/// `uncached` is a line on how to see into a cache.
+pub fn of_run(processes: &[Process], is_one_rank: bool, uncached: Option<&str>, next_command: &str) -> String {
     if processes.is_empty() {
         let why = "No process on this node started SYCL or Level Zero with our variables set. Either the program ended \
                    before it used them, or a launcher (sudo, env -i, ssh, a container) dropped LD_PRELOAD and the \
@@ -25,7 +26,8 @@ pub fn of_run(processes: &[Process], is_one_rank: bool, next_command: &str) -> S
         let what = paint_lines(STRONG, "syclscope: nothing was recorded, which is not a clean result");
         return what + &fit::wrapped("  ", why, COLUMNS) + "Next: syclscope doctor\n";
     }
-    let next = format!("Next: {}\n", paint(STRONG, &printable(next_command)));
+    let uncached = uncached.map(|line| format!("{}\n", printable(line))).unwrap_or_default();
+    let next = format!("{uncached}Next: {}\n", paint(STRONG, &printable(next_command)));
 
     let mut worst_first = Vec::from_iter(processes);
     worst_first.sort_by_cached_key(|process| processes::weight(process));
@@ -81,6 +83,7 @@ fn brief(process: &Process, (findings, frames): (usize, usize)) -> String {
         paint_lines(STRONG, &fit::wrapped(PREFIX, &headline(process, 32), COLUMNS)),
         facts::verdict(process, COLUMNS),
         findings::of(process, false, Room { findings, frames, columns: COLUMNS }),
+        facts::caches(process, COLUMNS),
         facts::suppressed(process),
         facts::peaks(process, findings, frames > 1, COLUMNS),
         facts::totals(process, COLUMNS),

@@ -39,6 +39,7 @@ pub fn of(ledger: &Ledger, identity: &Identity, rules: &Rules) -> Process {
         held_now: inquiry.holders(&ledger.amounts(Measure::Now), HOLDERS),
         held_at_peak: inquiry.holders(&ledger.amounts(Measure::Unspecified), HOLDERS),
         scopes: ledger.scopes(),
+        caches: inquiry.caches(),
         graphs: inquiry.graphs(),
         marks: ledger.marks.clone().into(),
         ..ledger.summary(identity)

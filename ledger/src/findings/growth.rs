@@ -40,8 +40,15 @@ fn suspect(stack: StackId, account: Option<Account>, amount: Amount, rising: Ris
     }
 }
 
+/// That live bytes rise in `holding`, or in several that it stands for.
+pub(super) fn live(stack: StackId, holding: &Holding, count: u64, call_paths: u64, rise: Rise) -> Suspect {
+    let rising = Rising { of: "live_bytes", handles: None, call_paths, rise };
+    suspect(stack, Some(holding.account), Amount { bytes: rise.gained, count }, rising)
+}
+
 pub(super) fn suspects(inquiry: &mut Inquiry, suppressor: &mut Suppressor) -> Vec<Suspect> {
     let (ledger, mut suspects) = (inquiry.ledger, of_live_bytes(inquiry, suppressor));
+    super::cache_growth::add(inquiry, suppressor, &mut suspects);
     let rise = |history: &History| history.rise(ledger.now());
     let lines = HashSet::from_iter(suspects.iter().map(|suspect| inquiry.resolver.table.line_of(suspect.stack)));
 
@@ -74,10 +81,6 @@ pub(super) fn suspects(inquiry: &mut Inquiry, suppressor: &mut Suppressor) -> Ve
 /// The stacks that rise, and the lines that rise only as the sum of their stacks.
 fn of_live_bytes(inquiry: &mut Inquiry, suppressor: &mut Suppressor) -> Vec<Suspect> {
     let ledger = inquiry.ledger;
-    let live = |stack, holding: &Holding, count, call_paths, rise: Rise| {
-        let rising = Rising { of: "live_bytes", handles: None, call_paths, rise };
-        suspect(stack, Some(holding.account), Amount { bytes: rise.gained, count }, rising)
-    };
     let (mut suspects, mut shares, mut members) = (Vec::new(), Vec::new(), Vec::new());
     for holding in ledger.memory.holdings.without_names().filter(|holding| holding.has_held()) {
         let (stack, rise) = (inquiry.stack(holding.site), holding.history.rise(ledger.now()));

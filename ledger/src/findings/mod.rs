@@ -3,6 +3,7 @@
 //! A diagnosis gives a [`Suspect`] for each stack. The user's rules are applied to each of those, and only then are they
 //! grouped into holders. A verdict has facts and no words: the wording crate adds them, and ranks the kinds.
 
+mod cache_growth;
 mod capacity;
 mod churn;
 mod failure;
@@ -177,6 +178,7 @@ impl Inquiry<'_> {
 
     /// Without its words. A failure has as many holders as `detail` says.
     pub fn finding(&mut self, verdict: &Verdict, detail: Detail) -> Finding {
+        let cache = self.cache_of(verdict.suspect.stack, verdict.suspect.account.unwrap_or_default());
         let (table, Suspect { kind, stack, account, amount, since, facts }) = (&self.resolver.table, &verdict.suspect);
         let finding = Finding {
             kind: (*kind).into(),
@@ -189,7 +191,8 @@ impl Inquiry<'_> {
             memory_kind: account.map(|account| account.kind.into()).filter(|&kind| kind != 0),
             call_paths: verdict.call_paths,
             part: verdict.part.as_deref().cloned(),
-            in_cache: table.has(*stack, |traits| traits.is_cache) && !table.is_tensor(*stack),
+            in_cache: cache.is_some(),
+            cache: cache.map(|number| self.rules.named_caches[number].name.clone()),
             is_tensors: table.is_tensor(*stack),
             library: table.allocating_library(*stack).unwrap_or_default().into(),
             ..Finding::default()

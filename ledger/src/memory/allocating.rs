@@ -28,6 +28,8 @@ impl Ledger {
         // A pool is there to hand out the same sizes again and again, so its blocks are never churn.
         if depth < BLOCKS {
             holding.habits.requested(bytes, alloc.nanos);
+        } else {
+            holding.has_blocks = true;
         }
         if alloc.queue != 0 {
             self.note_owned(alloc.queue, address, bytes);

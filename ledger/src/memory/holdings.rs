@@ -60,6 +60,8 @@ pub struct Holding {
     pub(crate) habits: Habits,
     /// By [`PeakOf`]: the number of a fixed peak, and what it held then.
     pub(crate) at_peaks: [(u64, Amount); 2],
+    /// It has had blocks of a pool.
+    pub(crate) has_blocks: bool,
     /// Another of the same site.
     next: Option<HoldingId>,
     /// Its place among the wholes, if its call path has names or scopes.

@@ -15,7 +15,8 @@ enum CodePattern {
 #[derive(Default)]
 pub(crate) struct Patterns {
     wrappers: Vec<CodePattern>,
-    caches: Vec<CodePattern>,
+    /// Each with its cache's place in `Rules.named_caches`, and that cache's `host`.
+    caches: Vec<(CodePattern, usize, Option<bool>)>,
     installed: Vec<PathPattern>,
     /// The labels, and then the roles.
     labels: Vec<LabelPattern>,
@@ -69,8 +70,10 @@ impl CodePattern {
 
 impl Patterns {
     pub fn new(rules: &Rules) -> Self {
-        let [wrappers, caches] =
-            [&rules.wrappers, &rules.caches].map(|all| all.iter().map(|text| CodePattern::new(text)).collect());
+        let wrappers = rules.wrappers.iter().map(|text| CodePattern::new(text)).collect();
+        let caches = Vec::from_iter(rules.named_caches.iter().enumerate().flat_map(|(number, cache)| {
+            cache.functions.iter().map(move |text| (CodePattern::new(text), number, cache.host))
+        }));
         let installed = rules.installed.iter().map(|text| PathPattern::new(text)).collect();
         let labels = rules.labels.iter().map(|label| LabelPattern::new(label, false));
         let labels = labels.chain(rules.roles.iter().map(|role| LabelPattern::new(role, true))).collect();
@@ -82,7 +85,13 @@ impl Patterns {
     }
 
     pub fn is_cache(&self, frame: &Frame) -> bool {
-        self.caches.iter().any(|pattern| pattern.fits(frame))
+        self.caches.iter().any(|(pattern, ..)| pattern.fits(frame))
+    }
+
+    /// The number of the first cache that has this frame, and such memory.
+    pub fn cache(&self, frame: &Frame, is_host: bool) -> Option<usize> {
+        let mut caches = self.caches.iter().filter(|(.., host)| host.is_none_or(|host| host == is_host));
+        caches.find(|(pattern, ..)| pattern.fits(frame)).map(|&(_, number, _)| number)
     }
 
     pub fn is_installed(&self, frame: &Frame) -> bool {

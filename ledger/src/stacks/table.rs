@@ -205,6 +205,12 @@ impl StackTable {
         self.patterns.label_name(label)
     }
 
+    /// The place in `Rules.named_caches` of the first cache that fits.
+    pub(crate) fn cache_of(&self, stack: StackId, is_host: bool) -> Option<usize> {
+        let in_caches = self.frame_ids(stack).filter(|&frame| self.facts(frame).traits.is_cache);
+        in_caches.filter_map(|frame| self.patterns.cache(self.peek(frame), is_host)).min()
+    }
+
     /// The frame in machine code that called the runtime.
     pub(crate) fn maker(&self, stack: StackId) -> Option<FrameId> {
         self.frame_ids(stack)

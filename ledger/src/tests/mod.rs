@@ -1,5 +1,6 @@
 //! Streams that are written by hand or by a model, and what a ledger makes of them.
 
+mod caches;
 mod findings;
 mod full_device;
 mod holders;
@@ -129,6 +130,7 @@ fn report(ledger: &Ledger, rules: &Rules) -> Process {
     let held_now = inquiry.holders(&ledger.amounts(Measure::Now), TEN);
     let mut process = Process {
         peaks: inquiry.peaks(TEN),
+        caches: inquiry.caches(),
         held_now,
         scopes: ledger.scopes(),
         ..ledger.summary(&Identity::default())

@@ -3,9 +3,9 @@
 use super::buckets::Bucket;
 use super::staircase::{Edge, Step};
 
-const MIN_MICROS: u64 = 1_000_000;
+pub const MIN_MICROS: u64 = 1_000_000;
 /// However short the climb, a program may take this long to get from its loop to its frees.
-const MIN_PATIENCE_MICROS: u64 = 500_000;
+pub const MIN_PATIENCE_MICROS: u64 = 500_000;
 const SLICES: usize = 16;
 /// Independent noise sets a lasting new floor in this many slices about once in 2,000 tries.
 pub const MIN_RISING_SLICES: usize = 9;

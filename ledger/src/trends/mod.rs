@@ -8,9 +8,12 @@
 //!
 //! A first ramp that is still going cannot be told from a leak: a kill at that moment would leave the same
 //! history. So it is reported once it has lasted a second, and withdrawn when it levels off. Nothing is latched.
+//!
+//! A cache that doubles has too few steps for a climb, and is judged by how fast it uses each of them up (`doubling`).
 
 mod buckets;
 mod climb;
+mod doubling;
 mod staircase;
 #[cfg(test)]
 mod tests;
@@ -124,5 +127,11 @@ impl History {
             Changes::Many(buckets) => verdict::judge(buckets, now_micros),
             _ => None,
         }
+    }
+
+    /// The same for the size of a cache, which may also grow in a few steps that are ever larger.
+    pub fn rise_of_cache(&self, now_micros: u64) -> Option<Rise> {
+        let Changes::Many(buckets) = &self.0 else { return None };
+        verdict::judge(buckets, now_micros).or_else(|| doubling::judge(&buckets.to_vec(), now_micros))
     }
 }

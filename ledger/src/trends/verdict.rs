@@ -6,7 +6,7 @@ use super::climb::{Climb, MIN_RISING_SLICES};
 use super::staircase::{Edge, staircase};
 
 /// However short the climb, a program may take this long to get from its frees to its end.
-const MIN_TEARDOWN_MICROS: u64 = 5_000_000;
+pub const MIN_TEARDOWN_MICROS: u64 = 5_000_000;
 
 pub fn judge(buckets: &Buckets, now: u64) -> Option<Rise> {
     if buckets.count() <= MIN_RISING_SLICES {

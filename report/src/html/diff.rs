@@ -80,7 +80,7 @@ fn headline(diff: &Diff, sides: &[Side; 2]) -> Markup {
         } @else {
             h1 { "Live bytes changed by " (change(held)) }
         }
-        @for warning in &diff.warnings { p.warning { (tame(warning)) } }
+        @for warning in diff.warnings.iter().chain(&diff.caches) { p.warning { (tame(warning)) } }
         @for moved in diff.devices.iter().chain(&diff.host).filter_map(Peaks::movement) { p { (tame(&moved)) } }
         @if let Some(host) = diff.host.as_ref().filter(|host| host.peak_bytes[0] != host.peak_bytes[1]) {
             p { "The peak of pinned host memory " (movement(host.peak_bytes)) "." }

@@ -8,7 +8,7 @@ use maud::{Markup, html};
 use std::collections::BTreeSet;
 use syclscope_proto::v1::{End, Peak, Process, Totals};
 use syclscope_wording::processes::{device_peaks, highest_peak, host_peak, peak_bytes, space};
-use syclscope_wording::{findings, losses, size, time};
+use syclscope_wording::{caches, findings, losses, size, time};
 
 const NOTES: usize = 10;
 const DEVICES: usize = 16;
@@ -65,6 +65,7 @@ pub fn of(subjects: &[Subject], shared: &[SharedFinding]) -> Markup {
                 ". The totals may be off, and no leak is claimed there."
             }
         }
+        @for remark in caches::remarks(processes.iter().copied()).iter().take(NOTES) { p.warning { (tame(remark)) } }
         @if running > 0 { p.note { "Still running: " (counted(running, "process")) ". Leaks are known once a process ends." } }
         @for note in notes.iter().take(NOTES) { p.note { (tame(note)) } }
         @if notes.len() > NOTES { p.note { "Left out: " (counted((notes.len() - NOTES) as u64, "note")) "." } }

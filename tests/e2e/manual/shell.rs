@@ -11,7 +11,7 @@ use std::sync::mpsc::{self, Receiver};
 use std::time::Duration;
 use std::{env, fs, thread};
 use syclscope_tests::components::ship::GRPC_PYTHON;
-use syclscope_tests::{Component, Device, Runtime, output_of, product, repository};
+use syclscope_tests::{Application, Component, Device, Runtime, output_of, product, repository};
 
 const DONE: &str = "the command ended with ";
 /// It only keeps a failure from hanging.
@@ -25,7 +25,8 @@ pub struct Shell<'a> {
 }
 
 impl<'a> Shell<'a> {
-    pub fn start(sandbox: &'a Sandbox) -> Option<Self> {
+    /// With an `application`, `python3` is that one's, on its device.
+    pub fn start(sandbox: &'a Sandbox, application: Option<Application>) -> Option<Self> {
         let (compiler, runtime) = (Runtime::v2025()?, Runtime::v2026()?);
         let python_tools = Component::DPNP.available().and(GRPC_PYTHON.available())?.join("bin");
         let [folder, tools] = ["folder", "tools"].map(|name| sandbox.path(name));
@@ -39,6 +40,10 @@ impl<'a> Shell<'a> {
         icpx.arg(format!("-Wl,-rpath,{}", compiler.library("").display()));
         let mut python = Command::new(python_tools.join("python"));
         runtime.on(Device::Cpu, &mut python).env("PATH", format!("{}:{path}", python_tools.display()));
+        if let Some(application) = application {
+            python = Command::new("env");
+            application.add_python_to(&application.runtime()?, &mut python);
+        }
         python.env("PYTHONPATH", repository().join("python")).env("PYTHONDONTWRITEBYTECODE", "1");
         for (name, command) in [("icpx", icpx), ("python3", python)] {
             fs::write(tools.join(name), format!("#!/bin/sh\n{command:?} \"$@\"\n")).unwrap();

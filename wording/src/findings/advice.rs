@@ -6,7 +6,7 @@ use syclscope_proto::v1::{Failure, Finding, Layer, Process, TensorFailure};
 
 pub(super) fn unless_cached(finding: &Finding, advice: &'static str) -> &'static str {
     if finding.in_cache {
-        "This is a caching allocator's cache. The stack is where it had to grow; what holds its blocks may be elsewhere."
+        "The stack is only where this cache had to grow. What fills it may be elsewhere."
     } else {
         advice
     }

@@ -61,7 +61,7 @@ pub(super) fn of_growth(finding: &Finding, process: &Process) -> String {
     let causes = device.and_then(devices::unexplained).map(|causes| format!(". {causes}")).unwrap_or_default();
     format!(
         "{} rose by {} a second for {duration}{}{causes}",
-        growth.of.replace('_', " "),
+        finding.cache.clone().filter(|_| growth.of == "live_bytes").unwrap_or_else(|| growth.of.replace('_', " ")),
         size(growth.per_second),
         full.unwrap_or_default()
     )

@@ -1,5 +1,6 @@
 //! Scores the verdict on seeded synthetic histories, which are model-labelled by construction.
 
+mod caches;
 mod cases;
 mod held_out;
 mod program;

@@ -11,6 +11,8 @@ pub struct Program {
     /// How long its main phase lasts.
     pub seconds: f64,
     pub live: u64,
+    /// It is the size of a cache that is seen.
+    pub is_cache: bool,
     history: History,
     micros: u64,
     /// How much its waits vary, from 0 (a metronome) to 1 (a Poisson process).
@@ -32,7 +34,7 @@ impl Program {
 
     pub fn regular(seconds: f64) -> Self {
         let rng = fastrand::Rng::with_seed(0);
-        Self { rng, seconds, live: 0, history: History::default(), micros: 0, irregularity: 0.0 }
+        Self { rng, seconds, live: 0, is_cache: false, history: History::default(), micros: 0, irregularity: 0.0 }
     }
 
     pub fn between(&mut self, low: f64, high: f64) -> f64 {
@@ -105,6 +107,6 @@ impl Program {
     }
 
     pub fn rise(&self) -> Option<Rise> {
-        self.history.rise(self.micros)
+        if self.is_cache { self.history.rise_of_cache(self.micros) } else { self.history.rise(self.micros) }
     }
 }
