@@ -27,7 +27,11 @@ const JSON: &[(&str, &[&str])] = &[
     ),
     (
         r#"serialize_with = "crate::names::hex""#,
-        &["address", "context", "handle", "host_pointer", "pool", "base", "offset"],
+        &["address", "context", "handle", "host_pointer", "pool", "base", "offset", "Work.queue", "Work.signal"],
+    ),
+    (
+        r#"serialize_with = "crate::names::hex_list""#,
+        &["Work.waits_for", "Work.pointers", "Work.accessors", "Work.addresses"],
     ),
 ];
 
@@ -57,6 +61,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         .build_transport(false)
         .codec_path("crate::codec::SliceCodec")
         .btree_map(".")
+        .boxed("Event.work")
         .message_attribute(".", "#[derive(serde::Serialize)]")
         .enum_attribute(".", "#[derive(serde::Serialize)]");
     for name in IN_CHECKPOINTS {

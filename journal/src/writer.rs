@@ -114,12 +114,16 @@ impl Journal {
         let label = Label { kind: record.kind, words: used, bytes: bytes.len() };
         let offset = self.claim(label.length(), urgency)?;
         let slots = self.rest_of_chunk(offset);
-        if bytes.is_empty() && MAX_WORDS < slots.len() {
+        let (list, odd_bytes) = bytes.as_chunks();
+        if odd_bytes.is_empty() && MAX_WORDS + list.len() < slots.len() {
             mapping::fetch_beyond(&slots[0]);
             for index in 0..MAX_WORDS {
                 if index < used {
                     slots[1 + index].store(words[index], Relaxed);
                 }
+            }
+            for (slot, &word) in slots[1 + used..].iter().zip(list) {
+                slot.store(u64::from_le_bytes(word), Relaxed);
             }
         } else {
             self.fill_across_chunks(offset + 1, &{ words }[..used], bytes);

@@ -18,6 +18,9 @@ c_function_types! {
     DeviceGetMemoryPropertiesFn = zeDeviceGetMemoryProperties(
         device: Handle, count: *mut u32, properties: *mut ze_device_memory_properties_t,
     );
+    DeviceGetMemoryAccessPropertiesFn = zeDeviceGetMemoryAccessProperties(
+        device: Handle, properties: *mut ze_device_memory_access_properties_t,
+    );
     DevicePciGetPropertiesExtFn = zeDevicePciGetPropertiesExt(
         device: Handle, properties: *mut ze_pci_ext_properties_t,
     );

@@ -183,7 +183,14 @@ events! {
         queue,
     }
     /// A free is about to be made, or to be submitted to `queue`.
-    21 => Free { origin, address, role, queue }
+    21 => Free {
+        origin,
+        address,
+        role,
+        queue,
+        /// 1 if the runtime frees memory of its own, such as a reduction's, whose work it has just found to have ended.
+        is_after_work,
+    }
     /// The thread's latest free was refused, so it freed nothing.
     22 => FreeFailed { origin, address, result }
     /// How long the thread's latest free took, for the few that are timed.

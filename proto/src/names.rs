@@ -59,3 +59,9 @@ pub(crate) fn hex<S: Serializer>(
         None => serializer.serialize_none(),
     }
 }
+
+pub(crate) fn hex_list<S: Serializer>(addresses: &[u64], serializer: S) -> Result<S::Ok, S::Error> {
+    #[derive(Serialize)]
+    struct Address(#[serde(serialize_with = "hex")] u64);
+    serializer.collect_seq(addresses.iter().copied().map(Address))
+}

@@ -58,9 +58,12 @@ pub unsafe extern "C" fn syclscope_note_v1(note: u32, pointer: *const c_char, by
             role: role::BLOCK,
             ..Alloc::default()
         }),
-        BLOCK_RETURNED => {
-            recorder.record(Free { origin: definitions::origin(recorder, 0), address, role: role::BLOCK, queue: 0 })
-        }
+        BLOCK_RETURNED => recorder.record(Free {
+            origin: definitions::origin(recorder, 0),
+            address,
+            role: role::BLOCK,
+            ..Free::default()
+        }),
         _ => {}
     });
 }

@@ -8,6 +8,7 @@ use crate::recorder::{self, Recorder};
 use crate::{guard, identity, level_zero, os, ur, xpti};
 use std::ffi::CStr;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
+use syclscope_proto::event::RecordsUses;
 use syclscope_proto::v1::LossCause;
 use syclscope_runtime_detection::variable::{LAYERS, TRACING_LAYER};
 use syclscope_runtime_detection::{Kind, Release};
@@ -73,9 +74,10 @@ pub fn check_ur_calls(recorder: &Recorder) {
 
 pub fn check_release(recorder: &Recorder) {
     if identity::release().is_none() {
+        recorder.state(RecordsUses { is_recorded: 0 }, &[]);
         recorder.doubt(&format!(
-            "On this runtime release, UR's handles, transfers, graphs and asynchronous allocations are not recorded; use \
-             DPC++ {}, or a newer syclscope.",
+            "On this runtime release, UR's handles, launches, transfers, graphs and asynchronous allocations are not \
+             recorded; use DPC++ {}, or a newer syclscope.",
             Release::span()
         ));
     }

@@ -59,6 +59,9 @@ impl Definitions for Recorder {
             Some(kind) if kind.is_runtime() => library::RUNTIME,
             _ => 0,
         };
+        if kind == Some(Kind::Sycl) {
+            self.housekeeping.note_library(id, path);
+        }
         let bytes = [build_id, path.as_os_str().as_bytes()].concat();
         self.record_with(Module { id: id.into(), build_id_bytes: build_id.len() as u64, library }, &bytes)
     }
@@ -71,6 +74,7 @@ impl Definitions for Recorder {
     }
 
     fn stack(&self, id: StackId, frames: &[Frame]) -> bool {
+        self.housekeeping.note_stack(id, frames);
         let short = short_stack::shorten(frames.iter().map(|frame| frame.to_word()));
         self.record_with(ShortStack(Stack { id: id.get().into() }), &short)
     }

@@ -23,4 +23,5 @@ mod sampling;
 mod scope;
 mod sender;
 mod ur;
+mod uses;
 mod xpti;

@@ -157,6 +157,13 @@ pub fn inode_of(descriptor: c_int) -> Option<u64> {
     }
 }
 
+/// Copies from any address of this process, and returns how much could be read. The kernel does it, so nothing faults.
+pub fn read_memory(address: u64, into: &mut [u8]) -> usize {
+    let from = nix::sys::uio::RemoteIoVec { base: address as usize, len: into.len() };
+    let this_thread = nix::unistd::Pid::from_raw(thread_id() as i32);
+    nix::sys::uio::process_vm_readv(this_thread, &mut [io::IoSliceMut::new(into)], &[from]).unwrap_or(0)
+}
+
 /// Opens one of Intel's libraries, which then stays loaded.
 pub fn open_library(path: impl AsRef<OsStr>) -> Result<&'static Library, libloading::Error> {
     // SAFETY: these are libraries that the runtime would load itself, with the same initialisers.

@@ -9,6 +9,8 @@ pub use life::{abandon, get, has_stopped, start, start_in_child, stop};
 use crate::definitions::SharedTables;
 use crate::pytorch::backward::Callers;
 use crate::sender::{self, Sender};
+use crate::ur::Housekeeping;
+use crate::uses::{KernelNames, KnownMemory};
 use crate::{clock, guard, os};
 use gaps::Gaps;
 use std::error::Error;
@@ -17,7 +19,7 @@ use std::time::{Duration, Instant};
 use surroundings::Surroundings;
 use syclscope_endpoint::{self as endpoint, Endpoint};
 use syclscope_journal::{Journal, Urgency};
-use syclscope_proto::event::{Fact, Record, Teardown, Tick};
+use syclscope_proto::event::{Fact, Record, RecordsUses, Teardown, Tick};
 use syclscope_proto::v1::Identity;
 
 /// The longest that a program waits for room at a time, when it waits at all.
@@ -41,6 +43,9 @@ pub struct Recorder {
     is_direct: bool,
     pub tables: SharedTables,
     pub backward_callers: Callers,
+    pub known_memory: KnownMemory,
+    pub kernel_names: KernelNames,
+    pub housekeeping: Housekeeping,
     surroundings: Surroundings,
 }
 
@@ -82,12 +87,16 @@ impl Recorder {
             gaps: Gaps::default(),
             tables: SharedTables::default(),
             backward_callers: Callers::default(),
+            known_memory: KnownMemory::default(),
+            kernel_names: KernelNames::default(),
+            housekeeping: Housekeeping::default(),
             surroundings: Surroundings::default(),
         };
         if let Some(parent) = parent {
             recorder.inherit(&parent.surroundings);
             recorder.caveat(FORKED);
         }
+        recorder.state(RecordsUses { is_recorded: 1 }, &[]);
         Ok(recorder)
     }
 
@@ -99,19 +108,20 @@ impl Recorder {
     /// Returns whether the record was kept.
     #[inline(always)]
     pub fn record_with<F: Fact>(&self, fact: F, bytes: &[u8]) -> bool {
-        self.append(
-            Record { kind: F::KIND, words: &fact.words(self.micros(), os::thread_id()), bytes },
-            Urgency::Ordinary,
-        )
+        let record = Record { kind: F::KIND, words: &fact.words(self.micros(), os::thread_id()), bytes };
+        self.known_memory.learn_from(record);
+        self.append(record, Urgency::Ordinary)
     }
 
-    /// For a use of memory, which is the first to be dropped. Returns whether the record was kept.
+    /// For a use of memory or a wait, which are the first to be dropped. Returns whether the record was kept.
     #[inline(always)]
-    pub fn record_use<F: Fact>(&self, fact: F) -> bool {
-        self.append(
-            Record { kind: F::KIND, words: &fact.words(self.micros(), os::thread_id()), bytes: &[] },
-            Urgency::Use,
-        )
+    pub fn record_use(&self, fact: impl Fact) -> bool {
+        self.record_use_with(fact, &[])
+    }
+
+    #[inline(always)]
+    pub fn record_use_with<F: Fact>(&self, fact: F, bytes: &[u8]) -> bool {
+        self.append(Record { kind: F::KIND, words: &fact.words(self.micros(), os::thread_id()), bytes }, Urgency::Use)
     }
 
     #[inline(always)]

@@ -89,9 +89,9 @@ fn under_pressure_uses_go_first_and_the_leak_is_still_found() {
             "losses": [{"class": "uses", "cause": "journal_full", "events": process["dropped_events"]}],
             "findings": [{"kind": "leak", "bytes": 1000}],
         });
-        // Each also made an event, and released it.
+        // Each also made an event, waited for it and released it.
         let missing = FILLS - number(&process["transfers"]["fills"]);
-        assert!(missing > 0 && number(&process["dropped_events"]) == 3 * missing, "{missing}: {process}");
+        assert!(missing > 0 && number(&process["dropped_events"]) / 4 == missing, "{missing}: {process}");
     }
 }
 

@@ -42,4 +42,5 @@ mod storage;
 mod terminal;
 mod top;
 mod upgrade;
+mod uses;
 mod wire;

@@ -100,6 +100,21 @@ impl Lines {
         ] {
             number.into_iter().for_each(|number| put(out, &[name, digits.format(number)]));
         }
+        if let Some(work) = &event.work {
+            let queue = (work.queue != 0).then_some(work.queue);
+            for (name, list) in [
+                (" queue=", queue.as_slice()),
+                (" pointers=", &work.pointers),
+                (" accessors=", &work.accessors),
+                (" addresses=", &work.addresses),
+                (" waits_for=", &work.waits_for),
+                (" signal=", work.signal.as_slice()),
+            ] {
+                for (index, word) in list.iter().enumerate() {
+                    write!(out, "{}{word:#x}", if index == 0 { name } else { "," })?;
+                }
+            }
+        }
         if let Some(error) = &event.error {
             put(out, &[" ", &printable(error)]);
         }

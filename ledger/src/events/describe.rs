@@ -1,6 +1,6 @@
 //! Records as Query's events, filled out with what the ledger knew just before them.
 
-use super::{Kind, Outline};
+use super::{Kind, Outline, work};
 use crate::memory::address_map::{PROGRAM, Range};
 use crate::memory::{Allocation, kind_of};
 use crate::objects::buffers::{image_format, is_view};
@@ -8,7 +8,8 @@ use crate::objects::handles::kind_and_layer;
 use crate::objects::overheads::kernel_name;
 use crate::{Ledger, result_name};
 use syclscope_proto::event::{Event, Record, transfer};
-use syclscope_proto::v1::{self, Buffer, MemoryKind};
+use syclscope_proto::v1::{self, Buffer, MemoryKind, Work};
+use syclscope_proto::work::Words;
 
 impl Ledger {
     /// Leaves the stack to the caller, and returns its origin or 0.
@@ -127,12 +128,31 @@ impl Ledger {
                     Some(call.destination);
                 (out.bytes, out.result) = (Some(self.transfer_bytes(call)), nonzero(call.result as u32));
                 out.detail = (call.flags & transfer::FILL == 0).then(|| format!("from {:#x}", call.source));
+                out.work = work::queued(call.target, Words::of(record.bytes), call.signal);
                 return call.origin;
             }
             Event::Replay(replay) => {
                 out.detail = self.graphs.executables.get(&replay.graph).map(|graph| format!("graph {}", graph.id));
+                out.work = work::queued(replay.queue, Words::of(record.bytes), replay.signal);
+                (out.handle, out.result) = (Some(replay.graph), nonzero(replay.result as u32));
                 return replay.origin;
             }
+            Event::Launch(launch) => {
+                self.fill_launch(out, launch, record.bytes);
+                return launch.origin;
+            }
+            Event::Command(command) => {
+                work::fill_command(out, command, record.bytes);
+                return command.origin;
+            }
+            Event::Refused(refused) => {
+                (out.work, out.result) = (work::queued(refused.queue, Words::default(), 0), Some(refused.result as u32))
+            }
+            Event::AddressTable(table) => {
+                *(if table.is_handle == 0 { &mut out.address } else { &mut out.handle }) = nonzero(table.destination);
+                out.work = Some(Work { addresses: Words::of(record.bytes).iter().collect(), ..Work::default() }.into());
+            }
+            Event::Wait(wait) => work::fill_wait(out, wait),
             Event::Mark(_) | Event::OutsideMark(_) => out.detail = Some(String::from_utf8_lossy(record.bytes).into()),
             Event::Name(name) => {
                 (out.address, out.detail) = (Some(name.address), Some(String::from_utf8_lossy(record.bytes).into()))

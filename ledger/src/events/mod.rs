@@ -1,11 +1,13 @@
 //! Which records are events to a user, and what they are called.
 
 mod describe;
+mod work;
 
 use crate::Ledger;
 use crate::memory::address_map::Range;
 use crate::objects::buffers::is_view;
 use syclscope_proto::event::{Alloc, Event, Record, transfer};
+use syclscope_proto::work::POLL;
 
 macro_rules! kinds {
     ($($kind:ident $name:literal),* $(,)?) => {
@@ -46,6 +48,17 @@ kinds! {
     Fill "fill",
     Copy "copy",
     Replay "replay",
+    Launch "launch",
+    Prefetch "prefetch",
+    Advise "advise",
+    HostMap "host_map",
+    HostUnmap "host_unmap",
+    Barrier "barrier",
+    Command "command",
+    Refused "refused",
+    AddressTable "address_table",
+    Wait "wait",
+    Poll "poll",
     Export "export",
     Import "import",
     ImportClose "import_close",
@@ -123,6 +136,11 @@ impl Ledger {
                 (if call.flags & transfer::FILL != 0 { Kind::Fill } else { Kind::Copy }, None, None)
             }
             Event::Replay(_) => (Kind::Replay, None, None),
+            Event::Launch(_) => (Kind::Launch, None, None),
+            Event::Command(command) => (work::kind_of_command(command)?, None, None),
+            Event::Refused(_) => (Kind::Refused, None, None),
+            Event::AddressTable(_) => (Kind::AddressTable, None, None),
+            Event::Wait(wait) => (if wait.flags & POLL == 0 { Kind::Wait } else { Kind::Poll }, None, None),
             Event::Export(_) => (Kind::Export, None, None),
             Event::Import(_) => (Kind::Import, None, None),
             Event::ImportClose(_) => (Kind::ImportClose, None, None),
@@ -164,13 +182,8 @@ impl Ledger {
             | Event::SlabKept(_)
             | Event::ObjectRetain(_)
             | Event::RecordsUses(_)
-            | Event::Launch(_)
-            | Event::Command(_)
-            | Event::Refused(_)
-            | Event::Wait(_)
             | Event::QueueOrder(_)
             | Event::HandleLink(_)
-            | Event::AddressTable(_)
             | Event::StorageView(_)
             | Event::ListReset(_)
             | Event::DeviceRange(_)

@@ -47,7 +47,7 @@ impl Ledger {
     }
 
     #[inline]
-    pub(crate) fn free(&mut self, moment: Moment, free @ Free { origin, address, role, queue }: Free) {
+    pub(crate) fn free(&mut self, moment: Moment, free @ Free { origin, address, role, queue, .. }: Free) {
         let (site, target) = (self.places.site(origin), self.target_of(free));
         let depth = target.map(|(depth, _)| depth);
         // Within a bracket a pool may well free a segment, to make room for the new one.

@@ -72,7 +72,7 @@ impl Ledger {
         let around = self.memory.map.slab_around(address).filter(|_| by_program != 0);
         let base = around.map_or(address, |held| held.slab.base);
         if self.is_native_free(destroy) {
-            self.free(moment, Free { origin, address, role: role::NATIVE, queue: 0 });
+            self.free(moment, Free { origin, address, role: role::NATIVE, ..Free::default() });
             if base != address {
                 self.free_around(moment, origin, address);
             }

@@ -90,10 +90,24 @@ fn describe(device: u64) -> (GpuDevice, Vec<u8>) {
         memory_bytes: modules.iter().map(|module| module.totalSize).sum(),
         max_allocation_bytes: properties.maxMemAllocSize,
         ignores_probes: tile_of(&properties).is_some().into(),
-        lacks_system_memory: 0,
+        lacks_system_memory: lacks_system_memory(device).into(),
     };
     let name = properties.name.iter().map(|&character| character as u8).take_while(|&byte| byte != 0);
     (description, properties.uuid.id.into_iter().chain(name).collect())
+}
+
+/// False unless the driver says so.
+fn lacks_system_memory(device: u64) -> bool {
+    let mut access = ze_device_memory_access_properties_t {
+        stype: ZE_STRUCTURE_TYPE_DEVICE_MEMORY_ACCESS_PROPERTIES,
+        ..Default::default()
+    };
+    // SAFETY: the device is valid, and the output is ours.
+    let has_answered = unsafe {
+        driver::<DeviceGetMemoryAccessPropertiesFn>(Function::zeDeviceGetMemoryAccessProperties)
+            .is_some_and(|ask| ask(device as _, &mut access) == 0)
+    };
+    has_answered && access.sharedSystemAllocCapabilities & ZE_MEMORY_ACCESS_CAP_FLAG_RW == 0
 }
 
 /// In the flat hierarchy, which is the default, a tile lacks the flag. Its `subdeviceId` does not tell tile 0 from a

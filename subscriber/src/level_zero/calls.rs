@@ -260,6 +260,7 @@ impl<'a> Call<'a> {
             let origin = if needs_origin { crate::scope::origin(self.recorder) } else { 0 };
             self.recorder.record(SlabCreate { address, bytes, kind, device, id, page_bytes, origin });
             residency::note_allocation(address, device);
+            ur::note_native_context(context);
         }
         let alloc = Alloc {
             address,
@@ -283,6 +284,9 @@ impl<'a> Call<'a> {
     fn created(&self, kind: ObjectKind, call: NativeCall) {
         let layer = if self.by_program { Layer::LevelZero } else { Layer::Adapter };
         let is_event = kind == ObjectKind::Event;
+        if kind == ObjectKind::Context {
+            ur::note_native_context(call.subject);
+        }
         if !is_event {
             ask::define_device(self.recorder, call.device, None);
         }
@@ -304,6 +308,7 @@ impl<'a> Call<'a> {
             ObjectKind::Kernel => {
                 // SAFETY: the driver has just found a kernel by this C string.
                 let name = unsafe { os::c_bytes(self.behind::<ze_kernel_desc_t>(1).pKernelName) };
+                self.recorder.kernel_names.set(call.subject, definitions::text(self.recorder, name));
                 code_sizes::record_kernel(self.recorder, call.subject, self.words[0], name);
             }
             _ => {}

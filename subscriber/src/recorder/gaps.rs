@@ -26,7 +26,7 @@ pub struct Gaps {
 impl Recorder {
     pub(super) fn count_dropped(&self, urgency: Urgency) {
         static NOTICES: [Notice; 2] = [const { Notice::new() }; 2];
-        const WHAT: [&str; 2] = ["is full, so events", "is nearly full, so records of fills, copies and replays"];
+        const WHAT: [&str; 2] = ["is full, so events", "is nearly full, so records of launches, copies and waits"];
         let class = usize::from(urgency == Urgency::Use);
         self.journal.count_dropped(urgency);
         let is_marked = &self.gaps.is_marked[class];

@@ -22,7 +22,22 @@ c_declarations! {
         depth = "depth": u64,
         layers = "arraySize": u64,
     }
+    struct QueueProperties = "ur_queue_properties_t" {
+        kind = "stype": u32,
+        next = "pNext": u64,
+        flags = "flags": u32,
+    }
+    struct BufferProperties = "ur_buffer_properties_t" {
+        kind = "stype": u32,
+        next = "pNext": u64,
+        host = "pHost": u64,
+    }
 
+    const QUEUE_PROPERTIES: u32 = 14, "UR_STRUCTURE_TYPE_QUEUE_PROPERTIES";
+    const OUT_OF_ORDER: u32 = 1, "UR_QUEUE_FLAG_OUT_OF_ORDER_EXEC_MODE_ENABLE";
+    const QUEUE_EMPTY: u32 = 6, "UR_QUEUE_INFO_EMPTY";
+    const EVENT_STATUS: u32 = 3, "UR_EVENT_INFO_COMMAND_EXECUTION_STATUS";
+    const EVENT_COMPLETE: u32 = 0, "UR_EVENT_STATUS_COMPLETE";
     const DEVICE_NAME: u32 = 66, "UR_DEVICE_INFO_NAME";
     const LAST_CHANNEL_ORDER: u32 = 14, "UR_IMAGE_CHANNEL_ORDER_SRGBA";
     const LAST_CHANNEL_TYPE: u32 = 14, "UR_IMAGE_CHANNEL_TYPE_FLOAT";
@@ -154,7 +169,7 @@ calls! {
         context = "hContext": u64,
         _flags = "flags": u32,
         size = "size": u64,
-        _properties = "pProperties": u64,
+        properties = "pProperties": Pointer<BufferProperties>,
         handle = "phBuffer": Pointer<u64>,
     }
     MemRetain = 65, "mem_retain" { handle = "hMem": u64 }

@@ -3,7 +3,7 @@
 use super::abi::{self, Argument, Call, ImageDescription, ImageFormat, Pointer, UsmDescription};
 use crate::recorder::Recorder;
 use crate::scope::origin;
-use crate::{blind_spots, level_zero, sampling};
+use crate::{blind_spots, level_zero, sampling, uses};
 use syclscope_proto::event::*;
 use syclscope_proto::v1::MemoryKind;
 
@@ -27,7 +27,10 @@ pub fn began(recorder: &Recorder, call: Call) {
             recorder.record(StorageRelease { origin: origin(recorder), handle: call.handle.get() })
         }
         // By now the adapters have started Level Zero, if they are going to.
-        Call::ContextCreate(_) | Call::ContextAdopt(_) => level_zero::tracer::start_unless_hooked(recorder),
+        Call::ContextCreate(_) | Call::ContextAdopt(_) => {
+            level_zero::tracer::start_unless_hooked(recorder);
+            super::note_native_context(0);
+        }
         _ => {}
     }
 }
@@ -49,7 +52,8 @@ pub fn is_allocation(call: Call) -> bool {
 
 #[inline(always)]
 fn free(recorder: &Recorder, address: u64) {
-    recorder.record(Free { origin: origin(recorder), address, ..Free::default() });
+    let is_after_work = super::waits::is_freeing_after_poll(recorder).into();
+    recorder.record(Free { origin: origin(recorder), address, is_after_work, ..Free::default() });
     sampling::start_timing();
 }
 
@@ -94,6 +98,11 @@ pub fn ended(recorder: &Recorder, call: Call, result: u32) -> NativeHandle {
                 StorageCreate { kind: MemoryKind::Buffer as u64, context, bytes, ..StorageCreate::default() },
                 &call.handle,
             );
+            if let Some(host) = call.properties.read().map(|given| given.host).filter(|&host| host != 0 && result == 0)
+            {
+                let table = AddressTable { destination: returned.output(&call.handle), is_handle: 1 };
+                uses::tables::scan(recorder, table, host, bytes);
+            }
             if result == 0 && recorder.has_several_devices(context) {
                 return NativeHandle::Allocates;
             }

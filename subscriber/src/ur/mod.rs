@@ -6,13 +6,17 @@
 
 mod abi;
 mod failures;
+mod housekeeping;
+mod launches;
 mod memory;
 mod plan;
 mod table;
 mod unrecorded_events;
+mod waits;
 mod work;
 
 pub use failures::Refusal;
+pub use housekeeping::Housekeeping;
 pub use memory::NativeHandle;
 
 use crate::recorder::Recorder;
@@ -40,6 +44,13 @@ const OUTSIDE: Inside = Inside { depth: 0, device: 0, id: 0, was_refused: false 
 const DEVICE_ALLOC: u16 = 108;
 
 thread_local!(static INSIDE: Cell<Inside> = const { Cell::new(OUTSIDE) });
+
+thread_local!(static NATIVE_CONTEXT: Cell<u64> = const { Cell::new(0) });
+
+/// An adapter has made a Level Zero context, or allocated in one. It does either as it makes a context of its own.
+pub fn note_native_context(context: u64) {
+    NATIVE_CONTEXT.set(context);
+}
 
 pub fn note_refusal(refusal: Refusal) {
     failures::LATEST.set(Some(refusal));

@@ -2,8 +2,10 @@
 //!
 //! Their positions change between releases, so on one that is not tested none of them is read.
 
+use super::abi::{self, QueueProperties};
 use super::table::ROWS;
-use crate::identity;
+use crate::uses::{self, Word};
+use crate::{identity, os};
 use std::ffi::c_void;
 use std::ops::RangeInclusive;
 use std::sync::LazyLock;
@@ -16,8 +18,23 @@ pub enum Role {
     Retain,
     Release,
     ReleaseEvent,
-    /// A kernel, a barrier, or anything else that we do not look into.
-    Work,
+    Launch,
+    SetArgument,
+    /// One of [`command`](syclscope_proto::work::command).
+    Command(u64),
+    /// It waits for its events, or for all earlier work if it has none.
+    Marker,
+    /// A marker that later work waits for.
+    Barrier,
+    WriteGlobal,
+    /// For one of [`wait`](syclscope_proto::work::wait).
+    Wait(u64),
+    /// A question that may be whether such work has ended.
+    Poll(u64),
+    NativeOf(ObjectKind),
+    View,
+    AddRange,
+    RemoveRange,
     /// A copy, or a fill if it has no source.
     Transfer,
     Replay,
@@ -25,7 +42,6 @@ pub enum Role {
     Free,
     Map,
     Unmap,
-    PointerArgument,
     Finalize,
     Update,
     CaptureBegin,
@@ -45,13 +61,23 @@ pub enum Slot {
     Pool,
     Destination,
     Source,
-    /// Bytes, the bytes of a row, or the number of a kernel's arguments.
+    /// Bytes, or the bytes of a row.
     Size,
     Offset,
     Rows,
     Region,
     DestinationPitch,
     SourcePitch,
+    Kernel,
+    Name,
+    Native,
+    Properties,
+    Index,
+    Question,
+    Blocking,
+    /// The number of events to wait for. Their array follows.
+    Dependencies,
+    /// The number of a kernel's arguments. Their array follows.
     Arguments,
 }
 
@@ -71,7 +97,7 @@ struct Plan {
     role: Role,
     positions: [Option<u8>; SLOTS],
     /// A bit for each slot that holds a handle, which UR names with an `h`.
-    handles: u16,
+    handles: u32,
 }
 
 /// By function id.
@@ -82,7 +108,7 @@ static PLANS: LazyLock<Vec<Option<Plan>>> = LazyLock::new(|| {
         let mut plan = Plan { role: row.role, positions: [None; SLOTS], handles: 0 };
         for &(slot, position, name) in row.arguments {
             plan.positions[slot as usize] = Some(position);
-            plan.handles |= u16::from(name.starts_with('h')) << slot as usize;
+            plan.handles |= u32::from(name.starts_with('h')) << slot as usize;
         }
         plans.resize(plans.len().max(row.id + 1), None);
         plans[row.id] = Some(plan);
@@ -92,7 +118,7 @@ static PLANS: LazyLock<Vec<Option<Plan>>> = LazyLock::new(|| {
 
 /// A `ur_exp_kernel_arg_properties_t`.
 #[repr(C)]
-struct KernelArgument {
+struct ArgumentProperties {
     header: [u64; 2],
     kind: u32,
     index: u32,
@@ -100,7 +126,26 @@ struct KernelArgument {
     value: [std::mem::MaybeUninit<u64>; 2],
 }
 
+const VALUE_ARGUMENT: u32 = 0;
 const POINTER_ARGUMENT: u32 = 1;
+const HANDLE_ARGUMENT: u32 = 2;
+
+/// One of a kernel's arguments that may lead to memory.
+pub enum KernelArgument<'a> {
+    Value(&'a [u8]),
+    Pointer(u64),
+    Handle(u64),
+}
+
+impl KernelArgument<'_> {
+    /// # Safety
+    /// `address` is null, or that of so many bytes for as long as the result is used.
+    #[inline]
+    unsafe fn value(address: u64, bytes: u64) -> Self {
+        // SAFETY: promised by the caller.
+        Self::Value(if address == 0 { &[] } else { unsafe { std::slice::from_raw_parts(address as _, bytes as _) } })
+    }
+}
 
 /// A call in progress.
 #[derive(Clone, Copy)]
@@ -152,10 +197,60 @@ impl Planned {
         unsafe { (self.word(slot) as *const u64).as_ref() }.copied().unwrap_or(0)
     }
 
-    /// The answer of a [`Role::CaptureQuery`] that has succeeded.
-    pub fn answer(self) -> bool {
-        // SAFETY: it points to the `bool` that the call has set.
-        unsafe { (self.word(Slot::Made) as *const u8).as_ref() }.is_some_and(|&answer| answer != 0)
+    /// [`Slot::Index`] or [`Slot::Question`].
+    #[inline]
+    pub fn number(self, slot: Slot) -> u32 {
+        // SAFETY: those have 32 bits.
+        unsafe { self.read(slot) }.unwrap_or(0)
+    }
+
+    #[inline]
+    pub fn is_blocking(self) -> bool {
+        // SAFETY: it is a `bool`.
+        unsafe { self.read::<u8>(Slot::Blocking) }.is_some_and(|is_blocking| is_blocking != 0)
+    }
+
+    /// The lowest byte of the answer to a question that has succeeded, unless only its size was asked for.
+    #[inline]
+    pub fn answer(self) -> Option<u8> {
+        // SAFETY: it is null, or points to what the call has set.
+        unsafe { (self.word(Slot::Made) as *const u8).as_ref() }.copied()
+    }
+
+    /// The array whose length is in `slot`, and that length.
+    #[inline]
+    fn array(self, slot: Slot) -> (u64, u32) {
+        match (self.plan.positions[slot as usize], self.number(slot)) {
+            // SAFETY: the pointer to the array is the next argument.
+            (Some(position), count @ 1..) => {
+                (unsafe { self.arguments.add(usize::from(position) + 1).read().cast::<u64>().read() }, count)
+            }
+            _ => (0, 0),
+        }
+    }
+
+    #[inline]
+    pub fn dependencies(&self) -> &[Word] {
+        let (first, count) = self.array(Slot::Dependencies);
+        // SAFETY: UR's contract makes it an array of so many events.
+        unsafe { uses::handles(first, count) }
+    }
+
+    pub fn name(&self) -> &[u8] {
+        // SAFETY: it is a C string.
+        unsafe { os::c_bytes(self.word(Slot::Name) as _) }
+    }
+
+    /// Of a new queue. An adopted one has them further down the chain.
+    pub fn queue_flags(self) -> u32 {
+        let mut next = self.word(Slot::Properties) as *const QueueProperties;
+        // SAFETY: properties are a chain of structs that begin alike, and the type says which each is.
+        unsafe {
+            while !next.is_null() && (*next).kind != abi::QUEUE_PROPERTIES {
+                next = (*next).next as _;
+            }
+            if next.is_null() { 0 } else { (*next).flags }
+        }
     }
 
     pub fn region(self) -> Option<[u64; 3]> {
@@ -163,21 +258,32 @@ impl Planned {
         unsafe { self.read(Slot::Region) }
     }
 
-    /// The USM pointers among a kernel's arguments.
-    pub fn kernel_pointers(self) -> impl Iterator<Item = u64> {
-        // SAFETY: a call with arguments has their number, in 32 bits, as its size. The value of a
-        // pointer argument begins with the pointer.
-        unsafe {
-            let arguments =
-                self.read::<*const KernelArgument>(Slot::Arguments).filter(|arguments| !arguments.is_null());
-            let arguments = arguments.map_or(&[][..], |arguments| {
-                std::slice::from_raw_parts(arguments, self.read::<u32>(Slot::Size).unwrap_or(0) as usize)
-            });
-            arguments
-                .iter()
-                .filter(|argument| argument.kind == POINTER_ARGUMENT)
-                .map(|argument| argument.value[0].assume_init())
+    /// Of a [`Role::SetArgument`].
+    #[inline]
+    pub fn argument_to_set(&self) -> KernelArgument<'_> {
+        match self.word(Slot::Source) {
+            // SAFETY: UR's contract gives a value that many bytes.
+            address if self.has(Slot::Size) => unsafe { KernelArgument::value(address, self.word(Slot::Size)) },
+            handle if self.is_handle(Slot::Source) => KernelArgument::Handle(handle),
+            pointer => KernelArgument::Pointer(pointer),
         }
+    }
+
+    /// Of a launch that has them.
+    #[inline]
+    pub fn kernel_arguments(&self) -> impl Iterator<Item = KernelArgument<'_>> {
+        let (first, count) = self.array(Slot::Arguments);
+        // SAFETY: UR's contract makes it an array of so many. These three kinds have their pointer or handle first.
+        (0..if first == 0 { 0 } else { count as usize }).filter_map(move |index| unsafe {
+            let ArgumentProperties { kind, size, value: [word, _], .. } =
+                *(first as *const ArgumentProperties).add(index);
+            match kind {
+                VALUE_ARGUMENT => Some(KernelArgument::value(word.assume_init(), size)),
+                POINTER_ARGUMENT => Some(KernelArgument::Pointer(word.assume_init())),
+                HANDLE_ARGUMENT => Some(KernelArgument::Handle(word.assume_init())),
+                _ => None,
+            }
+        })
     }
 }
 
@@ -186,26 +292,38 @@ pub fn conditions(release: Release) -> Vec<String> {
     let mut conditions = Vec::new();
     for Row { id, name, arguments, .. } in ROWS.iter().filter(|row| row.releases.contains(&release)) {
         conditions.push(format!("UR_FUNCTION_{} == {id}", name.to_uppercase()));
-        for (_, position, argument) in *arguments {
-            let bytes = match *argument {
-                "region" => 24,
-                "numArgs" => 4,
-                _ => 8,
-            };
+        let mut require = |argument: &str, position: u8, bytes: usize| {
             let params = format!("ur_{name}_params_t");
             conditions.push(format!(
                 "offsetof({params}, p{argument}) == 8 * {position} && sizeof(*{params}::p{argument}) == {bytes}"
             ));
+        };
+        for &(slot, position, argument) in *arguments {
+            let (bytes, array) = match slot {
+                Slot::Region => (24, None),
+                Slot::Blocking => (1, None),
+                Slot::Index | Slot::Question => (4, None),
+                Slot::Dependencies => (4, Some("phEventWaitList")),
+                Slot::Arguments => (4, Some("pArgs")),
+                _ => (8, None),
+            };
+            require(argument, position, bytes);
+            array.inspect(|array| require(array, position + 1, 8));
         }
     }
     if release >= Release::V2026_0 {
+        use std::mem::offset_of;
         let argument = "ur_exp_kernel_arg_properties_t";
-        conditions.push(format!(
-            "sizeof({argument}) == {} && offsetof({argument}, type) == {} && offsetof({argument}, value) == {} && UR_EXP_KERNEL_ARG_TYPE_POINTER == {POINTER_ARGUMENT}",
-            size_of::<KernelArgument>(),
-            std::mem::offset_of!(KernelArgument, kind),
-            std::mem::offset_of!(KernelArgument, value),
-        ));
+        conditions.extend([
+            format!("sizeof({argument}) == {}", size_of::<ArgumentProperties>()),
+            format!("offsetof({argument}, type) == {}", offset_of!(ArgumentProperties, kind)),
+            format!("offsetof({argument}, size) == {}", offset_of!(ArgumentProperties, size)),
+            format!("offsetof({argument}, value) == {}", offset_of!(ArgumentProperties, value)),
+            "offsetof(ur_exp_kernel_arg_mem_obj_tuple_t, hMem) == 0".into(),
+            format!("UR_EXP_KERNEL_ARG_TYPE_VALUE == {VALUE_ARGUMENT}"),
+            format!("UR_EXP_KERNEL_ARG_TYPE_POINTER == {POINTER_ARGUMENT}"),
+            format!("UR_EXP_KERNEL_ARG_TYPE_MEM_OBJ == {HANDLE_ARGUMENT}"),
+        ]);
     }
     conditions
 }

@@ -1,6 +1,6 @@
 //! The event handles of uses that were dropped.
 //!
-//! Nearly every fill or copy makes one. Their records would fill the room that dropping the uses is meant to save, so
+//! Nearly every launch, fill or copy makes one. Their records would fill the room that dropping the uses is meant to save, so
 //! they go too. A handle that is pushed out of the table only costs a release that the ledger ignores.
 
 use crate::recorder::Recorder;
@@ -13,7 +13,7 @@ static IS_IN_USE: AtomicBool = AtomicBool::new(false);
 static HANDLES: [AtomicU64; 1 << SLOT_BITS] = [const { AtomicU64::new(0) }; 1 << SLOT_BITS];
 
 fn slot(handle: u64) -> &'static AtomicU64 {
-    &HANDLES[(handle.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - SLOT_BITS)) as usize]
+    &HANDLES[crate::uses::slot_of(handle, SLOT_BITS)]
 }
 
 #[cold]

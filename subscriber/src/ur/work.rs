@@ -1,22 +1,25 @@
 //! Records UR's objects, and the work that is submitted or put into graphs.
 
 use super::plan::{Planned, Role, Slot};
-use super::unrecorded_events;
+use super::{launches, unrecorded_events, waits};
 use crate::recorder::Recorder;
 use crate::sampling::LiveEvents;
 use crate::scope::origin;
+use crate::{definitions, uses};
 use std::cell::Cell;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use syclscope_proto::event::*;
 use syclscope_proto::v1::{Layer, ObjectKind};
+use syclscope_proto::work::{self, command, wait};
 
-/// How many graphs are being recorded. While there is none, kernels need no records.
+/// How many graphs are being recorded.
 static RECORDING: AtomicU32 = AtomicU32::new(0);
 static EVENTS: LiveEvents = LiveEvents::new();
 
-/// A transfer or a replay is recorded before its call, which may crash.
+/// Work is recorded before its call, which may crash.
 #[derive(Clone, Copy)]
 struct Submission {
+    /// 0 if the work's record has none.
     origin: u64,
     is_dropped: bool,
 }
@@ -31,18 +34,23 @@ fn stop_recording() {
     let _ = RECORDING.fetch_update(Relaxed, Relaxed, |graphs| graphs.checked_sub(1));
 }
 
+const fn is_work(role: Role) -> bool {
+    use Role::*;
+    matches!(role, Launch | Transfer | Replay | Command(_) | Marker | Barrier | WriteGlobal | Alloc(_) | Free)
+}
+
 /// Whether [`began`] and [`ended`] have anything to do for such a call.
 pub const fn moments_of(role: Role) -> (bool, bool) {
     match role {
-        Role::Release | Role::ReleaseEvent | Role::Unmap => (true, false),
-        Role::Free | Role::Transfer | Role::Replay => (true, true),
-        _ => (false, true),
+        Role::Release | Role::ReleaseEvent | Role::Unmap | Role::SetArgument | Role::RemoveRange => (true, false),
+        _ => (is_work(role), true),
     }
 }
 
 #[inline(never)]
 pub fn began(recorder: &Recorder, call: Planned) {
     match call.role() {
+        Role::SetArgument => launches::set_argument(recorder, call),
         Role::Release => recorder.record(ObjectRelease { handle: call.word(Slot::Target), level_zero: 0 }),
         Role::ReleaseEvent => {
             EVENTS.remove();
@@ -51,25 +59,61 @@ pub fn began(recorder: &Recorder, call: Planned) {
                 recorder.record(ObjectRelease { handle, level_zero: 0 });
             }
         }
-        Role::Transfer => {
+        Role::Launch => {
             let origin = origin(recorder);
-            SUBMISSION
-                .set(Submission { origin, is_dropped: !recorder.record_use(Transfer { origin, ..transfer_of(call) }) });
+            SUBMISSION.set(Submission { origin, is_dropped: !launches::record(recorder, call, origin) });
+        }
+        Role::Transfer => {
+            let transfer = Transfer { origin: origin(recorder), ..transfer_of(call) };
+            let is_kept = recorder.record_use_with(transfer, call.dependencies().as_flattened());
+            SUBMISSION.set(Submission { origin: transfer.origin, is_dropped: !is_kept });
+            if is_kept {
+                uses::tables::scan_transfer(recorder, transfer);
+            }
         }
         Role::Replay => {
-            let replay = Replay { origin: origin(recorder), graph: call.word(Slot::Source), ..Replay::default() };
-            SUBMISSION.set(Submission { origin: replay.origin, is_dropped: !recorder.record_use(replay) });
+            let replay = Replay { origin: origin(recorder), ..replay_of(call) };
+            let is_kept = recorder.record_use_with(replay, call.dependencies().as_flattened());
+            SUBMISSION.set(Submission { origin: replay.origin, is_dropped: !is_kept });
         }
-        Role::Free => recorder.record(Free {
-            origin: origin(recorder),
-            address: call.word(Slot::Source),
-            role: role::USM,
-            queue: call.word(Slot::Target),
-        }),
         Role::Unmap => recorder.record(Unmap {
             origin: origin(recorder),
             address: call.word(Slot::Destination),
             bytes: call.word(Slot::Size),
+        }),
+        Role::RemoveRange => recorder.record(DeviceRange { address: call.word(Slot::Source), bytes: 0 }),
+        _ => begin_command(recorder, call),
+    }
+}
+
+#[inline(never)]
+fn begin_command(recorder: &Recorder, call: Planned) {
+    let (queue, source, bytes) = (call.word(Slot::Target), call.word(Slot::Source), call.word(Slot::Size));
+    let events = call.dependencies();
+    let marker = if events.is_empty() { work::AFTER_EARLIER_WORK } else { 0 };
+    let plain = Command { queue, kind: command::ORDERING, ..Command::default() };
+    let command = match call.role() {
+        Role::Command(kind) if source != 0 => {
+            let flags = if call.is_handle(Slot::Source) { work::ON_HANDLE } else { 0 };
+            Command { origin: origin(recorder), kind, flags, memory: source, bytes, ..plain }
+        }
+        Role::Command(kind @ command::OPAQUE) => Command { origin: origin(recorder), kind, ..plain },
+        Role::Command(kind) => Command { kind, ..plain },
+        Role::Marker => Command { flags: marker, ..plain },
+        Role::Barrier => Command { flags: marker | work::BEFORE_LATER_WORK, ..plain },
+        Role::Alloc(_) | Role::Free => Command { kind: command::ALLOC_OR_FREE, ..plain },
+        _ => plain,
+    };
+    let is_kept = recorder.record_use_with(command, events.as_flattened());
+    SUBMISSION.set(Submission { origin: command.origin, is_dropped: !is_kept });
+    match call.role() {
+        Role::WriteGlobal => uses::tables::scan(recorder, AddressTable::default(), source, bytes),
+        Role::Free => recorder.record(Free {
+            origin: origin(recorder),
+            address: source,
+            role: role::USM,
+            queue,
+            is_after_work: 0,
         }),
         _ => {}
     }
@@ -78,15 +122,8 @@ pub fn began(recorder: &Recorder, call: Planned) {
 #[inline(never)]
 pub fn ended(recorder: &Recorder, call: Planned, result: u32) {
     let (target, result) = (call.word(Slot::Target), u64::from(result));
-    let mut submission = None;
     match call.role() {
-        Role::Transfer | Role::Replay => {
-            let Submission { origin, is_dropped } = *submission.insert(SUBMISSION.get());
-            if result != 0 && !is_dropped {
-                take_back(recorder, call, origin, result);
-            }
-        }
-        Role::Work if !is_recording() => {}
+        // The program cannot hold an allocation's event, and 2025.3 never releases it.
         Role::Alloc(kind) => recorder.record(Alloc {
             origin: origin(recorder),
             address: if result == 0 { call.output(Slot::Made) } else { 0 },
@@ -98,33 +135,52 @@ pub fn ended(recorder: &Recorder, call: Planned, result: u32) {
             queue: target,
             ..Alloc::default()
         }),
-        Role::Free if result != 0 => {
-            recorder.record(FreeFailed { origin: origin(recorder), address: call.word(Slot::Source), result })
-        }
-        _ if result == 0 => succeeded(recorder, call, target),
-        _ => {}
+        role if result != 0 && is_work(role) => take_back(recorder, call, result),
+        _ if result != 0 => {}
+        role if is_work(role) => submitted(recorder, call, target),
+        Role::Poll(scope) => waits::record_poll(recorder, call, scope),
+        _ => succeeded(recorder, call, target),
     }
-    // The program cannot hold an allocation's event, and 2025.3 never releases it.
-    if result == 0 && call.output(Slot::Event) != 0 && !matches!(call.role(), Role::Alloc(_)) {
-        let (handle, is_growing) = (call.output(Slot::Event), EVENTS.add());
-        if submission.is_some_and(|submission| submission.is_dropped) {
+}
+
+#[inline(always)]
+fn submitted(recorder: &Recorder, call: Planned, queue: u64) {
+    let (submission, handle) = (SUBMISSION.get(), call.output(Slot::Event));
+    if handle != 0 {
+        let is_growing = EVENTS.add();
+        if submission.is_dropped {
             return unrecorded_events::add(recorder, handle);
         }
-        let origin = if is_growing { submission.map_or_else(|| origin(recorder), |known| known.origin) } else { 0 };
+        let origin = match submission.origin {
+            _ if !is_growing => 0,
+            0 => origin(recorder),
+            known => known,
+        };
         unrecorded_events::forget(handle);
-        recorder.record(ObjectCreate { origin, handle, ..made(ObjectKind::Event, target) });
+        recorder.record(ObjectCreate { origin, handle, ..made(ObjectKind::Event, queue) });
+    }
+    if call.is_blocking() && !submission.is_dropped {
+        recorder.record_use(Wait { scope: wait::LATEST_WORK, handle: queue, flags: 0 });
     }
 }
 
 /// Not as a use: if this record were dropped, the refused call would stay in the totals.
 #[cold]
 #[inline(never)]
-fn take_back(recorder: &Recorder, call: Planned, origin: u64, result: u64) {
-    if call.role() == Role::Replay {
-        recorder.record(Replay { origin, graph: call.word(Slot::Source), result, ..Replay::default() });
-    } else {
-        let refused = transfer_of(call);
-        recorder.record(Transfer { origin, result, flags: refused.flags | transfer::REFUSAL, ..refused });
+fn take_back(recorder: &Recorder, call: Planned, result: u64) {
+    let submission = SUBMISSION.get();
+    match call.role() {
+        Role::Free => {
+            recorder.record(FreeFailed { origin: origin(recorder), address: call.word(Slot::Source), result })
+        }
+        _ if submission.is_dropped => {}
+        Role::Replay => recorder.record(Replay { origin: submission.origin, result, ..replay_of(call) }),
+        Role::Transfer => {
+            let refused = transfer_of(call);
+            let flags = refused.flags | transfer::REFUSAL;
+            recorder.record(Transfer { origin: submission.origin, result, flags, ..refused });
+        }
+        _ => recorder.record(Refused { queue: call.word(Slot::Target), result }),
     }
 }
 
@@ -137,6 +193,14 @@ fn succeeded(recorder: &Recorder, call: Planned, target: u64) {
             let (handle, device) = (call.output(Slot::Made), call.word(Slot::Device));
             unrecorded_events::forget(handle);
             recorder.record(ObjectCreate { origin, handle, device, ..made(kind, target) });
+            describe(recorder, call, kind, handle);
+        }
+        Role::Wait(scope) => waits::record_wait(recorder, call, scope),
+        Role::NativeOf(kind) => link(recorder, kind, target, call.output(Slot::Made)),
+        Role::View => recorder.record(StorageView { handle: call.output(Slot::Made), parent: target }),
+        Role::AddRange => {
+            let address = if call.has(Slot::Made) { call.output(Slot::Made) } else { call.word(Slot::Source) };
+            recorder.record(DeviceRange { address, bytes: call.word(Slot::Size) });
         }
         Role::Retain if !unrecorded_events::skips(recorder, target) => recorder.record(ObjectRetain { handle: target }),
         Role::Map => recorder.record(Map {
@@ -146,11 +210,6 @@ fn succeeded(recorder: &Recorder, call: Planned, target: u64) {
             physical: call.word(Slot::Source),
             offset: call.word(Slot::Offset),
         }),
-        Role::Work if is_recording() => {
-            call.kernel_pointers().for_each(|address| recorder.record(NodePointer { address }));
-            recorder.record(Node { target });
-        }
-        Role::PointerArgument if is_recording() => recorder.record(NodePointer { address: call.word(Slot::Source) }),
         Role::Finalize => stop_recording(),
         Role::Update => recorder.record(GraphUpdate { graph: target }),
         Role::CaptureBegin => {
@@ -158,7 +217,7 @@ fn succeeded(recorder: &Recorder, call: Planned, target: u64) {
             recorder.record(CaptureBegin { queue: target, graph: call.word(Slot::Source), joins: 0 });
         }
         // A queue joins a recording by waiting for one of its events.
-        Role::CaptureQuery if is_recording() && call.answer() => {
+        Role::CaptureQuery if is_recording() && call.answer().is_some_and(|is_captured| is_captured != 0) => {
             recorder.record(CaptureBegin { queue: target, graph: 0, joins: 1 })
         }
         Role::CaptureEnd => {
@@ -167,6 +226,31 @@ fn succeeded(recorder: &Recorder, call: Planned, target: u64) {
         }
         _ => {}
     }
+}
+
+/// Records what else the ledger must know of a new object.
+fn describe(recorder: &Recorder, call: Planned, kind: ObjectKind, handle: u64) {
+    let native = call.word(Slot::Native);
+    match kind {
+        ObjectKind::Kernel if native != 0 => recorder.kernel_names.set(handle, recorder.kernel_names.get(native)),
+        ObjectKind::Kernel => recorder.kernel_names.set(handle, definitions::text(recorder, call.name())),
+        ObjectKind::Context if native == 0 => link(recorder, kind, handle, super::NATIVE_CONTEXT.take()),
+        ObjectKind::Queue => {
+            waits::record_queue(recorder, call, handle);
+            link(recorder, kind, handle, native);
+        }
+        _ => link(recorder, kind, handle, native),
+    }
+}
+
+fn link(recorder: &Recorder, kind: ObjectKind, handle: u64, native: u64) {
+    if native != 0 {
+        recorder.record(HandleLink { handle, native, kind: kind as u64 });
+    }
+}
+
+fn replay_of(call: Planned) -> Replay {
+    Replay { graph: call.word(Slot::Source), queue: call.word(Slot::Target), ..Replay::default() }
 }
 
 fn made(kind: ObjectKind, parent: u64) -> ObjectCreate {

@@ -1,0 +1,86 @@
+//! Tells the runtime's own polls from the program's, by the functions of SYCL that are on the stack.
+//!
+//! Most polls count as the program's, since the runtime acts on the answer for it: it leaves out a barrier on an empty
+//! queue, and a dependency that has ended. So does every poll where the library has no symbols, which errs towards silence.
+
+use elf::ElfStream;
+use elf::endian::AnyEndian;
+use foldhash::HashSet;
+use std::cell::Cell;
+use std::fs::File;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use syclscope_stacks::{Definitions, Frame, StackId};
+
+/// How their mangled names end, up to the parameters. The first flushes a queue that another depends on. The others
+/// look for buffers and for reductions' scratch memory to release.
+const FUNCTIONS: [&str; 3] =
+    ["10event_impl13flushIfNeededE", "9Scheduler21checkLeavesCompletionE", "9Scheduler25cleanupAuxiliaryResourcesE"];
+
+#[derive(Default)]
+pub struct Housekeeping(Mutex<Known>);
+
+#[derive(Default)]
+struct Known {
+    /// SYCL's module id and its file.
+    library: Option<(u16, PathBuf)>,
+    /// Where [`FUNCTIONS`] lie in it. They are read when they are first needed.
+    functions: Option<Vec<Range<u64>>>,
+    stacks: HashSet<StackId>,
+}
+
+// A call path that leads to a question is new only when it is asked, so no other stack needs a look.
+thread_local!(static IS_ASKING: Cell<bool> = const { Cell::new(false) });
+
+impl Housekeeping {
+    fn known(&self) -> MutexGuard<'_, Known> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn note_library(&self, module: u16, path: &Path) {
+        self.known().library.get_or_insert((module, path.into()));
+    }
+
+    /// For each new stack.
+    pub fn note_stack(&self, id: StackId, frames: &[Frame]) {
+        if !IS_ASKING.get() {
+            return;
+        }
+        let Known { library: Some((sycl, path)), functions, stacks } = &mut *self.known() else { return };
+        let functions = functions.get_or_insert_with(|| find_functions(path).unwrap_or_default());
+        let is_housekeeping = |frame: &Frame| match *frame {
+            Frame::Native { module, offset } if module == *sycl => {
+                functions.iter().any(|function| function.contains(&offset.wrapping_sub(1)))
+            }
+            _ => false,
+        };
+        stacks.extend(frames.iter().any(is_housekeeping).then_some(id));
+    }
+
+    /// Whether the runtime makes the call in progress for its own housekeeping.
+    pub fn is_running(&self, sink: &impl Definitions) -> bool {
+        IS_ASKING.set(true);
+        let stack = syclscope_stacks::capture(sink);
+        IS_ASKING.set(false);
+        stack.is_some_and(|stack| self.known().stacks.contains(&stack))
+    }
+}
+
+fn find_functions(library: &Path) -> Option<Vec<Range<u64>>> {
+    let mut elf = ElfStream::<AnyEndian, _>::open_stream(File::open(library).ok()?).ok()?;
+    let (symbols, names) = elf.symbol_table().ok()??;
+    let is_wanted = |name: &str| {
+        name.strip_prefix("_ZN4sycl3_V16detail").is_some_and(|name| FUNCTIONS.iter().any(|ours| name.starts_with(ours)))
+    };
+    let wanted = symbols.iter().filter(|symbol| names.get(symbol.st_name as usize).is_ok_and(is_wanted));
+    Some(wanted.map(|symbol| symbol.st_value..symbol.st_value.saturating_add(symbol.st_size)).collect())
+}
+
+#[test]
+fn the_installed_runtimes_have_the_functions() {
+    for runtime in syclscope_tests::Runtime::installed() {
+        let library = runtime.library(if runtime.release < "2026" { "libsycl.so.8" } else { "libsycl.so.9" });
+        assert!(find_functions(&library).unwrap().len() >= FUNCTIONS.len(), "{}", runtime.release);
+    }
+}

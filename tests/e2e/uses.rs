@@ -1,0 +1,151 @@
+//! What is recorded of launches, copies and waits.
+
+use crate::assert_has;
+use crate::harness::{Run, Sandbox, Setup, line_of, source_of};
+use serde_json::Value;
+use std::fs;
+use std::path::PathBuf;
+use syclscope_tests::{Component, Device, IntelGpu, output_of};
+
+const WORK: &str = "launch,fill,copy,prefetch,barrier,command,refused,wait,poll";
+
+/// Only 2025.3 has a compiler. One of Intel's GPUs is enough, since each takes seconds to compile the kernels.
+fn with_kernels() -> impl Iterator<Item = Setup> {
+    Setup::all_and_intel_driver().filter(|setup| {
+        setup.runtime.release == "2025.3" && !matches!(setup.device, Device::Intel(gpu, _) if gpu != IntelGpu::Max)
+    })
+}
+
+fn program(setup: &Setup) -> PathBuf {
+    setup.runtime.build_with_kernels("tests/programs/uses.cpp")
+}
+
+fn record(setup: &Setup, scenario: &str) -> Run {
+    let run = setup.record_path(&program(setup), &[scenario]);
+    assert_has!(run.process(), {"findings": []});
+    run
+}
+
+fn addresses<const N: usize>(run: &Run, sizes: [u64; N]) -> [Value; N] {
+    let all = run.events(&["--kind", "alloc"]);
+    sizes.map(|bytes| all.as_array().unwrap().iter().find(|alloc| alloc["bytes"] == bytes).unwrap()["address"].clone())
+}
+
+fn handles(run: &Run, kind: &str) -> Vec<Value> {
+    let all = run.events(&["--kind", "object_create"]);
+    let wanted =
+        all.as_array().unwrap().iter().filter(|made| made["object_kind"] == kind && made["layer"] == "runtime");
+    wanted.map(|made| made["handle"].clone()).collect()
+}
+
+#[test]
+fn a_launch_has_its_name_its_line_and_the_memory_that_it_is_given() {
+    for setup in with_kernels() {
+        let run = record(&setup, "arguments");
+        let [a, b] = addresses(&run, [101, 102]);
+        let (queue, storage) = (&handles(&run, "queue")[0], &run.events(&["--kind", "storage_create"])[0]["handle"]);
+        let large = [vec![&a], vec![&b; 98]].concat();
+        assert_has!(run.events(&["--kind", "launch"]), [
+            {
+                "function": "Pointers",
+                "work": {"queue": queue, "pointers": [a, b], "addresses": []},
+                "stack": [{"function": "arguments", "line": line_of("uses.cpp", "pointers")}],
+            },
+            {"function": "Small", "work": {"pointers": [], "addresses": [a]}},
+            {"function": "Large", "work": {"pointers": [], "addresses": large}},
+            {"function": "Unaligned", "work": {"pointers": [], "addresses": [b]}},
+            {"function": "Accessors", "work": {"pointers": [], "accessors": [storage]}},
+        ]);
+        if setup.device == Device::Cpu {
+            assert_has!(run.events(&["--kind", "host_map"]), [{"handle": storage, "bytes": 1024, "buffer_id": 1}]);
+        }
+    }
+}
+
+#[test]
+fn dependencies_and_waits_name_the_events_of_their_work() {
+    for setup in with_kernels() {
+        let run = record(&setup, "order");
+        let ([memory], events, queues) = (addresses(&run, [101]), handles(&run, "event"), handles(&run, "queue"));
+        let mut recorded = run.events(&["--kind", WORK]);
+        // The runtime may also wait for each of the queue's events.
+        let all = recorded.as_array_mut().unwrap();
+        all.drain(5..all.len() - 1);
+        assert_has!(recorded, [
+            {"kind": "launch", "work": {"queue": queues[1], "waits_for": []}},
+            {"kind": "fill", "work": {"queue": queues[1], "waits_for": [events[0]]}},
+            {"kind": "prefetch", "address": memory, "bytes": 101, "work": {"waits_for": [events[1]]}},
+            {"kind": "barrier", "detail": null, "work": {"waits_for": [events[1]]}},
+            {"kind": "wait", "detail": "event", "handle": events[3]},
+            {"kind": "wait", "detail": "queue", "handle": queues[1]},
+        ]);
+    }
+}
+
+#[test]
+fn the_programs_polls_are_told_from_the_runtimes() {
+    // On Intel's driver with no hardware, a polled event never completes.
+    for setup in with_kernels().filter(|setup| !matches!(setup.device, Device::Intel(..))) {
+        let run = record(&setup, "polls");
+        let (events, mut polls) = (handles(&run, "event"), run.events(&["--kind", "poll"]));
+        polls.as_array_mut().unwrap().truncate(3);
+        assert_has!(polls, [
+            {"detail": "event", "handle": events[0]},
+            {},
+            {"detail": "event, asked by the runtime", "handle": events[1]},
+        ]);
+        // It is the queue's last event, or the queue, that is asked.
+        assert!(polls[1]["detail"] == "event" || polls[1]["detail"] == "queue");
+    }
+}
+
+#[test]
+fn an_upload_of_up_to_64_kib_gives_its_addresses() {
+    for setup in with_kernels() {
+        let run = record(&setup, "tables");
+        let [a, b, table] = addresses(&run, [101, 102, 65544]);
+        assert_has!(run.events(&["--kind", "address_table"]), [
+            {"address": table, "work": {"addresses": [a, b]}},
+            {"handle": run.events(&["--kind", "storage_create"])[0]["handle"], "work": {"addresses": [a]}},
+        ]);
+    }
+}
+
+#[test]
+fn a_launch_that_is_refused_is_taken_back() {
+    for setup in with_kernels().filter(|setup| setup.device == Device::Cpu) {
+        let run = record(&setup, "refused");
+        assert_has!(run.events(&["--kind", WORK]), [{"kind": "launch"}, {"kind": "refused"}]);
+    }
+}
+
+#[test]
+fn no_data_of_the_programs_reaches_the_journal() {
+    for (setup, scenario) in with_kernels().filter(|setup| !setup.plain).zip(["arguments", "tables"].iter().cycle()) {
+        // With no collector, the journal stays as it was written.
+        let sandbox = Sandbox::new();
+        output_of(setup.under_env(&sandbox, "").arg(setup.device.runnable(&program(&setup))).arg(scenario));
+        let file = fs::read_dir(sandbox.path("syclscope/collector.sock.spool")).unwrap().next().unwrap().unwrap();
+        let journal = fs::read(file.path()).unwrap();
+        let has = |bytes: &[u8]| journal.windows(bytes.len()).any(|window| window == bytes);
+        assert!(has(b"_ZTS"), "no kernel was recorded");
+        assert!(!has(&0x5ec2_e75e_c2e7_5ec2u64.to_le_bytes()) && !has(&0x5ec2_e700_0000u64.to_le_bytes()));
+    }
+}
+
+#[test]
+fn dpnp_launches_have_their_arrays() {
+    let Some(prefix) = Component::DPNP.available() else { return };
+    for setup in Setup::all().filter(|setup| setup.runtime.release == "2026.2") {
+        let run = setup.record_path(&prefix.join("bin/python"), &[source_of("heat.py").to_str().unwrap(), "8", "1"]);
+        let (launches, arrays) = (run.events(&["--kind", "launch"]), run.events(&["--kind", "alloc"]));
+        assert!(launches.as_array().unwrap().len() >= 11 * 8);
+        for launch in launches.as_array().unwrap() {
+            let is_given = |array: &Value| launch["work"]["pointers"].as_array().unwrap().contains(&array["address"]);
+            assert!(arrays.as_array().unwrap().iter().any(is_given), "{launch}");
+            assert!(launch["function"].as_str().unwrap().contains("kernel"), "{launch}");
+            assert!(launch["stack"][0]["file"].as_str().unwrap().ends_with("heat.py"), "{launch}");
+        }
+        assert_ne!(run.events(&["--kind", "wait"]), Value::Array(Vec::new()));
+    }
+}
