@@ -1,5 +1,6 @@
 //! The arguments that several commands share, and their parsers.
 
+use crate::pid_or_id::PidOrId;
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use std::path::PathBuf;
@@ -31,8 +32,8 @@ pub struct SourceArgs {
 // For the commands that write one recording to a file.
 #[derive(Args)]
 pub struct SelectionArgs {
-    /// Only this process
-    pub pid: Option<u32>,
+    /// Only this process, by PID or id
+    pub pid: Option<PidOrId>,
     /// Only the processes of this Slurm or PBS job
     #[arg(long, value_name = "ID")]
     pub job: Option<String>,

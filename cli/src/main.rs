@@ -11,6 +11,7 @@ mod export;
 mod fleet;
 mod library;
 mod manual;
+mod pid_or_id;
 mod process;
 mod progress;
 mod query;

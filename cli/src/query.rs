@@ -1,6 +1,8 @@
 //! The commands that are one question to the Query service.
 
 use crate::args::SourceArgs;
+use crate::pid_or_id::PidOrId;
+use crate::process::say;
 use crate::progress::{self, Progress};
 use crate::rules;
 use crate::source::{self, Listing, Source, by_pid};
@@ -10,7 +12,7 @@ use std::collections::HashSet;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use syclscope_proto::v1::{
-    AddMarkRequest, LocateAddressRequest, LocateAddressResponse, Process, Rules, StreamEventsRequest,
+    AddMarkRequest, End, LocateAddressRequest, LocateAddressResponse, Process, Rules, StreamEventsRequest,
 };
 
 #[derive(clap::Args)]
@@ -24,7 +26,8 @@ pub struct PsArgs {
 
 #[derive(clap::Args)]
 pub struct ShowArgs {
-    pub pid: Option<u32>,
+    /// Only this process, by PID or id
+    pub pid: Option<PidOrId>,
     /// Only the processes of this Slurm or PBS job
     #[arg(long, value_name = "ID")]
     pub job: Option<String>,
@@ -40,7 +43,8 @@ pub struct ShowArgs {
 
 #[derive(clap::Args)]
 pub struct EventsArgs {
-    pub pid: Option<u32>,
+    /// Only this process, by PID or id
+    pub pid: Option<PidOrId>,
     /// Only these kinds, such as alloc,free
     #[arg(long, value_name = "KIND", value_delimiter = ',')]
     pub kind: Vec<String>,
@@ -71,9 +75,9 @@ pub struct WhoisArgs {
     /// In hex, with or without 0x
     #[arg(value_parser = address)]
     pub address: u64,
-    /// Look in this process only
+    /// Look in this process only, by PID or id
     #[arg(long)]
-    pub pid: Option<u32>,
+    pub pid: Option<PidOrId>,
     #[command(flatten)]
     pub source: SourceArgs,
 }
@@ -81,9 +85,9 @@ pub struct WhoisArgs {
 #[derive(clap::Args)]
 pub struct MarkArgs {
     pub name: String,
-    /// Mark this process only
+    /// Mark this process only, by PID or id
     #[arg(long)]
-    pub pid: Option<u32>,
+    pub pid: Option<PidOrId>,
 }
 
 fn address(text: &str) -> Result<u64, &'static str> {
@@ -129,11 +133,14 @@ async fn in_full(listings: Vec<Listing>, is_wanted: impl Fn(&Process) -> bool, r
 }
 
 /// Those that have this process, or all.
-async fn sources_of(pid: Option<u32>, data_dir: Option<&Path>) -> Result<Vec<Source>> {
-    if pid.is_none() {
-        return Source::all(data_dir).await;
+async fn sources_of(pid: Option<PidOrId>, data_dir: Option<&Path>) -> Result<Vec<Source>> {
+    let Some(pid) = pid else { return Source::all(data_dir).await };
+    let listings = source::listings(data_dir, Some(pid), None).await?;
+    if let Some(Listing { processes, .. }) = listings.first().filter(|listing| listing.processes.len() > 1) {
+        let count = processes.len();
+        say(&format!("{count} processes have had {pid}, and this is the latest; `syclscope ps` gives each one's id"));
     }
-    Ok(source::listings(data_dir, pid, None).await?.into_iter().map(|listing| listing.source).collect())
+    Ok(listings.into_iter().map(|listing| listing.source).collect())
 }
 
 fn print_json(processes: &[Process]) -> Result<()> {
@@ -142,7 +149,7 @@ fn print_json(processes: &[Process]) -> Result<()> {
 
 fn print(about_processes: &str) -> Result<()> {
     if about_processes.is_empty() {
-        crate::process::say("no process has been recorded here");
+        say("no process has been recorded here");
     }
     Ok(view::emit(io::stdout(), about_processes)?)
 }
@@ -190,6 +197,14 @@ pub async fn whois(WhoisArgs { address, pid, source: args }: WhoisArgs) -> Resul
 pub async fn mark(MarkArgs { name, pid }: MarkArgs) -> Result<()> {
     let mut marked = 0;
     for mut source in source::answering(Source::live().await?).await {
+        if let Some(pid) = pid {
+            let listed = source.list(Some(pid), None).await?;
+            let running = listed.iter().filter(|process| process.end() == End::Running).count();
+            ensure!(
+                running <= 1,
+                "{running} running processes have {pid}; name one by the id that `syclscope ps` gives"
+            );
+        }
         match source.client.add_mark(AddMarkRequest { process: by_pid(pid), name: name.clone() }).await {
             Err(status) if status.code() == tonic::Code::NotFound => {}
             answer => marked += answer?.into_inner().pids.len(),

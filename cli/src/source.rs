@@ -1,6 +1,7 @@
 //! A client of the Query service: the daemon's, or one in this process for a stored recording.
 
 use crate::args::SelectionArgs;
+use crate::pid_or_id::PidOrId;
 use crate::process::say;
 use crate::sockets;
 use crate::{progress, state};
@@ -11,7 +12,6 @@ use std::time::{Duration, SystemTime};
 use syclscope_collector::{Recording, is_being_written, size_and_time};
 use syclscope_endpoint::QueryClient;
 use syclscope_endpoint::{Channel, ENDPOINT_VARIABLE, Endpoint, EndpointError};
-use syclscope_proto::v1::process_selector::By;
 use syclscope_proto::v1::{GetProcessRequest, ListProcessesRequest, Process, ProcessSelector, Rules};
 
 /// A `run` that is suspended takes the connection, and never answers.
@@ -109,12 +109,18 @@ impl Source {
     }
 
     /// Without findings, in the order that the collector first saw them.
-    pub async fn list(&mut self, pid: Option<u32>, job: Option<String>) -> Result<Vec<Process>> {
-        let mut request = ListProcessesRequest { pid, job: job.unwrap_or_default(), ..Default::default() };
+    pub async fn list(&mut self, pid: Option<PidOrId>, job: Option<String>) -> Result<Vec<Process>> {
+        let mut request = ListProcessesRequest { job: job.unwrap_or_default(), ..Default::default() };
+        match pid {
+            Some(PidOrId::Pid(pid)) => request.pid = Some(pid),
+            Some(PidOrId::Id(start)) => request.id = start.into(),
+            None => {}
+        }
         let mut processes = Vec::new();
         loop {
             let page = self.client.list_processes(request.clone()).await?.into_inner();
-            processes.extend(page.processes);
+            // A collector of the first release does not filter by id.
+            processes.extend(page.processes.into_iter().filter(|process| pid.is_none_or(|pid| pid.names(process))));
             if page.next_page_token.is_empty() {
                 return Ok(processes);
             }
@@ -162,7 +168,7 @@ pub async fn answering(sources: Vec<Source>) -> Vec<Source> {
 }
 
 /// The processes that the command line picks, wherever they are. A PID that none has is an error.
-pub async fn listings(data_dir: Option<&Path>, pid: Option<u32>, job: Option<String>) -> Result<Vec<Listing>> {
+pub async fn listings(data_dir: Option<&Path>, pid: Option<PidOrId>, job: Option<String>) -> Result<Vec<Listing>> {
     let mut listings = Vec::new();
     let list = async |mut source: Source| {
         let processes = source.list(pid, job.clone()).await?;
@@ -177,7 +183,7 @@ pub async fn listings(data_dir: Option<&Path>, pid: Option<u32>, job: Option<Str
         {
             listings.extend(list(Source::stored(&run).await?).await?);
         }
-        ensure!(!listings.is_empty(), "no recorded process has PID {pid}; `syclscope ps` lists them");
+        ensure!(!listings.is_empty(), "no recorded process has {pid}; `syclscope ps` lists them");
     }
     Ok(listings)
 }
@@ -198,6 +204,6 @@ fn is_named() -> bool {
     std::env::var_os(ENDPOINT_VARIABLE).is_some_and(|value| !value.is_empty())
 }
 
-pub fn by_pid(pid: Option<u32>) -> Option<ProcessSelector> {
-    pid.map(|pid| ProcessSelector { by: Some(By::Pid(pid)) })
+pub fn by_pid(pid: Option<PidOrId>) -> Option<ProcessSelector> {
+    pid.map(PidOrId::selector)
 }

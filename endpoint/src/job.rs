@@ -5,8 +5,16 @@ use syclscope_proto::v1::{Identity, Job};
 
 /// The variables of this process that [`VARIABLES`] lists.
 pub fn variables_here() -> impl Iterator<Item = (String, String)> {
-    let value = |name| std::env::var(name).ok().filter(|value| (1..=MAX_VALUE_BYTES).contains(&value.len()));
-    VARIABLES.into_iter().filter_map(move |name| Some((name.to_owned(), value(name)?)))
+    VARIABLES.into_iter().filter_map(|name| Some((name.to_owned(), value_of(name)?)))
+}
+
+/// The machine's name, if this process has been told it.
+pub fn node_here() -> Option<String> {
+    value_of(crate::NODE_VARIABLE)
+}
+
+fn value_of(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| (1..=MAX_VALUE_BYTES).contains(&value.len()))
 }
 
 /// This process's rank, unless it has none or is the only one.

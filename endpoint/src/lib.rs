@@ -23,6 +23,9 @@ pub const CALLS_VARIABLE: &str = "SYCLSCOPE_CALLS";
 /// `tracer` or `off`, in place of our layer in Level Zero.
 pub const HOOK_VARIABLE: &str = "SYCLSCOPE_LEVEL_ZERO";
 
+/// Names the machine, for a collector or a program whose host name is its container's.
+pub const NODE_VARIABLE: &str = "SYCLSCOPE_NODE";
+
 /// Made by an administrator, for the collector of the whole node.
 const SYSTEM_DIRECTORY: &str = "/run/syclscope";
 const OTHERS_WRITE: u32 = 0o002;

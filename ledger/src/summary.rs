@@ -36,6 +36,7 @@ impl Ledger {
             parent_pid: identity.parent_pid,
             executable: identity.executable.clone(),
             host: identity.host.clone(),
+            node: identity.node_or_host().into(),
             runtime: identity.runtime.clone(),
             mode: if identity.direct { "direct" } else { "plain" }.into(),
             start_unix_micros: identity.start_unix_micros,

@@ -3,6 +3,7 @@
 mod codec;
 pub mod event;
 pub mod frame;
+pub mod identity;
 pub mod job;
 pub mod names;
 pub mod packed;

@@ -21,6 +21,7 @@ pub fn of_this_process(direct: bool) -> Identity {
         direct,
         job_variables: syclscope_endpoint::job::variables_here().collect(),
         remote: false,
+        node: syclscope_endpoint::job::node_here().unwrap_or_default(),
     }
 }
 

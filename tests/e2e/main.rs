@@ -4,6 +4,7 @@ mod access;
 mod applications;
 mod caches;
 mod command_line;
+mod containers;
 mod daemon;
 mod deploy;
 mod device_layers;

@@ -175,6 +175,22 @@ fn the_worst_and_the_missing_ranks_are_named_under_every_launcher() {
 }
 
 #[test]
+fn each_launch_of_a_job_has_its_own_missing_ranks() {
+    for (other, names) in
+        [("SLURM_STEP_ID=1", ["step 0", "step 1"]), ("SLURM_RESTART_COUNT=1", ["step 0", "restart 1, step 0"])]
+    {
+        let Some(cluster) = Cluster::new() else { return };
+        for (rank, more) in [(0, ""), (1, ""), (0, other)] {
+            cluster.rank(rank, &[], &format!("{} {more}", slurm(rank, 2))).finish();
+        }
+        let mut lines = about_the_job(&cluster.read(&["ps"]));
+        lines.retain(|line| line.starts_with("job ") || line.starts_with("missing "));
+        let heading = |name, found| format!("job 4711 ({name}): {found} of 2 ranks recorded here, 0 with findings");
+        assert_eq!(lines, [heading(names[0], 2), heading(names[1], 1), "missing 1".into()]);
+    }
+}
+
+#[test]
 fn open_mpi_starts_run_and_a_run_that_starts_it_says_what_it_sees() {
     let (Some(cluster), Some(mpi)) = (Cluster::new(), OPEN_MPI.available()) else { return };
     let (mpiexec, program) = (mpi.join("bin/mpiexec"), cluster.setup.program("endings.cpp"));
@@ -184,6 +200,8 @@ fn open_mpi_starts_run_and_a_run_that_starts_it_says_what_it_sees() {
         // Open MPI listens on every interface, so it gets a network with loopback alone.
         let mut isolated = cluster.login.command("unshare");
         isolated.args(["--map-root-user", "--net", "python3", "-c", LOOPBACK_UP_AND_EXEC]).args(command.concat());
+        // As a login script, or a Kubernetes training operator, leaves them.
+        isolated.env("RANK", "0").env("WORLD_SIZE", "4");
         let output = cluster.setup.apply(&mut isolated).output().unwrap();
         let said = String::from_utf8(output.stderr).unwrap();
         assert!(output.status.success(), "{said}");
@@ -196,6 +214,10 @@ fn open_mpi_starts_run_and_a_run_that_starts_it_says_what_it_sees() {
     assert_eq!(outside.matches("syclscope:").count(), 1, "{outside}");
     let lines = about_the_job(&cluster.read(&["ps"]));
     assert_eq!(lines[..2], ["job: 2 of 3 ranks recorded here, 2 with findings", "missing 1"]);
+    // A second launch is not taken for the first one's missing rank.
+    said(&[&mpiexec, &["sh", "-c", &script.replace("= 1", "!= 1"), syclscope.to_str().unwrap(), program]]);
+    let listed = cluster.read(&["ps"]);
+    assert!(listed.contains("): 2 of 3 ranks") && listed.contains("): 1 of 3 ranks"), "{listed}");
 
     let inside = said(&[&[syclscope.to_str().unwrap(), "run", "--"], &mpiexec, &[program, "leak"]]);
     let notice = "`run` sees this node only; for all nodes: mpiexec syclscope run --data-dir DIR -- PROGRAM\n";

@@ -6,6 +6,7 @@ mod matching;
 mod side;
 
 use crate::args::SourceArgs;
+use crate::pid_or_id::PidOrId;
 use crate::source::Source;
 use crate::{report, rules, view};
 use anyhow::{Context, Result, bail};
@@ -39,9 +40,9 @@ pub struct DiffArgs {
     /// A TOML file of wrappers, and of failed allocations that are expected
     #[arg(long, value_name = "FILE")]
     pub suppress: Option<PathBuf>,
-    /// Compare this process only
+    /// Compare this process only, by PID or id
     #[arg(long)]
-    pub pid: Option<u32>,
+    pub pid: Option<PidOrId>,
     /// Also write the comparison to FILE as HTML
     #[arg(long, value_name = "FILE")]
     pub html: Option<PathBuf>,

@@ -1,5 +1,6 @@
 //! What is read of A, or of B, and whether it can be trusted.
 
+use crate::pid_or_id::PidOrId;
 use crate::progress::Progress;
 use crate::source::Source;
 use crate::trust;
@@ -25,7 +26,7 @@ pub struct Profiles {
 
 impl Side {
     /// With a `mark`, of the processes that have it.
-    pub async fn read(source: &mut Source, pid: Option<u32>, mark: Option<&String>, rules: &Rules) -> Result<Self> {
+    pub async fn read(source: &mut Source, pid: Option<PidOrId>, mark: Option<&String>, rules: &Rules) -> Result<Self> {
         let _progress = Progress::start("Comparing");
         let mut side = Self { is_mark: mark.is_some(), processes: Vec::new(), profiles: Vec::new() };
         for process in source.list(pid, None).await? {

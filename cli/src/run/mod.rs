@@ -150,7 +150,7 @@ fn tell(args: &RunArgs, processes: &[Process], recording: &Path) {
     let quoted = |path: &Path| shlex::try_quote(&path.to_string_lossy()).unwrap_or_default().into_owned();
     let rules = args.suppress.as_deref().map(|file| format!(" --suppress {}", quoted(file)));
     let next = format!("syclscope show --data-dir {}{}", quoted(recording), rules.unwrap_or_default());
-    match (job::rank_among_many(), args.data_dir.is_some()) {
+    match (own_rank(args), args.data_dir.is_some()) {
         (Some(0), true) => say(&format!("when every rank has ended: {next}")),
         (Some(_), true) => {}
         (rank, _) => {
@@ -160,9 +160,18 @@ fn tell(args: &RunArgs, processes: &[Process], recording: &Path) {
     }
 }
 
+/// Unless this `run` starts the ranks itself, and has only inherited a `RANK`.
+fn own_rank(args: &RunArgs) -> Option<u32> {
+    job::rank_among_many().filter(|_| launcher_of(args.command[0].as_ref()).is_none())
+}
+
+fn launcher_of(program: &Path) -> Option<&'static str> {
+    LAUNCHERS.into_iter().find(|&launcher| program.file_stem() == Some(launcher.as_ref()))
+}
+
 /// Before the job begins, while there is time to start it the other way.
 fn warn_of_launcher(program: &Path) {
-    if let Some(launcher) = LAUNCHERS.into_iter().find(|&launcher| program.file_stem() == Some(launcher.as_ref())) {
+    if let Some(launcher) = launcher_of(program) {
         say(&format!("`run` sees this node only; for all nodes: {launcher} syclscope run --data-dir DIR -- PROGRAM"));
     }
 }

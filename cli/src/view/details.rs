@@ -41,15 +41,18 @@ pub fn of(process: &Process, with_suppressed: bool) -> String {
 fn started(process: &Process) -> String {
     let runtime = if process.runtime.is_empty() { "unknown" } else { &process.runtime };
     let when = jiff::Timestamp::from_second((process.start_unix_micros / 1_000_000) as i64).unwrap_or_default();
-    let (host, user, mode) = (&process.host, user(process.uid), &process.mode);
-    line("started", &format!("{when} on {host} by {user}, DPC++ {runtime}, {mode} mode"))
+    let (Process { host, node, mode, .. }, user) = (process, user(process.uid));
+    let place = if node.is_empty() || node == host { host.clone() } else { format!("{node} in {host}") };
+    line("started", &format!("{when} on {place} by {user}, DPC++ {runtime}, {mode} mode"))
+        + &line("id", process.short_id())
 }
 
 fn job(job: &Job) -> String {
     let of = job.ranks.map(|ranks| format!(" of {ranks}")).unwrap_or_default();
+    let launch = if job.launch.is_empty() { String::new() } else { format!(" in {}", job.launch) };
     let lines = [
         (!job.id.is_empty()).then(|| line("job", &format!("{} ({})", job.id, job.scheduler))),
-        job.rank.map(|rank| line("rank", &format!("{rank}{of}"))),
+        job.rank.map(|rank| line("rank", &format!("{rank}{of}{launch}"))),
         (!job.pod.is_empty()).then(|| line("pod", &super::processes::pod(job))),
     ];
     lines.into_iter().flatten().collect()

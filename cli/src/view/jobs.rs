@@ -2,35 +2,60 @@
 
 use super::processes::{weight, worst};
 use super::style::{DOUBTFUL, STRONG, paint_lines};
+use super::text::user;
 use super::{facts, fit};
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use syclscope_proto::v1::Process;
+use syclscope_proto::v1::{Job, Process};
 use syclscope_wording::{counted, printable};
 
 const WORST_RANKS: usize = 5;
+const DISTINCTION_COLUMNS: usize = 40;
 /// Each rank costs `ps` a question.
 const JOBS_IN_LISTING: usize = 5;
 
-/// The processes that have one job id and one number of ranks. A job's steps may differ in size.
+/// The ranks that were started together. A job may have many launches, and users may share a job's id.
 pub struct Launch<'a> {
-    id: &'a str,
-    size: Option<u32>,
+    job: &'a Job,
+    /// What tells it from the others with its job's id.
+    distinction: String,
     pub by_rank: BTreeMap<u32, Vec<&'a Process>>,
 }
 
 /// In the order of their first processes.
 pub fn launches(processes: &[Process]) -> Vec<Launch<'_>> {
-    let (mut launches, mut places) = (Vec::new(), HashMap::new());
+    let (mut launches, mut uids, mut places) = (Vec::new(), Vec::new(), HashMap::new());
     for process in processes {
         let Some((job, rank)) = process.job.as_ref().and_then(|job| Some((job, job.rank?))) else { continue };
-        let place = *places.entry((&job.id, job.ranks)).or_insert_with(|| {
-            launches.push(Launch { id: &job.id, size: job.ranks, by_rank: BTreeMap::new() });
-            launches.len() - 1
-        });
-        launches[place].by_rank.entry(rank).or_default().push(process);
+        if job.ranks != Some(1) {
+            let key = (&job.id, &job.launch, job.ranks, &job.namespace, process.uid);
+            let place = *places.entry(key).or_insert_with(|| {
+                launches.push(Launch { job, distinction: String::new(), by_rank: BTreeMap::new() });
+                uids.push(process.uid);
+                launches.len() - 1
+            });
+            launches[place].by_rank.entry(rank).or_default().push(process);
+        }
     }
-    launches.retain(|launch| launch.size != Some(1));
+    let mut by_id = HashMap::<_, Vec<_>>::new();
     launches
+        .iter()
+        .zip(&uids)
+        .for_each(|(launch, &uid)| by_id.entry(&launch.job.id).or_default().push((launch.job, uid)));
+    for (launch, uid) in launches.iter_mut().zip(uids) {
+        launch.distinction = distinction(launch.job, uid, &by_id[&launch.job.id]);
+    }
+    launches
+}
+
+/// ` (step 2, alice)`, with only the parts in which the launches of this id differ.
+fn distinction(job: &Job, uid: u32, same_id: &[(&Job, u32)]) -> String {
+    let parts = [
+        same_id.iter().any(|(other, _)| other.launch != job.launch).then(|| job.launch.clone()),
+        same_id.iter().any(|(other, _)| other.namespace != job.namespace).then(|| job.namespace.clone()),
+        same_id.iter().any(|&(_, other)| other != uid).then(|| user(uid)),
+    ];
+    let text = Vec::from_iter(parts.into_iter().flatten().filter(|part| !part.is_empty())).join(", ");
+    if text.is_empty() { text } else { format!(" ({})", fit::start_of(&printable(&text), DISTINCTION_COLUMNS)) }
 }
 
 /// What `ps` needs the findings of.
@@ -58,16 +83,16 @@ pub fn of(processes: &[Process]) -> String {
 impl Launch<'_> {
     /// How many ranks are here, and which are not. The list of those takes at most `columns`.
     pub fn coverage(&self, columns: usize) -> String {
-        let name =
-            if self.id.is_empty() { "job".into() } else { format!("job {}", fit::start_of(&printable(self.id), 24)) };
-        let found = match self.size {
+        let (Job { id, ranks, .. }, distinction) = (self.job, &self.distinction);
+        let name = format!("job {}", fit::start_of(&printable(id), 24)).trim_end().to_owned() + distinction;
+        let found = match ranks {
             Some(size) => format!("{} of {size} ranks", self.by_rank.len()),
             None => counted(self.by_rank.len() as u64, "rank"),
         };
         let troubled = self.by_rank.values().filter(|rank| rank.iter().any(|process| !process.findings.is_empty()));
         let heading =
             paint_lines(STRONG, &format!("{name}: {found} recorded here, {} with findings", troubled.count()));
-        heading + &missing(&self.by_rank.keys().copied().collect(), self.size, columns)
+        heading + &missing(&self.by_rank.keys().copied().collect(), *ranks, columns)
     }
 
     /// Each rank is shown by its worst process.

@@ -3,7 +3,7 @@
 use super::style::headed;
 use super::text::{rank, state, user};
 use super::{findings, fit};
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use syclscope_proto::v1::{Job, Process};
 use syclscope_wording::printable;
 use syclscope_wording::{size, time};
@@ -29,8 +29,11 @@ pub fn table(processes: &[Process]) -> String {
     if users.keys().any(|&uid| uid != nix::unistd::getuid().as_raw()) {
         users.iter_mut().for_each(|(&uid, name)| *name = user(uid));
     }
+    let pids = HashSet::<_>::from_iter(processes.iter().map(|process| process.pid));
+    let needs_ids = pids.len() < processes.len() || processes.iter().any(|process| process.host != process.node);
     let columns: [Column; _] = [
         (">PID", &|process| process.pid.to_string()),
+        ("ID", &|process| if needs_ids { process.short_id().into() } else { String::new() }),
         ("EXECUTABLE", &|process| process.executable.clone()),
         ("STATE", &state),
         (">LIVE", &|process| size(live_bytes(process))),

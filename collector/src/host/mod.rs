@@ -4,3 +4,9 @@ mod explained;
 pub mod local_process;
 pub mod pins;
 pub mod sampler;
+
+/// The machine that this collector serves.
+pub fn node_name() -> String {
+    let host_name = || nix::unistd::gethostname().unwrap_or_default().to_string_lossy().into();
+    syclscope_endpoint::job::node_here().unwrap_or_else(host_name)
+}

@@ -26,13 +26,15 @@ pub fn update(recording: &Recording, streams: &[Arc<Stream>]) -> Result<()> {
             freed.chain(ledger.sharing.exports.values().map(|export| (export, ledger.end() != End::Running)))
         {
             let owner = (place, is_freed.then_some((export.address, export.bytes)));
-            by_file.extend((export.file != 0).then_some(((&stream.identity.host, export.file, export.offset), owner)));
-            by_digest.extend((export.digest != 0).then_some(((&stream.identity.host, export.digest), owner)));
+            by_file.extend(
+                (export.file != 0).then_some(((stream.identity.node_or_host(), export.file, export.offset), owner)),
+            );
+            by_digest.extend((export.digest != 0).then_some(((stream.identity.node_or_host(), export.digest), owner)));
         }
     }
     let mut pins = vec![BTreeMap::new(); streams.len()];
     for (importer, import) in imports {
-        let host = &importer.identity.host;
+        let host = importer.identity.node_or_host();
         // Older drivers' handles do not say whose descriptor they have, so it may have been taken for one of the
         // importer's own exports.
         let by_file = by_file

@@ -3,6 +3,7 @@
 pub mod spool;
 
 use crate::host::local_process::LocalProcess;
+use crate::host::node_name;
 use crate::ingest::spool::Spool;
 use crate::recording::{Recording, Stream};
 use crate::serving::access::{Caller, Owner};
@@ -91,7 +92,7 @@ impl Ingest {
         let claimed = open.identity.unwrap_or_default();
         limits::check_identity(&claimed).map_err(Status::invalid_argument)?;
         let identity = match caller.owner() {
-            Owner::User(uid) => Identity { uid, remote: false, ..claimed },
+            Owner::User(uid) => Identity { uid, remote: false, node: node_name(), ..claimed },
             Owner::Remote => Identity { remote: true, ..claimed },
         };
         let mut others = self.recording.open_streams();

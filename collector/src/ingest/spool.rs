@@ -2,6 +2,7 @@
 //!
 //! Any user may put a file there. A journal is its file's owner's, whatever it says.
 
+use crate::host::node_name;
 use crate::recording::{Recording, Stream};
 use crate::serving::access::Owner;
 use crate::serving::limits;
@@ -137,7 +138,7 @@ fn visit(recording: &Recording, path: &Path, left: Option<Left>, last: bool, dea
 
 fn read(file: &File, uid: u32, path: &Path) -> Result<(Journal, Identity)> {
     let journal = Journal::copy_of(file)?;
-    let identity = Identity { uid, remote: false, ..journal.identity()? };
+    let identity = Identity { uid, remote: false, node: node_name(), ..journal.identity()? };
     limits::check_identity(&identity).map_err(|fault| anyhow!(fault))?;
     ensure!(path.file_stem() == Some(identity.stream_id.as_ref()), "its name is not its stream's");
     Ok((journal, identity))

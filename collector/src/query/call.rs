@@ -1,11 +1,12 @@
 //! One call of Query, and the processes that its caller may see. To them, the rest do not exist.
 
 use super::budget::{Budget, Grant};
-use crate::recording::{Recording, Stream};
+use crate::recording::{Recording, Row, Stream};
 use crate::serving::access::Caller;
 use crate::serving::status::unreadable;
 use crate::serving::usage::Share;
 use std::sync::Arc;
+use syclscope_proto::identity::SHORT_ID_DIGITS;
 use syclscope_proto::v1::ProcessSelector;
 use syclscope_proto::v1::process_selector::By;
 use tonic::Status;
@@ -29,10 +30,14 @@ impl Call {
             Some(&By::Pid(pid)) => {
                 (self.recording.latest(|row| row.pid == pid && self.caller.may_read(row.owner)), format!("PID {pid}"))
             }
-            Some(By::Id(id)) => (
-                self.recording.row(id).map(|(_, row)| row).filter(|row| self.caller.may_read(row.owner)),
-                format!("id {id:?}"),
-            ),
+            Some(By::Id(id)) => {
+                let is_visible = |row: &Row| self.caller.may_read(row.owner);
+                let by_start = || {
+                    let is_named = |row: &Row| id.len() >= SHORT_ID_DIGITS && row.id.starts_with(id) && is_visible(row);
+                    self.recording.first_rows(None, 1, is_named).pop()
+                };
+                (self.recording.row(id).or_else(by_start).map(|(_, row)| row).filter(is_visible), format!("id {id:?}"))
+            }
             None => return Err(Status::invalid_argument("name a process by `pid` or `id`")),
         };
         let stream = row.map(|row| self.stream(&row.id)).transpose()?.flatten();

@@ -56,6 +56,7 @@ pub fn processes(call: &Call, request: &ListProcessesRequest) -> Result<ListProc
     let rows = call.recording.first_rows(after, page_size(request.page_size) + 1, |row| {
         call.caller.may_read(row.owner)
             && request.pid.is_none_or(|pid| pid == row.pid)
+            && row.id.starts_with(&request.id)
             && (request.job.is_empty() || request.job == *row.job)
             && (!request.running || row.archived.is_none())
     });

@@ -15,7 +15,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use syclscope_ledger::{Ledger, format1};
 use syclscope_private_files as files;
-use syclscope_proto::v1::{Identity, Process};
+use syclscope_proto::v1::{Identity, Job, Process};
 
 const DIRECTORY: &str = "checkpoints";
 
@@ -51,7 +51,8 @@ impl Head {
         if self.summary.peaks.is_empty() {
             format1::upgrade_summary(&mut self.summary);
         }
-        self.summary
+        // An earlier release did not work out all of these.
+        Process { node: self.identity.node_or_host().into(), job: Job::of(&self.identity), ..self.summary }
     }
 }
 

@@ -64,7 +64,10 @@ pub fn check_identity(identity: &Identity) -> Result<(), String> {
     };
     if !is_stream_id(&identity.stream_id) {
         Err("`stream_id` must be 32 hex digits".into())
-    } else if [&identity.executable, &identity.host, &identity.runtime].iter().any(|name| name.len() > MAX_NAME_BYTES) {
+    } else if [&identity.executable, &identity.host, &identity.node, &identity.runtime]
+        .iter()
+        .any(|name| name.len() > MAX_NAME_BYTES)
+    {
         Err(format!("a name in the identity is over {MAX_NAME_BYTES} bytes"))
     } else if !identity.job_variables.iter().all(is_listed) {
         Err(format!("a job variable is not one of those listed, or is over {} bytes", job::MAX_VALUE_BYTES))

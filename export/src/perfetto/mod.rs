@@ -8,6 +8,7 @@ mod wire;
 use crate::query::Query;
 use anyhow::Result;
 use slices::Slices;
+use std::collections::HashSet;
 use std::io::Write;
 use syclscope_proto::names::Named;
 use syclscope_proto::v1::{End, Process, Stack};
@@ -15,12 +16,20 @@ use syclscope_wording::{frames, holders};
 use trace::{Key, Trace};
 use wire::{EventType, TrackEvent};
 
+const BEYOND_ALL_PIDS: u32 = 1 << 30;
+
 pub async fn write(query: &mut Query<'_>, processes: &[Process], out: impl Write) -> Result<()> {
     let mut trace = Trace::start(out)?;
     let earliest = processes.iter().map(|process| process.start_unix_micros).min().unwrap_or(0);
-    for process in processes {
+    let mut pids = HashSet::new();
+    for (process, unused_pid) in processes.iter().zip(BEYOND_ALL_PIDS..) {
         trace.origin_micros = process.start_unix_micros - earliest;
-        let track = trace.process_track(process.pid, name(process))?;
+        // Perfetto makes one process of all that have one PID, as those of two containers or nodes may.
+        let track = if pids.insert(process.pid) {
+            trace.process_track(process.pid, name(process))?
+        } else {
+            trace.process_track(unused_pid, format!("{}, id {}", name(process), process.short_id()))?
+        };
         moments(&mut trace, track, process)?;
         let (whole, by_stack) = (query.timeline(process).await?, query.stack_timeline(process));
         let mut slices = Slices::new(&mut trace, track)?;

@@ -75,6 +75,7 @@ impl Tables {
     fn labels(&mut self, process: &Process) -> Vec<Label> {
         let job = process.job.clone().unwrap_or_default();
         let labels = [
+            ("process_id", process.id.clone()),
             ("pid", process.pid.to_string()),
             ("executable", process.executable.clone()),
             ("host", process.host.clone()),

@@ -3,6 +3,7 @@
 use super::child::{self, Plan, Reply};
 use crate::args::ModeArgs;
 use crate::environment;
+use crate::pid_or_id::PidOrId;
 use crate::sockets::Sockets;
 use crate::source::Source;
 use anyhow::{Context, Result, bail};
@@ -112,7 +113,7 @@ impl Recorded {
     }
 
     async fn process(&mut self) -> Result<Option<Process>> {
-        Ok(self.source.list(Some(self.child.id()), None).await?.pop())
+        Ok(self.source.list(Some(PidOrId::Pid(self.child.id())), None).await?.pop())
     }
 
     pub async fn stop(mut self) {
