@@ -129,6 +129,7 @@ c_structs! {
         mode: u32,
         priority: u32,
     }
+    ze_memory_free_ext_desc_t { stype: u32, pNext: *mut c_void, freePolicy: u32 }
     ze_device_mem_alloc_desc_t { stype: u32, pNext: *mut c_void, flags: u32, ordinal: u32 }
     ze_host_mem_alloc_desc_t { stype: u32, pNext: *mut c_void, flags: u32 }
     ze_memory_allocation_properties_t {

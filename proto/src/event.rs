@@ -413,7 +413,8 @@ events! {
     /// The thread's latest [`Launch`] or [`Command`], which was for `queue`, was refused and will never run.
     65 => Refused { queue, result }
     /// A wait has returned, or a poll has answered, that some [work](crate::work) has ended. One that fails, times out or
-    /// answers "not yet" has no record. Nor has anything that an adapter or the driver does inside a call, such as a free.
+    /// answers "not yet" has no record. Nor has anything that an adapter or the driver does inside a call, such as a free,
+    /// nor every repeat of a poll with no work in between.
     66 => Wait {
         /// One of [`wait`](crate::work::wait).
         scope,

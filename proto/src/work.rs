@@ -50,7 +50,7 @@ pub const MAX_SCANNED_BYTES: usize = 64 << 10;
 
 /// What a `Command` is.
 pub mod command {
-    /// It uses no memory that we know of: a barrier, a marker, a timestamp, or a copy of a device global.
+    /// A barrier, a marker, a timestamp, or a copy of a device global. Only Level Zero's timestamps have memory.
     pub const ORDERING: u64 = 0;
     pub const PREFETCH: u64 = 1;
     pub const ADVISE: u64 = 2;

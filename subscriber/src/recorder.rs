@@ -7,6 +7,7 @@ mod surroundings;
 pub use life::{abandon, get, has_stopped, start, start_in_child, stop};
 
 use crate::definitions::SharedTables;
+use crate::level_zero::NativeKernels;
 use crate::pytorch::backward::Callers;
 use crate::sender::{self, Sender};
 use crate::ur::Housekeeping;
@@ -45,6 +46,7 @@ pub struct Recorder {
     pub backward_callers: Callers,
     pub known_memory: KnownMemory,
     pub kernel_names: KernelNames,
+    pub native_kernels: NativeKernels,
     pub housekeeping: Housekeeping,
     surroundings: Surroundings,
 }
@@ -89,6 +91,7 @@ impl Recorder {
             backward_callers: Callers::default(),
             known_memory: KnownMemory::default(),
             kernel_names: KernelNames::default(),
+            native_kernels: NativeKernels::default(),
             housekeeping: Housekeeping::default(),
             surroundings: Surroundings::default(),
         };

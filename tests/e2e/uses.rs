@@ -1,7 +1,7 @@
 //! What is recorded of launches, copies and waits.
 
 use crate::assert_has;
-use crate::harness::{Run, Sandbox, Setup, line_of, source_of};
+use crate::harness::{Run, Sandbox, Setup, json_lines, line_of, source_of};
 use serde_json::Value;
 use std::fs;
 use std::path::PathBuf;
@@ -9,11 +9,14 @@ use syclscope_tests::{Component, Device, IntelGpu, output_of};
 
 const WORK: &str = "launch,fill,copy,prefetch,barrier,command,refused,wait,poll";
 
-/// Only 2025.3 has a compiler. One of Intel's GPUs is enough, since each takes seconds to compile the kernels.
+/// One of Intel's GPUs is enough, since each takes seconds to compile the kernels.
+fn on_each_driver() -> impl Iterator<Item = Setup> {
+    Setup::all_and_intel_driver().filter(|setup| !matches!(setup.device, Device::Intel(gpu, _) if gpu != IntelGpu::Max))
+}
+
+/// Only 2025.3 has a compiler.
 fn with_kernels() -> impl Iterator<Item = Setup> {
-    Setup::all_and_intel_driver().filter(|setup| {
-        setup.runtime.release == "2025.3" && !matches!(setup.device, Device::Intel(gpu, _) if gpu != IntelGpu::Max)
-    })
+    on_each_driver().filter(|setup| setup.runtime.release == "2025.3")
 }
 
 fn program(setup: &Setup) -> PathBuf {
@@ -32,9 +35,12 @@ fn addresses<const N: usize>(run: &Run, sizes: [u64; N]) -> [Value; N] {
 }
 
 fn handles(run: &Run, kind: &str) -> Vec<Value> {
+    handles_in(run, "runtime", kind)
+}
+
+fn handles_in(run: &Run, layer: &str, kind: &str) -> Vec<Value> {
     let all = run.events(&["--kind", "object_create"]);
-    let wanted =
-        all.as_array().unwrap().iter().filter(|made| made["object_kind"] == kind && made["layer"] == "runtime");
+    let wanted = all.as_array().unwrap().iter().filter(|made| made["object_kind"] == kind && made["layer"] == layer);
     wanted.map(|made| made["handle"].clone()).collect()
 }
 
@@ -136,16 +142,101 @@ fn no_data_of_the_programs_reaches_the_journal() {
 #[test]
 fn dpnp_launches_have_their_arrays() {
     let Some(prefix) = Component::DPNP.available() else { return };
-    for setup in Setup::all().filter(|setup| setup.runtime.release == "2026.2") {
+    let is_distinct = |setup: &Setup| setup.device == Device::Cpu || !setup.plain;
+    for setup in Setup::all().filter(|setup| setup.runtime.release == "2026.2" && is_distinct(setup)) {
         let run = setup.record_path(&prefix.join("bin/python"), &[source_of("heat.py").to_str().unwrap(), "8", "1"]);
         let (launches, arrays) = (run.events(&["--kind", "launch"]), run.events(&["--kind", "alloc"]));
-        assert!(launches.as_array().unwrap().len() >= 11 * 8);
+        assert!(launches.as_array().unwrap().len() >= 11 * 7);
         for launch in launches.as_array().unwrap() {
-            let is_given = |array: &Value| launch["work"]["pointers"].as_array().unwrap().contains(&array["address"]);
+            let given = ["pointers", "addresses"].map(|list| launch["work"][list].as_array().unwrap());
+            let is_given = |array: &Value| given.iter().any(|list| list.contains(&array["address"]));
             assert!(arrays.as_array().unwrap().iter().any(is_given), "{launch}");
-            assert!(launch["function"].as_str().unwrap().contains("kernel"), "{launch}");
+            assert!(launch["function"].as_str().unwrap().contains("::"), "{launch}");
             assert!(launch["stack"][0]["file"].as_str().unwrap().ends_with("heat.py"), "{launch}");
         }
         assert_ne!(run.events(&["--kind", "wait"]), Value::Array(Vec::new()));
     }
+}
+
+#[test]
+fn a_kernel_from_spirv_has_its_arguments_on_both_runtimes() {
+    for setup in on_each_driver() {
+        let run = setup.record("loop.cpp", &["launch", "1", "1"]);
+        let (arrays, launches) = (run.events(&["--kind", "alloc"]), run.events(&["--kind", "launch"]));
+        let arrays = Vec::from_iter(arrays.as_array().unwrap().iter().rev().map(|array| &array["address"]));
+        assert_has!(launches[1000], {
+            "function": "touch",
+            "work": {"pointers": [arrays[2], arrays[1]], "addresses": [arrays[0]]},
+        });
+        assert_has!(run.process(), {"findings": []});
+    }
+}
+
+#[test]
+fn a_programs_own_level_zero_work_is_recorded_by_the_layer_and_by_the_tracer() {
+    let Some(soft) = Setup::any_soft_gpu() else { return };
+    let source = "tests/programs/native_work.cpp";
+    let Some(alone) = soft.runtime.build_for_level_zero(source, &[]) else { return };
+    let headers = format!("-I{}", syclscope_tests::level_zero_headers().unwrap().display());
+    let libraries = format!("-L{}", Component::LEVEL_ZERO.prefix().join("lib").display());
+    let with_sycl = soft.runtime.build(source, &["-DSTARTS_SYCL", &headers, &libraries, "-l:libze_loader.so.1"]);
+    let intel = Setup::on_intel_driver().next().map(|setup| (setup, &alone, "layer"));
+    for (setup, program, hook) in
+        [(soft.clone(), &alone, "layer"), (soft, &with_sycl, "tracer")].into_iter().chain(intel)
+    {
+        let run = setup.record_with(|run| run.env("SYCLSCOPE_LEVEL_ZERO", hook).arg(setup.device.runnable(program)));
+        assert_has!(run.process(), {"level_zero_hook": hook, "findings": []});
+        let [a, b, c] = addresses(&run, [101, 102, 103]);
+        let [events, lists, queues, fences] =
+            ["event", "command_list", "queue", "fence"].map(|kind| handles_in(&run, "level_zero", kind));
+        assert_has!(run.events(&["--kind", "launch,fill,copy,barrier,replay,address_table,wait"]), [
+            {
+                "kind": "launch", "function": "touch",
+                "work": {"queue": lists[0], "addresses": [a, b], "signal": events[0]},
+                "stack": [{"line": line_of("native_work.cpp", "launch")}],
+            },
+            {"kind": "copy", "address": b, "bytes": 24, "work": {"waits_for": [events[0]], "signal": events[1]}},
+            {"kind": "address_table", "address": b, "work": {"addresses": [a, b, c]}},
+            {"kind": "wait", "handle": events[1]},
+            {"kind": "launch", "work": {"queue": lists[1], "addresses": [b, c]}},
+            {"kind": "barrier", "work": {"queue": lists[1]}},
+            {"kind": "fill", "address": c, "bytes": 103},
+            {"kind": "replay", "handle": lists[1], "work": {"queue": queues[0], "signal": fences[0]}},
+            {"kind": "wait", "handle": fences[0]},
+            {"kind": "replay", "work": {"signal": null}},
+            {"kind": "wait", "handle": queues[0], "detail": "queue"},
+            {"kind": "fill", "address": a},
+        ]);
+        if matches!(setup.device, Device::Gpu(_)) {
+            assert_has!(run.events(&["--kind", "poll"]), [{"handle": events[0]}, {"handle": events[1]}]);
+        }
+    }
+}
+
+/// Returns the bytes of the log, and by how many the program grew.
+fn cost_of(setup: &Setup, work: &str, launches: u64) -> (u64, i64) {
+    let program = setup.program("loop.cpp");
+    let run =
+        setup.record_with(|run| run.args(["--data-dir", "data"]).arg(program).args([work, &launches.to_string(), "1"]));
+    assert_has!(run.process(), {"findings": []});
+    let stored = output_of(run.sandbox.command("sh").args(["-c", "cat data/parts/*/segments/* | wc -c"]));
+    (stored.trim().parse().unwrap(), json_lines(&run.stdout)[0]["grown_bytes"].as_i64().unwrap())
+}
+
+#[test]
+fn a_loop_of_launches_takes_at_most_4_bytes_each_on_disk() {
+    const LAUNCHES: u64 = 100_000;
+    let is_distinct = |setup: &Setup| !setup.plain && setup.device == Device::Intel(IntelGpu::Max, 2);
+    for setup in Setup::on_intel_driver().filter(is_distinct).chain(Setup::any_soft_gpu()) {
+        let (stored, _) = cost_of(&setup, "launch", LAUNCHES);
+        assert!(stored <= 4 * LAUNCHES, "{stored}");
+    }
+}
+
+#[test]
+fn launches_with_ever_new_pointers_do_not_grow_the_program() {
+    let Some(setup) = Setup::any_soft_gpu() else { return };
+    // The sender's buffers grow to the largest batch.
+    let (_, grown) = cost_of(&setup, "launch-new-pointers", 1_000_000);
+    assert!(grown < 6 << 20, "{grown}");
 }

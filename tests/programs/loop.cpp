@@ -1,5 +1,6 @@
 // Usage: loop WORK OPERATIONS THREADS
 // Prints the CPU time per operation of the threads that did the work and of the others, and how much the process grew.
+#include "touch_spirv.hpp"
 #include <atomic>
 #include <cstdio>
 #include <ctime>
@@ -31,6 +32,17 @@ static sycl::kernel &kernel(const sycl::queue &queue) {
     cl_program program = CL(clCreateProgramWithSource)(context, 1, &source, nullptr, nullptr);
     CL(clBuildProgram)(program, 0, nullptr, nullptr, nullptr, nullptr);
     return sycl::make_kernel<sycl::backend::opencl>(CL(clCreateKernel)(program, "touch", nullptr), queue.get_context());
+  }();
+  return made;
+}
+
+static sycl::kernel &spirv_kernel(const sycl::queue &queue) {
+  namespace ext = sycl::ext::oneapi::experimental;
+  static sycl::kernel made = [&] {
+    const auto *code = reinterpret_cast<const std::byte *>(TOUCH_SPIRV);
+    auto source = ext::create_kernel_bundle_from_source(queue.get_context(), ext::source_language::spirv,
+                                                        std::vector(code, code + sizeof TOUCH_SPIRV));
+    return ext::build(source).ext_oneapi_get_kernel("touch");
   }();
   return made;
 }
@@ -94,6 +106,22 @@ static void work(sycl::queue &queue, const std::string &what, long count) {
     }
     queue.wait();
     sycl::free(memory, queue);
+  } else if (what == "launch" || what == "launch-new-pointers") {
+    const long step = what == "launch" ? 0 : 1;
+    int *arrays[3];
+    for (int *&array : arrays)
+      array = sycl::malloc_device<int>(64 + step * count, queue);
+    for (long i = 0; i < count; ++i) {
+      queue.submit([&](sycl::handler &h) {
+        h.set_args(arrays[0] + step * i, arrays[1], TouchView{arrays[2] + step * i, {4, 4, 4}}, int(i));
+        h.single_task(spirv_kernel(queue));
+      });
+      if (i % 64 == 63)
+        queue.wait();
+    }
+    queue.wait();
+    for (int *array : arrays)
+      sycl::free(array, queue);
   } else if (what == "hold") {
     for (long i = 0; i < count; ++i)
       sycl::malloc_device(64, queue);

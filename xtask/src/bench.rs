@@ -25,15 +25,18 @@ impl Options {
 }
 
 pub fn run(options: &Options) -> Result<()> {
-    let needed = [Component::DPCPP_2025, Component::DPCPP_2026, Component::DPNP, Component::LEVEL_ZERO];
+    let needed =
+        [Component::DPCPP_2025, Component::DPCPP_2026, Component::DPNP, Component::LEVEL_ZERO, Component::INTEL_DRIVER];
     for line in install::all_of(&needed)? {
         eprintln!("Left out: {line}");
     }
     calls::memory(options)?;
+    calls::launches(options)?;
     calls::submissions(options)?;
     whole::against_checkers(options)?;
     whole::start_and_exit(options)?;
     upkeep::per_event(options)?;
+    upkeep::per_launch(options)?;
     upkeep::host_memory(options)?;
     upkeep::idle(options)
 }

@@ -1,6 +1,7 @@
 //! Turns Level Zero's calls into records.
 
 use super::roles::{self, Role};
+use super::work::{self, Work};
 use super::{Words, ask, code_sizes, ipc, residency};
 use crate::recorder::Recorder;
 use crate::sampling::{self, LiveEvents};
@@ -48,6 +49,13 @@ impl<'a> Call<'a> {
         (!handle.is_null()).then(|| ipc::Handle(unsafe { handle.read_unaligned() }))
     }
 
+    #[inline]
+    fn work(&self) -> Option<Work<'a>> {
+        let (action, count) = self.by_program.then(|| roles::action(self.function))??;
+        // SAFETY: promised when `self` was made.
+        Some(unsafe { Work::new(self.recorder, action, self.words, count) })
+    }
+
     /// Returns the time to pass to [`Call::end`].
     #[inline]
     pub fn begin(&self) -> u64 {
@@ -69,13 +77,14 @@ impl<'a> Call<'a> {
                 origin: self.origin(),
                 address: words[address],
                 by_program,
-                is_after_work: 0,
+                is_after_work: (self.by_program && self.frees_after_work()).into(),
             }),
             Role::Destroy { kind, handle } => {
                 match kind {
                     ObjectKind::Image | ObjectKind::PhysicalMemory => {
                         recorder.record(SlabDestroy { address: words[handle], ..SlabDestroy::default() })
                     }
+                    ObjectKind::Kernel => recorder.native_kernels.forget(words[handle]),
                     ObjectKind::Event if self.by_program => EVENTS.remove(),
                     _ => {}
                 }
@@ -90,7 +99,16 @@ impl<'a> Call<'a> {
             Role::CloseImport => recorder.record(ImportClose { address: words[1] }),
             _ => {}
         }
+        self.work().inspect(|work| work.begin());
         if *LOGS_ALL { os::monotonic_nanos() } else { 0 }
+    }
+
+    /// Of a free.
+    fn frees_after_work(&self) -> bool {
+        let policies =
+            ZE_DRIVER_MEMORY_FREE_POLICY_EXT_FLAG_BLOCKING_FREE | ZE_DRIVER_MEMORY_FREE_POLICY_EXT_FLAG_DEFER_FREE;
+        self.function == Function::zeMemFreeExt as usize
+            && self.behind::<ze_memory_free_ext_desc_t>(1).freePolicy & policies != 0
     }
 
     #[inline]
@@ -100,6 +118,7 @@ impl<'a> Call<'a> {
         let failed = result != 0 && !is_answer(result);
         let nanos = if *LOGS_ALL { os::monotonic_nanos().saturating_sub(began) } else { 0 };
         let logged = if role == Role::Other { NativeCall::default() } else { self.record(role, result) };
+        self.work().inspect(|work| work.end(result));
         if *LOGS_ALL || failed {
             let function = definitions::text(self.recorder, roles::name(self.function).as_bytes()).into();
             let origin = if failed { definitions::origin(self.recorder, 0) } else { 0 };
@@ -300,6 +319,9 @@ impl<'a> Call<'a> {
             parent: call.context,
             device: call.device,
         });
+        if self.by_program && matches!(kind, ObjectKind::Queue | ObjectKind::CommandList) {
+            work::record_order(self.recorder, Function::ALL[self.function], call.subject, || self.behind(2));
+        }
     }
 
     fn created_code(&self, kind: ObjectKind, call: NativeCall) {

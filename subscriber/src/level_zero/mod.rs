@@ -1,16 +1,21 @@
 //! Sees the calls that anybody makes to Level Zero: through a [`layer`] of our own, or else through
 //! the loader's [`tracer`]. Both end in [`calls`].
 
+mod actions;
 mod ask;
 mod calls;
 mod code_sizes;
 mod ipc;
+mod kernels;
 pub mod layer;
 mod residency;
 mod roles;
 mod shim;
 pub mod tracer;
+mod work;
 mod wrappers;
+
+pub use kernels::NativeKernels;
 
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};

@@ -1,11 +1,12 @@
 //! What each Level Zero function does, and which of its words say what.
 
-use level_zero_sys::Function;
+use super::actions::Action;
+use level_zero_sys::{CORE_TABLES, Function};
 use std::sync::LazyLock;
 use syclscope_proto::v1::{MemoryKind, ObjectKind};
 
 /// What drivers hand out by name, so that calls to it do not pass the loader.
-pub const EXTENSIONS: [&str; 15] = [
+pub const EXTENSIONS: [&str; 17] = [
     "zexCounterBasedEventCreate",
     "zexCounterBasedEventCreate2",
     "zeEventCounterBasedCreate",
@@ -21,6 +22,8 @@ pub const EXTENSIONS: [&str; 15] = [
     "zeExecutableGraphDestroyExt",
     "zexMemGetIpcHandles",
     "zexMemOpenIpcHandles",
+    "zexDriverImportExternalPointer",
+    "zexDriverReleaseImportedPointer",
 ];
 
 /// Functions are numbered with the core ones first.
@@ -83,6 +86,17 @@ pub fn role(function: usize) -> Role {
     static ROLES: LazyLock<[Role; FUNCTIONS]> =
         LazyLock::new(|| std::array::from_fn(|function| role_of(name(function))));
     ROLES[function]
+}
+
+/// What the function does to the device's work, and how many words it takes.
+#[inline]
+pub fn action(function: usize) -> Option<(Action, usize)> {
+    static ACTIONS: LazyLock<Vec<Option<(Action, usize)>>> = LazyLock::new(|| {
+        let words = CORE_TABLES.iter().flat_map(|table| table.slots).map(|slot| slot.words.into());
+        let words = words.chain([super::WORDS; EXTENSIONS.len()]);
+        words.enumerate().map(|(function, words)| Some((Action::of(name(function))?, words))).collect()
+    });
+    ACTIONS[function]
 }
 
 fn role_of(name: &str) -> Role {

@@ -86,13 +86,19 @@ unsafe fn observe(function: usize, arguments: *const *const u64, result: Option<
     guard::with_recorder(|recorder| unsafe {
         let mut words: Words = [0; WORDS];
         let role = roles::role(function);
+        let action = roles::action(function).filter(|_| !ur::is_inside());
+        let is_other = role == Role::Other && action.is_none();
         // Of any other call we need only what it acted on, and only if it has failed.
-        let is_needed = role != Role::Other || result.is_some_and(|result| result != 0);
-        let most = if role == Role::Other { 1 } else { WORDS };
+        let is_needed = !is_other || result.is_some_and(|result| result != 0);
+        let most = if is_other { 1 } else { WORDS };
         for (position, word) in
             words.iter_mut().enumerate().take(if is_needed { COUNTS[function].min(most) } else { 0 })
         {
             *word = arguments.add(position).read().read_unaligned();
+        }
+        // A struct that is passed by value takes several words, and comes before the events.
+        if let Some((_, count)) = action.filter(|&(_, count)| count > COUNTS[function]) {
+            words.copy_within(COUNTS[function] - 3..COUNTS[function], count - 3);
         }
         if role == Role::Import {
             words[3] = words[4];

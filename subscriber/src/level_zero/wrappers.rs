@@ -82,7 +82,7 @@ macro_rules! wrappers {
     ($($export:ident { $($function:ident(since $since:literal, args $args:tt, words $words:tt))* })*) => {
         const _: () = { $($(assert!($words <= WORDS);)*)* };
         static WRAPPERS: [Entry; FUNCTIONS] =
-            seq_macro::seq!(N in 0..15 { [$($(wrapper::<{ Function::$function as usize }>,)*)* #(wrapper::<{ CORE + N }>,)*] });
+            seq_macro::seq!(N in 0..17 { [$($(wrapper::<{ Function::$function as usize }>,)*)* #(wrapper::<{ CORE + N }>,)*] });
     };
 }
 

@@ -33,9 +33,8 @@ pub fn set_argument(recorder: &Recorder, call: Planned) {
     });
 }
 
-/// Returns whether the record was kept.
 #[inline(always)]
-pub fn record(recorder: &Recorder, call: Planned, origin: u64) -> bool {
+pub fn record(recorder: &Recorder, call: Planned, origin: u64) {
     let kernel = call.word(Slot::Kernel);
     let name = recorder.kernel_names.get(kernel).into();
     let launch = Launch { origin, queue: call.word(Slot::Target), name, ..Launch::default() };
@@ -44,11 +43,10 @@ pub fn record(recorder: &Recorder, call: Planned, origin: u64) -> bool {
             pending.arguments.clear();
         }
         call.kernel_arguments().for_each(|argument| add(recorder, &mut pending.arguments, argument));
-        let is_kept = pending.arguments.record(recorder, launch, call.dependencies());
+        pending.arguments.record(recorder, launch, call.dependencies());
         pending.arguments.clear();
         (pending.kernel, pending.next_index) = (0, 0);
-        is_kept
-    })
+    });
 }
 
 #[inline(always)]

@@ -222,9 +222,9 @@ impl Planned {
     fn array(self, slot: Slot) -> (u64, u32) {
         match (self.plan.positions[slot as usize], self.number(slot)) {
             // SAFETY: the pointer to the array is the next argument.
-            (Some(position), count @ 1..) => {
-                (unsafe { self.arguments.add(usize::from(position) + 1).read().cast::<u64>().read() }, count)
-            }
+            (Some(position), count @ 1..) => unsafe {
+                (self.arguments.add(usize::from(position) + 1).read().cast::<u64>().read(), count)
+            },
             _ => (0, 0),
         }
     }

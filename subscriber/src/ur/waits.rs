@@ -3,6 +3,7 @@
 use super::abi;
 use super::plan::{Planned, Slot};
 use crate::recorder::Recorder;
+use crate::uses::polls;
 use std::cell::Cell;
 use syclscope_proto::event::{QueueOrder, Wait};
 use syclscope_proto::work::{self, wait};
@@ -26,10 +27,13 @@ pub fn record_poll(recorder: &Recorder, call: Planned, scope: u64) {
         _ => false,
     };
     if has_ended {
-        let by_runtime = recorder.housekeeping.is_running(recorder);
-        HAS_POLLED_FOR_ITSELF.set(by_runtime);
-        let flags = work::POLL | if by_runtime { work::BY_RUNTIME } else { 0 };
-        recorder.record_use(Wait { scope, handle: call.word(Slot::Target), flags });
+        let handle = call.word(Slot::Target);
+        polls::unless_repeated(handle, || {
+            let by_runtime = recorder.housekeeping.is_running(recorder);
+            HAS_POLLED_FOR_ITSELF.set(by_runtime);
+            let flags = work::POLL | if by_runtime { work::BY_RUNTIME } else { 0 };
+            recorder.record_use(Wait { scope, handle, flags }) && !by_runtime
+        });
     }
 }
 

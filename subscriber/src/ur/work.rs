@@ -2,11 +2,12 @@
 
 use super::plan::{Planned, Role, Slot};
 use super::{launches, unrecorded_events, waits};
+use crate::definitions;
 use crate::recorder::Recorder;
 use crate::sampling::LiveEvents;
 use crate::scope::origin;
-use crate::{definitions, uses};
-use std::cell::Cell;
+use crate::uses::submissions::{self, Refusal};
+use crate::uses::{polls, tables};
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use syclscope_proto::event::*;
 use syclscope_proto::v1::{Layer, ObjectKind};
@@ -15,16 +16,6 @@ use syclscope_proto::work::{self, command, wait};
 /// How many graphs are being recorded.
 static RECORDING: AtomicU32 = AtomicU32::new(0);
 static EVENTS: LiveEvents = LiveEvents::new();
-
-/// Work is recorded before its call, which may crash.
-#[derive(Clone, Copy)]
-struct Submission {
-    /// 0 if the work's record has none.
-    origin: u64,
-    is_dropped: bool,
-}
-
-thread_local!(static SUBMISSION: Cell<Submission> = const { Cell::new(Submission { origin: 0, is_dropped: false }) });
 
 fn is_recording() -> bool {
     RECORDING.load(Relaxed) > 0
@@ -59,22 +50,14 @@ pub fn began(recorder: &Recorder, call: Planned) {
                 recorder.record(ObjectRelease { handle, level_zero: 0 });
             }
         }
-        Role::Launch => {
-            let origin = origin(recorder);
-            SUBMISSION.set(Submission { origin, is_dropped: !launches::record(recorder, call, origin) });
-        }
-        Role::Transfer => {
-            let transfer = Transfer { origin: origin(recorder), ..transfer_of(call) };
-            let is_kept = recorder.record_use_with(transfer, call.dependencies().as_flattened());
-            SUBMISSION.set(Submission { origin: transfer.origin, is_dropped: !is_kept });
-            if is_kept {
-                uses::tables::scan_transfer(recorder, transfer);
-            }
-        }
+        Role::Launch => launches::record(recorder, call, origin(recorder)),
+        Role::Transfer => submissions::transfer(
+            recorder,
+            Transfer { origin: origin(recorder), ..transfer_of(call) },
+            call.dependencies(),
+        ),
         Role::Replay => {
-            let replay = Replay { origin: origin(recorder), ..replay_of(call) };
-            let is_kept = recorder.record_use_with(replay, call.dependencies().as_flattened());
-            SUBMISSION.set(Submission { origin: replay.origin, is_dropped: !is_kept });
+            submissions::replay(recorder, Replay { origin: origin(recorder), ..replay_of(call) }, call.dependencies())
         }
         Role::Unmap => recorder.record(Unmap {
             origin: origin(recorder),
@@ -104,10 +87,9 @@ fn begin_command(recorder: &Recorder, call: Planned) {
         Role::Alloc(_) | Role::Free => Command { kind: command::ALLOC_OR_FREE, ..plain },
         _ => plain,
     };
-    let is_kept = recorder.record_use_with(command, events.as_flattened());
-    SUBMISSION.set(Submission { origin: command.origin, is_dropped: !is_kept });
+    submissions::command(recorder, command, events);
     match call.role() {
-        Role::WriteGlobal => uses::tables::scan(recorder, AddressTable::default(), source, bytes),
+        Role::WriteGlobal => tables::scan(recorder, AddressTable::default(), source, bytes),
         Role::Free => recorder.record(Free {
             origin: origin(recorder),
             address: source,
@@ -145,10 +127,11 @@ pub fn ended(recorder: &Recorder, call: Planned, result: u32) {
 
 #[inline(always)]
 fn submitted(recorder: &Recorder, call: Planned, queue: u64) {
-    let (submission, handle) = (SUBMISSION.get(), call.output(Slot::Event));
+    polls::forget_answers();
+    let (submission, handle) = (submissions::latest(), call.output(Slot::Event));
     if handle != 0 {
         let is_growing = EVENTS.add();
-        if submission.is_dropped {
+        if !submission.is_kept {
             return unrecorded_events::add(recorder, handle);
         }
         let origin = match submission.origin {
@@ -159,29 +142,23 @@ fn submitted(recorder: &Recorder, call: Planned, queue: u64) {
         unrecorded_events::forget(handle);
         recorder.record(ObjectCreate { origin, handle, ..made(ObjectKind::Event, queue) });
     }
-    if call.is_blocking() && !submission.is_dropped {
+    if call.is_blocking() && submission.is_kept {
         recorder.record_use(Wait { scope: wait::LATEST_WORK, handle: queue, flags: 0 });
     }
 }
 
-/// Not as a use: if this record were dropped, the refused call would stay in the totals.
 #[cold]
 #[inline(never)]
 fn take_back(recorder: &Recorder, call: Planned, result: u64) {
-    let submission = SUBMISSION.get();
-    match call.role() {
+    let refusal = match call.role() {
         Role::Free => {
-            recorder.record(FreeFailed { origin: origin(recorder), address: call.word(Slot::Source), result })
+            return recorder.record(FreeFailed { origin: origin(recorder), address: call.word(Slot::Source), result });
         }
-        _ if submission.is_dropped => {}
-        Role::Replay => recorder.record(Replay { origin: submission.origin, result, ..replay_of(call) }),
-        Role::Transfer => {
-            let refused = transfer_of(call);
-            let flags = refused.flags | transfer::REFUSAL;
-            recorder.record(Transfer { origin: submission.origin, result, flags, ..refused });
-        }
-        _ => recorder.record(Refused { queue: call.word(Slot::Target), result }),
-    }
+        Role::Replay => Refusal::Replay(replay_of(call)),
+        Role::Transfer => Refusal::Transfer(transfer_of(call)),
+        _ => Refusal::Other { queue: call.word(Slot::Target) },
+    };
+    submissions::take_back(recorder, refusal, result);
 }
 
 #[inline(never)]
@@ -192,6 +169,7 @@ fn succeeded(recorder: &Recorder, call: Planned, target: u64) {
             let origin = if kind != ObjectKind::Event || EVENTS.add() { origin(recorder) } else { 0 };
             let (handle, device) = (call.output(Slot::Made), call.word(Slot::Device));
             unrecorded_events::forget(handle);
+            polls::forget_answers();
             recorder.record(ObjectCreate { origin, handle, device, ..made(kind, target) });
             describe(recorder, call, kind, handle);
         }

@@ -72,14 +72,14 @@ impl Arguments {
         }
     }
 
-    /// Fills in the launch's `counts`. Returns whether the record was kept.
+    /// Fills in the launch's `counts`.
     #[inline(always)]
-    pub fn record(&mut self, recorder: &Recorder, launch: Launch, events: &[Word]) -> bool {
+    pub fn record(&mut self, recorder: &Recorder, launch: Launch, events: &[Word]) {
         events.iter().for_each(|&event| self.push(List::Events, u64::from_le_bytes(event)));
         let [lengths @ .., _] = self.lengths;
         let flags = launch.flags | if self.is_partial { PARTLY_READ } else { 0 };
-        recorder
-            .record_use_with(Launch { counts: Operands::counts(lengths), flags, ..launch }, self.words.as_flattened())
+        let launch = Launch { counts: Operands::counts(lengths), flags, ..launch };
+        super::submissions::note(launch.origin, recorder.record_use_with(launch, self.words.as_flattened()));
     }
 }
 

@@ -182,7 +182,7 @@ mod tests {
 
     #[test]
     fn many_ranges_lose_no_address_and_only_their_smallest_gaps() {
-        let starts = (0..50_000u64).map(|n| n * 7919 % 50_000).map(|n| (1 << 46) + (n / 100 << 30) + n % 100 * 4096);
+        let starts = (0..50_000u64).map(|n| n * 7919 % 50_000).map(|n| (1 << 46) + ((n / 100) << 30) + n % 100 * 4096);
         let known = KnownMemory::of(starts.clone().map(|start| start..start + 64));
         assert!(starts.clone().all(|start| known.contains(start) && known.contains(start + 63)));
         assert!(!starts.clone().any(|start| known.contains(start + (1 << 29))));

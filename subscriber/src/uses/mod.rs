@@ -6,6 +6,8 @@
 mod arguments;
 mod kernel_names;
 mod known_memory;
+pub mod polls;
+pub mod submissions;
 pub mod tables;
 
 pub use arguments::{Arguments, List};

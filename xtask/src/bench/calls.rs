@@ -3,8 +3,8 @@
 use super::case::{Case, Measured, Rounds, Tool, paired};
 use super::{Options, Table};
 use anyhow::Result;
-use syclscope_tests::Device::{self, Cpu, Gpu};
-use syclscope_tests::{Component, Runtime, repository};
+use syclscope_tests::Device::{self, Cpu, Gpu, Intel};
+use syclscope_tests::{Component, IntelGpu, Runtime, repository};
 
 /// The name, the device, and the arguments of `loop.cpp`: the work, each thread's operations, and the threads.
 type Workload = (&'static str, Device, &'static str, u64, u64);
@@ -18,6 +18,12 @@ const MEMORY: &[Workload] = &[
     ("Buffer life", Cpu, "buffer", 8_000, 1),
     ("Buffer life, 8 threads", Cpu, "buffer", 1_000, 8),
     ("Buffer life on the software GPU", Gpu(2), "buffer", 8_000, 1),
+];
+
+const LAUNCHES: &[Workload] = &[
+    ("Launch on Intel's driver", Intel(IntelGpu::Max, 2), "launch", 100_000, 1),
+    ("Launch on Intel's driver, v1 adapter", Intel(IntelGpu::Max, 1), "launch", 100_000, 1),
+    ("Memset on Intel's driver", Intel(IntelGpu::Max, 2), "memset", 100_000, 1),
 ];
 
 const SUBMISSIONS: &[Workload] = &[
@@ -37,11 +43,19 @@ fn cases(workloads: &[Workload], options: &Options) -> impl Iterator<Item = (&'s
     })
 }
 
-/// The ratios are of the time added, to the time that the framework adds.
 pub fn memory(options: &Options) -> Result<()> {
+    against_framework(MEMORY, options)
+}
+
+pub fn launches(options: &Options) -> Result<()> {
+    against_framework(LAUNCHES, options)
+}
+
+/// The ratios are of the time added, to the time that the framework adds.
+fn against_framework(workloads: &[Workload], options: &Options) -> Result<()> {
     let figures = ["Untraced", "Again", "Empty subscriber", "Plain", "Direct", "Plain ratio", "Direct ratio", "Floor"];
     let mut table = Table::new("CPU ns in the caller", &figures);
-    for (name, case) in cases(MEMORY, options) {
+    for (name, case) in cases(workloads, options) {
         let tools = [Tool::None, Tool::EmptySubscriber, Tool::Plain, Tool::Direct, Tool::Floor, Tool::None];
         let all @ [untraced, empty, plain, direct, floor, _] = &case.in_turns(tools, options)?;
         let added = |ours| {

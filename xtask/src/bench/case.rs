@@ -8,7 +8,7 @@ use serde_json::Value;
 use std::path::PathBuf;
 use std::process::Command;
 use std::time::Instant;
-use syclscope_tests::{Device, Runtime, product};
+use syclscope_tests::{Component, Device, Runtime, product};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Tool {
@@ -81,9 +81,13 @@ pub fn paired<const N: usize>(
 impl Case {
     /// `loop.cpp` on each runtime, unless this machine lacks the device.
     pub fn loops(device: Device, work: &str, operations: u64, threads: u64) -> impl Iterator<Item = Self> {
-        let has_device = device == Device::Cpu || Device::gpus().contains(&device);
+        let has_device = match device {
+            Device::Cpu => true,
+            Device::Gpu(_) => Device::gpus().contains(&device),
+            Device::Intel(..) => Component::INTEL_DRIVER.available().is_some(),
+        };
         Runtime::installed().into_iter().filter(move |_| has_device).map(move |runtime| Self {
-            program: runtime.build("tests/programs/loop.cpp", &[]),
+            program: device.runnable(&runtime.build("tests/programs/loop.cpp", &[])),
             arguments: vec![work.into(), operations.to_string(), threads.to_string()],
             runtime,
             device,

@@ -3,11 +3,13 @@
 use super::case::{Case, Measured, Tool};
 use super::{Options, Table};
 use anyhow::Result;
-use syclscope_tests::Device;
+use syclscope_tests::{Device, IntelGpu};
 
 /// The name, and the work and the operations of `loop.cpp`.
 const LOOPS: &[(&str, &str, u64)] =
     &[("Events of one USM call path", "usm", 1_000_000), ("Events of 8 USM call paths", "mixed", 1_000_000)];
+const LAUNCHES: &[(&str, &str)] =
+    &[("Upkeep of a launch", "launch"), ("Upkeep of a launch with new pointers", "launch-new-pointers")];
 const GROWTH: &str = "Host memory, USM on the software GPU";
 const IDLE: &str = "An idle program";
 const IDLE_MILLIS: u64 = 10_000;
@@ -24,6 +26,22 @@ pub fn per_event(options: &Options) -> Result<()> {
                 (untraced.nanos() * operations / events, ours.median(elsewhere) - untraced.median(elsewhere));
             let (ratio, disk) = (added / own, ours.median(|run| run.stored_bytes / events));
             table.row(name, case.runtime.release, format_args!("{own:.0} | {added:.0} | {ratio:.2} | {disk:.2}"));
+        }
+    }
+    Ok(())
+}
+
+pub fn per_launch(options: &Options) -> Result<()> {
+    const COUNT: u64 = 500_000;
+    let mut table =
+        Table::new("Per launch on Intel's driver", &["Untraced, CPU ns", "Sender and collector", "Disk bytes"]);
+    for &(name, work) in LAUNCHES.iter().filter(|(name, _)| options.wants(name)) {
+        for case in Case::loops(Device::Intel(IntelGpu::Max, 2), work, COUNT, 1) {
+            let [untraced, ours] = case.in_turns([Tool::None, Tool::Direct], options)?;
+            let elsewhere = |run: &Measured| run.cpu_nanos / COUNT as f64 - run.nanos();
+            let (own, added) = (untraced.nanos(), ours.median(elsewhere) - untraced.median(elsewhere));
+            let disk = ours.median(|run| run.stored_bytes / COUNT as f64);
+            table.row(name, case.runtime.release, format_args!("{own:.0} | {added:.0} | {disk:.2}"));
         }
     }
     Ok(())
