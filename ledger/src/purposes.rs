@@ -19,14 +19,14 @@ fn purpose_of(table: &StackTable, stack: StackId) -> (bool, &str, &str) {
 }
 
 impl Inquiry<'_> {
-    /// Tensors first, and then the largest first. Empty if nothing is known of any of it.
+    /// Tensors first, and then the largest first. Empty if it would tell nothing apart.
     pub(crate) fn purposes(&mut self, amounts: impl Iterator<Item = (HoldingId, Amount)>) -> Vec<Purpose> {
         let holdings = &self.ledger.memory.holdings;
         let stacks = Vec::from_iter(amounts.map(|(id, amount)| (self.stack(holdings.get(id).site), amount.bytes)));
         let table = &self.resolver.table;
         let sums = stacks.into_iter().map(|(stack, bytes)| (purpose_of(table, stack), bytes)).into_grouping_map();
         let sums = sums.reduce(|sum, _, bytes| sum.saturating_add(bytes));
-        let is_known = sums.keys().any(|&(is_tensors, name, _)| is_tensors || !name.is_empty());
+        let is_known = sums.keys().any(|&(is_tensors, name, _)| !name.is_empty() || is_tensors && sums.len() > 1);
         let in_order = sums.into_iter().sorted_by_key(|&(key, bytes)| (!key.0, Reverse(bytes), key));
         let purposes = in_order.map(|((is_tensors, name, library), bytes)| Purpose {
             name: name.into(),

@@ -4,8 +4,9 @@ Call start() before importing dpnp, dpctl or torch, and report() to see.
 """
 
 from ._command import Error
+from ._keepers import Keeper, Keepers, kept_by
 from ._names import name, scope
 from ._recording import mark, start
 from ._report import Report, report
 
-__all__ = ["Error", "Report", "mark", "name", "report", "scope", "start"]
+__all__ = ["Error", "Keeper", "Keepers", "Report", "kept_by", "mark", "name", "report", "scope", "start"]

@@ -2,6 +2,7 @@
 
 import functools
 import os
+import shutil
 import subprocess
 from importlib import metadata
 from pathlib import Path
@@ -21,6 +22,9 @@ def binary() -> Path:
     for path in (moved, *(Path(file.locate()) for file in listed if file.parent.name == "bin")):
         if path.is_file():
             return path
+    # For the module of a checkout.
+    if on_path := shutil.which("syclscope"):
+        return Path(on_path)
     raise Error("the syclscope binary is missing; install the wheel again")
 
 

@@ -31,12 +31,12 @@ def name(array: _Array, name: str) -> _Array:
         `array`, so that the call can stand around the one that makes it.
     """
     if library_path():
-        address, size = _memory_of(array)
+        address, size = memory_of(array)
         send(_NAME, ctypes.byref(_Named(address, size, c_text(name))))
     return array
 
 
-def _memory_of(array: Any) -> tuple[int, int]:
+def memory_of(array: Any) -> tuple[int, int]:
     """An address in it, and its size if that is known. The address is 0 if it has no memory to name."""
     try:
         if isinstance(array, int):

@@ -43,13 +43,19 @@ def report(*, height: int = 720) -> Report:
     Raises:
         Error: This process is not being recorded, or has not used SYCL yet.
     """
+    pid = caught_up_pid("report")
+    page, text = output_of("report", pid, "--output", "-"), output_of("show", pid)
+    return Report(page.decode(), text.decode().rstrip(), height)
+
+
+def caught_up_pid(mark: str) -> str:
+    """This process's PID, once the collector has all that it did. That leaves a mark."""
     if not library_path():
         raise Error("nothing is being recorded; call syclscope.start() first")
     pid = str(os.getpid())
     try:
         # For a mark from outside, the collector first fetches what the library has not sent yet.
-        output_of("mark", "--pid", pid, "report")
+        output_of("mark", "--pid", pid, mark)
     except Error as error:
         raise Error(f"this process has not used SYCL yet, or its collector has gone: {error}") from None
-    page, text = output_of("report", pid, "--output", "-"), output_of("show", pid)
-    return Report(page.decode(), text.decode().rstrip(), height)
+    return pid

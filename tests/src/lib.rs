@@ -6,12 +6,14 @@ mod component;
 pub mod components;
 mod intel_driver;
 mod process;
+mod pytorch;
 mod runtime;
 
 pub use application::Application;
 pub use component::{Component, Source, in_ci, level_zero_headers};
 pub use intel_driver::IntelGpu;
 pub use process::{http_get, memory_kibibytes, recording};
+pub use pytorch::PyTorch;
 pub use runtime::{Device, Runtime};
 
 use std::path::{Path, PathBuf};

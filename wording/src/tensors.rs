@@ -32,15 +32,16 @@ pub fn caches(process: &Process) -> Option<String> {
 /// The error, and then every layer that had a share of the device, from the tensors down.
 pub(crate) fn of_failure(failure: &Failure, cache: &TensorFailure, process: &Process) -> String {
     let place = processes::space_in_full(process, failure.device, false);
-    let place = place + &failure.device_total_bytes.map(|total| format!(" of {}", size(total))).unwrap_or_default();
+    let total = failure.device_total_bytes.map(|total| format!(" of {}", size(total))).unwrap_or_default();
     let cause = match cache.over_fraction {
-        true => format!("over the fraction that PyTorch may use of {place}"),
-        false if failure.over_limit => format!("too much for one allocation in {place}"),
-        false => format!("when {place} was full"),
+        true => format!("over PyTorch's own limit for {place}"),
+        false if failure.over_limit => format!("too much for one allocation in {place}{total}"),
+        false => format!("when {place}{total} was full"),
     };
-    let listed = |is_tensors| match purposes(failure.purposes.iter().filter(|it| it.is_tensors == is_tensors)) {
-        list if list.is_empty() => list,
-        list => format!(" ({list})"),
+    let listed = |is_tensors| {
+        let some = Vec::from_iter(failure.purposes.iter().filter(|it| it.is_tensors == is_tensors));
+        let has_names = some.iter().any(|it| !it.name.is_empty() || !it.library.is_empty());
+        if has_names { format!(" ({})", purposes(some)) } else { String::new() }
     };
     let own = failure.live_bytes.saturating_add(failure.idle_bytes);
     let others = failure.device_used_bytes.map(|used| used.saturating_sub(own + cache.unexplained_bytes.unwrap_or(0)));

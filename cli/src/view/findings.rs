@@ -78,7 +78,12 @@ fn one(finding: &Finding, process: &Process, room: Room) -> String {
         let names = frames.iter().take_while(|frame| !frame.is_code()).count();
         frames.iter().take(room.frames.saturating_add(names)).map(line).collect()
     };
-    let frames = &finding.stack[wrappers.unwrap_or(0)..];
+    let mut frames = finding.stack[wrappers.unwrap_or(0)..].to_vec();
+    if finding.is_tensors && wrappers.is_some() {
+        // PyTorch's own frames lie between every two of a model's.
+        frames.retain(|frame| is_call_site(frame) || frame.module.is_empty() && !frame.file.contains("/torch/"));
+    }
+    let frames = &frames;
     text += &stack(frames);
     // What tells it from the line's other findings, unless the stack has shown that.
     let is_shown = |frame: &Frame| frames.iter().take(room.frames).any(|shown| shown == frame);

@@ -68,15 +68,19 @@ impl Group {
         self.places().map(|place| table.without_names(shares[place].stack)).sorted_unstable().dedup().count() as u64
     }
 
-    /// Tensors are named by these as far as they all have the same, also where their line has only one row.
+    /// Tensors are named by these where no real share has others, also if their line has only one row.
     fn tell_module_and_operator(&mut self, table: &StackTable, shares: &[Share]) {
         let function = |frame: Option<FrameId>| frame.map(|frame| table.facts(frame).function);
-        let mut common = tensors::module_and_operator(table, self.stack);
-        for other in self.places().map(|place| tensors::module_and_operator(table, shares[place].stack)) {
-            common = [0, 1].map(|step| common[step].filter(|_| function(common[step]) == function(other[step])));
+        let (largest, mut differing) = (tensors::module_and_operator(table, self.stack), [0; 2]);
+        for Share { stack, weight, .. } in self.places().map(|place| shares[place]) {
+            for (step, frame) in tensors::module_and_operator(table, stack).into_iter().enumerate() {
+                differing[step] += if function(frame) == function(largest[step]) { 0 } else { u128::from(weight) };
+            }
         }
-        if common != [None; 2] || self.path.is_some() {
-            self.path.get_or_insert_default().callees = common.into_iter().flatten().collect();
+        let told = largest.into_iter().zip(differing).filter(|&(_, weight)| weight * SHARE_OF_A_LINE <= self.weight);
+        let told = Vec::from_iter(told.filter_map(|(frame, _)| frame));
+        if !told.is_empty() || self.path.is_some() {
+            self.path.get_or_insert_default().callees = told;
         }
     }
 

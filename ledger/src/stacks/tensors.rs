@@ -4,7 +4,7 @@ use super::table::{FrameId, StackId, StackTable};
 use syclscope_proto::v1::Frame;
 
 /// The names of overloads that do not begin with a capital, and that the C++ name of a common operator ends in.
-const OVERLOADS: [&str; 6] = ["_memory_format", "_dtype_layout", "_dtype", "_int", "_dim", "_self"];
+const OVERLOADS: [&str; 5] = ["_dtype_layout", "_dtype", "_int", "_dim", "_self"];
 
 /// `Linear` for a module's `Linear.forward`.
 fn module(function: &str) -> Option<&str> {
@@ -18,7 +18,8 @@ fn operator(function: &str) -> Option<String> {
         // These two run a function of the user's, whose own operators say more.
         return (!["PyNode", "CppNode"].contains(&node)).then(|| node.into());
     }
-    let name = function.strip_prefix("at::_ops::")?.strip_suffix("::call")?;
+    // Every tensor begins as an empty one, so that says nothing.
+    let name = function.strip_prefix("at::_ops::")?.strip_suffix("::call").filter(|name| !name.starts_with("empty"))?;
     let name = name.find(|c: char| c.is_ascii_uppercase()).map_or(name, |capital| &name[..capital.saturating_sub(1)]);
     Some(format!("aten::{}", OVERLOADS.iter().find_map(|overload| name.strip_suffix(overload)).unwrap_or(name)))
 }

@@ -18,7 +18,7 @@ const TASK_ID: &str = "_ZN5torch8autograd25get_current_graph_task_idEv";
 /// The result's place, the engine, and the six arguments.
 type Execute = extern "C-unwind" fn(usize, *const usize, usize, usize, usize, usize, usize, usize) -> usize;
 /// Negative unless this thread is running a part of some backward pass.
-type TaskId = extern "C" fn() -> i64;
+type TaskId = extern "C" fn() -> std::ffi::c_int;
 
 /// The functions of the PyTorch that an engine belongs to.
 #[derive(Clone, Copy)]

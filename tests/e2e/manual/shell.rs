@@ -1,4 +1,4 @@
-//! A reader's shell: in a clean folder that has the examples, with syclscope, `icpx` and dpnp at hand.
+//! A reader's shell: in a clean folder that has the examples, with syclscope, `icpx`, dpnp and PyTorch at hand.
 
 use crate::harness::{Sandbox, Spawned, eventually};
 use nix::sys::signal::{Signal, killpg};
@@ -11,7 +11,7 @@ use std::sync::mpsc::{self, Receiver};
 use std::time::Duration;
 use std::{env, fs, thread};
 use syclscope_tests::components::ship::GRPC_PYTHON;
-use syclscope_tests::{Application, Component, Device, Runtime, output_of, product, repository};
+use syclscope_tests::{Application, Component, Device, PyTorch, Runtime, output_of, product, repository};
 
 const DONE: &str = "the command ended with ";
 /// It only keeps a failure from hanging.
@@ -45,7 +45,10 @@ impl<'a> Shell<'a> {
             application.add_python_to(&application.runtime()?, &mut python);
         }
         python.env("PYTHONPATH", repository().join("python")).env("PYTHONDONTWRITEBYTECODE", "1");
-        for (name, command) in [("icpx", icpx), ("python3", python)] {
+        let pytorch = PyTorch::installed()?;
+        let mut with_pytorch = Command::new(pytorch.python());
+        pytorch.prepare_for_any_script(runtime.on(Device::Cpu, &mut with_pytorch), &tools);
+        for (name, command) in [("icpx", icpx), ("python3", python), ("python", with_pytorch)] {
             fs::write(tools.join(name), format!("#!/bin/sh\n{command:?} \"$@\"\n")).unwrap();
             fs::set_permissions(tools.join(name), fs::Permissions::from_mode(0o755)).unwrap();
         }

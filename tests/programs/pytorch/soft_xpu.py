@@ -3,7 +3,9 @@
 import ctypes
 import os
 
-FIELDS = "allocated peak reserved peak_reserved limit is_expandable is_silent uses_worker"
+FIELDS = (
+    "allocated peak reserved peak_reserved limit is_expandable is_silent uses_worker"
+)
 
 
 class Shared(ctypes.Structure):
@@ -12,7 +14,10 @@ class Shared(ctypes.Structure):
 
 options = os.environ.get("SOFT_XPU_AS", "").split()
 # Python loads the real one with local scope. The worker needs a function of libtorch's replaced.
-library = ctypes.CDLL(os.environ["SOFT_XPU"], ctypes.RTLD_GLOBAL if "uses_worker" in options else ctypes.RTLD_LOCAL)
+library = ctypes.CDLL(
+    os.environ["SOFT_XPU"],
+    ctypes.RTLD_GLOBAL if "uses_worker" in options else ctypes.RTLD_LOCAL,
+)
 shared = Shared.in_dll(library, "shared")
 for option in options:
     setattr(shared, option, 1)

@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import subprocess
 import sys
 import time
 
@@ -27,7 +28,9 @@ class Attention(nn.Module):
         if self.cache is not None:
             self.cache.append(pair.clone())  # @cache
             pair = torch.cat(self.cache[-LENGTH:], dim=3)
-        mixed = F.scaled_dot_product_attention(query, pair[0], pair[1], is_causal=self.cache is None)
+        mixed = F.scaled_dot_product_attention(
+            query, pair[0], pair[1], is_causal=self.cache is None
+        )
         return self.out(mixed.transpose(1, 2).flatten(2))
 
 
@@ -35,7 +38,9 @@ class Block(nn.Module):
     def __init__(self):
         super().__init__()
         self.attention, self.norm = Attention(), nn.LayerNorm(WIDTH)
-        self.mlp = nn.Sequential(nn.Linear(WIDTH, 4 * WIDTH), nn.GELU(), nn.Linear(4 * WIDTH, WIDTH))
+        self.mlp = nn.Sequential(
+            nn.Linear(WIDTH, 4 * WIDTH), nn.GELU(), nn.Linear(4 * WIDTH, WIDTH)
+        )
 
     def forward(self, x):
         x = x + self.attention(self.norm(x))
@@ -45,8 +50,15 @@ class Block(nn.Module):
 class Model(nn.Module):
     def __init__(self):
         super().__init__()
-        self.embed, self.blocks = nn.Embedding(WORDS, WIDTH), nn.Sequential(Block(), Block())
+        self.embed, self.blocks = (
+            nn.Embedding(WORDS, WIDTH),
+            nn.Sequential(Block(), Block()),
+        )
         self.head = nn.Linear(WIDTH, WORDS)
+
+    def clear_cache(self):
+        for block in self.blocks:
+            block.attention.cache = []
 
     def forward(self, tokens):
         return self.head(self.blocks(self.embed(tokens)))  # @head
@@ -56,7 +68,7 @@ def steps():
     """Growth takes a second to show, however fast the machine."""
     began = time.monotonic()
     for step in range(10**6):
-        if step >= 40 and time.monotonic() > began + 2.5:
+        if step >= 40 and time.monotonic() > began + 3:
             return
         yield step
         time.sleep(max(0, began + (step + 1) * 0.03 - time.monotonic()))
@@ -101,9 +113,8 @@ class Probe:
 @torch.no_grad()
 def generate(model):
     for request in steps():
-        for block in model.blocks:
-            if mended or request == 0:
-                block.attention.cache = []
+        if mended or request == 0:
+            model.clear_cache()
         token = torch.randint(WORDS, (BATCH, 1))
         for _ in range(random.randint(2, 8)):
             token = model(token).argmax(-1)
@@ -111,11 +122,19 @@ def generate(model):
 
 
 def finish(model):
-    told = {name: getattr(soft_xpu.shared, name) for name in ["allocated", "peak", "reserved", "peak_reserved"]}
+    told = {
+        name: getattr(soft_xpu.shared, name)
+        for name in ["allocated", "peak", "reserved", "peak_reserved"]
+    }
     told["parameters"] = sum(-(-it.nbytes // 512) * 512 for it in model.parameters())
     if "kept_by" in sys.argv:
         import syclscope
 
+        # Now, since growth that has stopped for a while is withdrawn.
+        shown = subprocess.check_output(
+            ["syclscope", "show", str(os.getpid()), "--json"]
+        )
+        told["findings"] = json.loads(shown)["processes"][0]["findings"]
         keepers = syclscope.kept_by()
         print(keepers, file=sys.stderr)
         told["keepers"] = [vars(keeper) for keeper in keepers]
