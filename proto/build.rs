@@ -9,7 +9,7 @@ const JSON: &[(&str, &[&str])] = &[
     ("skip", &["Event.stack", "Event.stack_number"]),
     (r#"serialize_with = "crate::names::name::<FrameKind, _>""#, &["Frame.kind"]),
     // Most frames are code.
-    (r#"skip_serializing_if = "crate::names::is_unset""#, &["Frame.kind", "Frame.in_series"]),
+    (r#"skip_serializing_if = "crate::names::is_unset""#, &["Frame.kind", "Frame.series"]),
     ("flatten", &["Process.totals", "Device.totals", "MemoryTotals.totals"]),
     (r#"serialize_with = "crate::names::name::<End, _>""#, &["Process.end"]),
     (

@@ -10,7 +10,7 @@ use std::fs::{self, File, Permissions};
 use std::io::{self, IsTerminal, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use syclscope_export::Format;
+use syclscope_export::{Format, Written};
 use syclscope_proto::v1::Process;
 use syclscope_wording::time;
 use tempfile::NamedTempFile;
@@ -19,7 +19,7 @@ use tokio::signal::unix::SignalKind;
 /// What Excel and LibreOffice take, beside the heading.
 const SPREADSHEET_ROWS: u64 = (1 << 20) - 1;
 
-/// Write a recording as pprof, Perfetto, Parquet or CSV
+/// Write a recording as pprof, Perfetto, Parquet, CSV or a PyTorch snapshot
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -88,12 +88,14 @@ async fn export(args: &Args, out: impl Write + Send, bar: impl FnOnce() -> Optio
     let processes = source.in_full(listed, &rules).await?;
     let bar = bar();
     let advance = |fraction| bar.iter().for_each(|bar| bar.set(fraction));
-    let rows = syclscope_export::write(args.format, source.client, &processes, &rules, out, &advance).await;
+    let written = syclscope_export::write(args.format, source.client, &processes, &rules, out, &advance).await;
     drop(bar);
-    let rows = rows.with_context(|| format!("cannot export to {}", args.output.display()))?;
+    let Written { allocations: rows, remarks } =
+        written.with_context(|| format!("cannot export to {}", args.output.display()))?;
     if args.format == Format::Csv && rows > SPREADSHEET_ROWS {
         say(&format!("a spreadsheet shows only {SPREADSHEET_ROWS} of these {rows} rows; try --format parquet"));
     }
+    remarks.iter().for_each(|remark| say(remark));
     warn_of_gaps(&processes, args.format);
     Ok(())
 }

@@ -1,7 +1,8 @@
-//! Recordings as pprof, Perfetto, Parquet and CSV. `docs/exports.md` says what each file holds.
+//! Recordings as pprof, Perfetto, Parquet, CSV and PyTorch's snapshot. `docs/exports.md` says what each file holds.
 
 mod perfetto;
 mod pprof;
+mod pytorch;
 mod query;
 mod table;
 
@@ -21,10 +22,18 @@ pub enum Format {
     Parquet,
     /// The same rows, safe to open in a spreadsheet
     Csv,
+    /// A snapshot for PyTorch's memory viewer, of any program
+    Pytorch,
 }
 
-/// Writes `processes`, as `GetProcess` gave them, into one file. Returns how many allocations it lists one by one.
-/// `progress` is told what fraction of those is done.
+pub struct Written {
+    /// How many were read one by one.
+    pub allocations: u64,
+    /// What the file's reader must know, a sentence each.
+    pub remarks: Vec<String>,
+}
+
+/// Writes `processes`, as `GetProcess` gave them, into one file. `progress` is told what fraction is done.
 pub async fn write(
     format: Format,
     client: QueryClient,
@@ -32,7 +41,7 @@ pub async fn write(
     rules: &Rules,
     out: impl Write + Send,
     progress: &dyn Fn(f64),
-) -> Result<u64> {
+) -> Result<Written> {
     let mut query = Query::new(client, processes, rules, progress);
     let mut out = BufWriter::with_capacity(1 << 16, out);
     match format {
@@ -40,9 +49,10 @@ pub async fn write(
         Format::Perfetto => perfetto::write(&mut query, processes, &mut out).await?,
         Format::Parquet => table::write(&mut query, processes, table::Parquet::new(&mut out)?).await?,
         Format::Csv => table::write(&mut query, processes, table::Csv::new(&mut out)?).await?,
+        Format::Pytorch => pytorch::write(&mut query, processes, &mut out).await?,
     }
     out.flush()?;
-    Ok(query.allocations_read())
+    Ok(query.finish())
 }
 
 /// For the formats' signed fields.

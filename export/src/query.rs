@@ -1,5 +1,6 @@
 //! What the formats ask of the Query service.
 
+use crate::Written;
 use anyhow::{Context, Result};
 use syclscope_endpoint::QueryClient;
 use syclscope_proto::v1::*;
@@ -10,16 +11,21 @@ pub struct Query<'a> {
     progress: &'a dyn Fn(f64),
     expected: u64,
     read: u64,
+    remarks: Vec<String>,
 }
 
 impl<'a> Query<'a> {
     pub fn new(client: QueryClient, processes: &[Process], rules: &'a Rules, progress: &'a dyn Fn(f64)) -> Self {
         let expected = processes.iter().map(|process| process.totals.unwrap_or_default().allocations).sum();
-        Self { client, rules, progress, expected, read: 0 }
+        Self { client, rules, progress, expected, read: 0, remarks: Vec::new() }
     }
 
-    pub fn allocations_read(&self) -> u64 {
-        self.read
+    pub fn remark(&mut self, sentence: String) {
+        self.remarks.push(sentence);
+    }
+
+    pub fn finish(self) -> Written {
+        Written { allocations: self.read, remarks: self.remarks }
     }
 
     pub async fn profile(&mut self, process: &Process, measure: Measure) -> Result<GetProfileResponse> {
@@ -46,13 +52,32 @@ impl<'a> Query<'a> {
     pub async fn lifetimes(
         &mut self,
         process: &Process,
-        mut take: impl FnMut(&StackTree, &[Lifetime]) -> Result<()>,
+        take: impl FnMut(&StackTree, &[Lifetime]) -> Result<()>,
     ) -> Result<()> {
+        self.stream(process, false, take).await.map(drop)
+    }
+
+    /// The same with the segments of the program's pools. Returns all the stacks.
+    pub async fn lifetimes_and_segments(
+        &mut self,
+        process: &Process,
+        take: impl FnMut(&StackTree, &[Lifetime]) -> Result<()>,
+    ) -> Result<StackTree> {
+        self.stream(process, true, take).await
+    }
+
+    async fn stream(
+        &mut self,
+        process: &Process,
+        with_segments: bool,
+        mut take: impl FnMut(&StackTree, &[Lifetime]) -> Result<()>,
+    ) -> Result<StackTree> {
         let request = StreamLifetimesRequest {
             process: process.selector(),
             rules: Some(self.rules.clone()),
             as_tree: true,
             largest: 0,
+            with_segments,
         };
         let mut tree = StackTree::default();
         let mut messages = self.client.stream_lifetimes(request).await?.into_inner();
@@ -62,7 +87,7 @@ impl<'a> Query<'a> {
             self.read += message.lifetimes.len() as u64;
             (self.progress)(self.read as f64 / self.expected.max(self.read).max(1) as f64);
         }
-        Ok(())
+        Ok(tree)
     }
 }
 

@@ -129,7 +129,10 @@ impl Ledger {
                 self.allocate(moment, alloc);
                 self.settle_crossing(moment, alloc.origin, alloc.result == 0);
             }
-            Event::CallFailed(call) => self.fail_call(moment, call),
+            Event::CallFailed(mut call) => {
+                call.origin = self.in_scope(moment, call.origin);
+                self.fail_call(moment, call);
+            }
             Event::Residency(change) => self.change_residency(moment, change),
             Event::ModuleSize(size) => self.note_module(size),
             Event::KernelScratch(kernel) => self.note_kernel(kernel, record.bytes),
@@ -140,7 +143,10 @@ impl Ledger {
             Event::SegmentEnd(_) => self.end_bracket(moment),
             Event::SegmentDeclare(declared) => self.declare_segment(moment, declared),
             Event::TensorTotals(totals) => self.check_tensor_totals(totals),
-            Event::TensorRefused(refused) => self.refuse_tensor(moment, refused),
+            Event::TensorRefused(mut refused) => {
+                refused.origin = self.in_scope(moment, refused.origin);
+                self.refuse_tensor(moment, refused);
+            }
             Event::Map(map) => self.map(moment, map),
             Event::Unmap(unmap) => self.unmap(moment, unmap),
             Event::SlabCreate(slab) => self.create_slab(moment, slab),

@@ -1,6 +1,6 @@
 //! Reads the stacks of a [`StackTree`].
 
-use crate::v1::{Frame, Stack, StackTree};
+use crate::v1::{Frame, FrameKind, Stack, StackTree};
 
 impl StackTree {
     /// Adds what the next message of a stream brings.
@@ -27,6 +27,14 @@ impl StackTree {
     /// Innermost first.
     pub fn frames_of(&self, stack: u32) -> impl Iterator<Item = &Frame> + Clone {
         self.frame_numbers(stack).map(|frame| &self.frames[frame])
+    }
+
+    /// What the program called the memory of this stack, or an empty text, and its scopes from the outermost.
+    pub fn name_and_scopes(&self, stack: u32) -> (&str, Vec<String>) {
+        let of_kind = |kind| self.frames_of(stack).filter(move |frame| frame.kind() == kind);
+        let mut scopes = Vec::from_iter(of_kind(FrameKind::Scope).map(|frame| frame.function.clone()));
+        scopes.reverse();
+        (of_kind(FrameKind::Name).next().map_or("", |frame| &frame.function), scopes)
     }
 
     pub fn holder_of(&self, stack: u32) -> Option<&Stack> {

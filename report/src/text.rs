@@ -23,7 +23,11 @@ pub fn capitalised(text: &str) -> String {
     characters.next().into_iter().flat_map(char::to_uppercase).chain(characters).collect()
 }
 
+/// The names of a series read the same, or a scope for each step would cut the flame graph into slivers.
 pub fn function(frame: &Frame) -> String {
+    if !frame.series.is_empty() {
+        return tame(&frames::function(&Frame { function: frame.series.clone(), ..frame.clone() }));
+    }
     if frame.function.is_empty() { "?".into() } else { tame(&frames::function(frame)) }
 }
 

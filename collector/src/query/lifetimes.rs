@@ -47,7 +47,7 @@ pub fn send(
         let more = replay.step(|_, _, _| {})?;
         let mut departed = replay.ledger.memory.departed.take().unwrap_or_default();
         let certain = departed.len().saturating_sub(if more { IN_DOUBT } else { 0 });
-        for freed in departed.drain(..certain).filter(|freed| !freed.is_segment) {
+        for freed in departed.drain(..certain).filter(|freed| !freed.is_segment || request.with_segments) {
             if sender.wants(freed.allocation.bytes)? {
                 sender.add_freed(&replay.ledger, freed)?;
             }
@@ -71,6 +71,12 @@ pub fn send(
             let (address, buffer_id) = ledger.memory.address_and_buffer(key);
             let lifetime = sender.describe(ledger, allocation);
             sender.add(Lifetime { address, buffer_id, ..lifetime })?;
+        }
+    }
+    for (address, segment) in ledger.memory.live_segments().filter(|_| request.with_segments) {
+        if sender.wants(segment.bytes)? {
+            let lifetime = sender.describe(ledger, segment);
+            sender.add(Lifetime { address, is_segment: true, ..lifetime })?;
         }
     }
     sender.flush()
@@ -110,6 +116,7 @@ impl Sender<'_> {
             buffer_id: freed.storage().and_then(|(_, buffer_id)| buffer_id),
             freed_micros: Some(freed.moment.time),
             freed_thread: freed.moment.thread,
+            is_segment: freed.is_segment,
             ..self.describe(ledger, &freed.allocation)
         };
         let freed_stack = Some(self.stacks.number(ledger.places.origin(freed.site)));

@@ -21,7 +21,7 @@ type Lanes = BTreeSet<(u64, u64)>;
 struct Origin {
     /// Its place in `Slices::sites`.
     site: usize,
-    function: Text,
+    name: Text,
     stack: Text,
 }
 
@@ -48,9 +48,13 @@ impl<'a, W: Write> Slices<'a, W> {
     fn define(&mut self, tree: &StackTree, number: u32) -> Result<()> {
         let stack = tree.holder_of(number).context("the collector named a holder that it had not sent")?;
         let site = self.sites.entry(super::call_site(stack));
+        let name = match tree.name_and_scopes(number) {
+            ("", _) => frames::function(&stack.call_site.clone().unwrap_or_default()),
+            (name, _) => name.into(),
+        };
         self.origins.push(Origin {
             site: site.index(),
-            function: self.trace.event_name(frames::function(&stack.call_site.clone().unwrap_or_default()))?,
+            name: self.trace.event_name(name)?,
             stack: self.trace.value(frames::stack(tree.frames_of(number), "\n"))?,
         });
         site.or_default();
@@ -84,7 +88,7 @@ impl<'a, W: Write> Slices<'a, W> {
         ];
         let mut debug_annotations = Vec::with_capacity(arguments.len());
         debug_annotations.extend(arguments.into_iter().flatten());
-        let begin = TrackEvent { name_iid: origin.function.0, debug_annotations, ..Default::default() };
+        let begin = TrackEvent { name_iid: origin.name.0, debug_annotations, ..Default::default() };
         self.trace.event(lifetime.since_micros, track, EventType::SliceBegin, begin)?;
         // Perfetto shows a slice with no end as one that did not end.
         if let Some(freed) = lifetime.freed_micros.map(|freed| freed.max(lifetime.since_micros)) {

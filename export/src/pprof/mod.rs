@@ -10,7 +10,7 @@ use indexmap::{IndexMap, IndexSet};
 use prost::Message;
 use std::io::Write;
 use syclscope_proto::v1::{Frame, GetProfileResponse, Measure, Process};
-use syclscope_wording::frames;
+use syclscope_wording::{frames, holders};
 use wire::{Function, Label, Line, Location, Mapping, Profile, Sample, ValueType};
 
 /// Each gives two sample types: `_objects` and `_space`. The first four are those of Go's heap profiles.
@@ -24,25 +24,31 @@ pub async fn write(query: &mut Query<'_>, processes: &[Process], out: impl Write
     tables.text("");
     let mut gzip = GzEncoder::new(out, flate2::Compression::default());
     for process in processes {
-        let mut by_stack = IndexMap::<Box<[u32]>, [[u64; 2]; MEASURES.len()]>::new();
+        let mut by_stack = IndexMap::<(Box<[u32]>, [i64; 2]), [[u64; 2]; MEASURES.len()]>::new();
         for (column, (_, measure)) in MEASURES.into_iter().enumerate() {
             let GetProfileResponse { tree, amounts, .. } = query.profile(process, measure).await?;
             let tree = tree.unwrap_or_default();
-            let locations = Vec::from_iter(tree.frames.iter().map(|frame| tables.location(frame)));
+            let locations =
+                Vec::from_iter(tree.frames.iter().map(|frame| frame.is_code().then(|| tables.location(frame))));
             for amount in amounts {
-                let mut stack = Vec::from_iter(tree.frame_numbers(amount.stack).map(|frame| locations[frame]));
+                // As frames, names would take the bytes that belong to lines.
+                let (name, scopes) = tree.name_and_scopes(amount.stack);
+                let names = [name, &holders::scope(&scopes)].map(|text| tables.text(text));
+                let mut stack = Vec::from_iter(tree.frame_numbers(amount.stack).filter_map(|frame| locations[frame]));
                 // pprof's views leave out a sample that has no location.
                 stack.extend(stack.is_empty().then(|| tables.location(&Frame::default())));
-                let [count, bytes] = &mut by_stack.entry(stack.into()).or_default()[column];
+                let [count, bytes] = &mut by_stack.entry((stack.into(), names)).or_default()[column];
                 (*count, *bytes) = (*count + amount.count, bytes.saturating_add(amount.bytes));
             }
         }
         let label = tables.labels(process);
         // Protobuf messages that follow each other read as one, so each sample can go out by itself.
-        for (stack, values) in by_stack {
+        for ((stack, names), values) in by_stack {
+            let names = ["name", "scope"].into_iter().zip(names).filter(|&(_, text)| text != 0);
+            let names = names.map(|(key, str)| Label { key: tables.text(key), str });
             let (location_id, value) =
                 (stack.iter().map(|&id| id.into()).collect(), values.into_iter().flatten().map(signed).collect());
-            let sample = vec![Sample { location_id, value, label: label.clone() }];
+            let sample = vec![Sample { location_id, value, label: label.iter().cloned().chain(names).collect() }];
             gzip.write_all(&Profile { sample, ..Profile::default() }.encode_to_vec())?;
         }
     }

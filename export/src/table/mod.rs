@@ -12,7 +12,7 @@ use bytes::Bytes;
 use stack_texts::StackTexts;
 use syclscope_proto::names::Named;
 use syclscope_proto::v1::{Lifetime, MemoryKind, Process, StackTree};
-use syclscope_wording::frames;
+use syclscope_wording::{frames, holders};
 
 pub trait Table {
     /// Prepares a text once for all the rows that have it.
@@ -29,7 +29,7 @@ enum Value {
     Text(for<'a> fn(&Row<'a>) -> Option<&'a Bytes>),
 }
 
-const COLUMNS: [(&str, Value); 24] = [
+const COLUMNS: [(&str, Value); 26] = [
     ("process_id", Value::Text(|row| Some(&row.owner.id))),
     ("pid", Value::Number(|row| Some(row.owner.pid.into()))),
     ("executable", Value::Text(|row| Some(&row.owner.executable))),
@@ -54,6 +54,8 @@ const COLUMNS: [(&str, Value); 24] = [
     ("freed_line", Value::Number(|row| row.freed?.line)),
     ("stack", Value::Text(|row| Some(&row.made.stack))),
     ("holder", Value::Text(|row| Some(&row.made.holder))),
+    ("name", Value::Text(|row| Some(&row.made.name))),
+    ("scope", Value::Text(|row| Some(&row.made.scope))),
 ];
 
 pub struct Row<'a> {
@@ -80,6 +82,8 @@ struct Site {
     line: Option<u64>,
     stack: Bytes,
     holder: Bytes,
+    name: Bytes,
+    scope: Bytes,
 }
 
 pub async fn write<T: Table>(query: &mut Query<'_>, processes: &[Process], mut table: T) -> Result<()> {
@@ -117,13 +121,17 @@ fn owner<T: Table>(process: &Process) -> Owner {
 fn site<T: Table>(tree: &StackTree, stack: u32) -> (Site, usize) {
     let holder = tree.holder_of(stack);
     let call_site = holder.and_then(|holder| holder.call_site.as_ref());
+    let (name, scopes) = tree.name_and_scopes(stack);
     let site = Site {
         function: T::text(&call_site.map(frames::function).unwrap_or_default()),
         file: T::text(call_site.map_or("", |frame| &frame.file)),
         line: call_site.map(|frame| frame.line.into()).filter(|&line| line > 0),
         stack: T::text(&frames::stack(tree.frames_of(stack), " < ")),
         holder: T::text(holder.map_or("", |holder| &holder.name)),
+        name: T::text(name),
+        scope: T::text(&holders::scope(&scopes)),
     };
-    let bytes = [&site.function, &site.file, &site.stack, &site.holder].map(Bytes::len).iter().sum();
+    let bytes =
+        [&site.function, &site.file, &site.stack, &site.holder, &site.name, &site.scope].map(Bytes::len).iter().sum();
     (site, bytes)
 }

@@ -178,6 +178,11 @@ impl AddressMap {
         self.levels.iter().map(BTreeMap::len).sum()
     }
 
+    /// Level by level, from the outermost.
+    pub fn ranges(&self) -> impl Iterator<Item = (&u64, &Range)> {
+        self.levels.iter().flatten()
+    }
+
     /// What is live at any depth, by address.
     pub fn allocations(&self, from: Bound<u64>) -> impl Iterator<Item = (u64, &Allocation)> {
         let ranges = self.levels.iter().skip(PROGRAM).map(|level| level.range((from, Unbounded)));

@@ -248,6 +248,14 @@ impl Memory {
         pointers.chain(storage.map(|(&handle, storage)| (Key::Storage(handle), &storage.allocation)))
     }
 
+    /// With their addresses, the outer pools' first.
+    pub fn live_segments(&self) -> impl Iterator<Item = (u64, &Allocation)> {
+        self.map.ranges().filter_map(|(&base, range)| match range {
+            Range::Segment(segment) => Some((base, &segment.allocation)),
+            _ => None,
+        })
+    }
+
     /// Whether frees are older than any that is remembered.
     pub fn has_forgotten_frees(&self) -> bool {
         self.freed.has_forgotten || self.returned_blocks.has_forgotten

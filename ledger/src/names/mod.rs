@@ -97,7 +97,7 @@ impl Ledger {
         }
     }
 
-    /// The origin of memory that the thread takes now.
+    /// The origin of memory that the thread takes, or is refused, now.
     #[inline]
     pub(crate) fn in_scope(&mut self, moment: Moment, origin: u64) -> u64 {
         if self.open_scopes.0.is_empty() { origin } else { self.add_scopes(moment, origin) }

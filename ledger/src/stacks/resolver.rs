@@ -46,8 +46,9 @@ impl Resolver {
             .into_iter()
             .chain(scopes.iter().rev().map(|id| (FrameKind::Scope, id)));
         let names = Vec::from_iter(all.map(|(kind, id)| {
-            let (function, in_series) = (texts.text(id).into(), texts.is_in_series(id));
-            self.table.add_frame(Frame { function, kind: kind.into(), in_series, ..Frame::default() })
+            let series = if texts.is_in_series(id) { texts.text(texts.pattern(id)) } else { "" };
+            let (function, series) = (texts.text(id).into(), series.into());
+            self.table.add_frame(Frame { function, kind: kind.into(), series, ..Frame::default() })
         }));
         self.table.with_names(stack, &names)
     }

@@ -95,7 +95,7 @@ impl StackTable {
             let traits = Traits::of(frame, owner, &self.patterns);
             self.has_labels |= traits.label.is_some();
             self.has_names |= traits.is_name;
-            self.series.extend(frame.in_series.then_some(function));
+            self.series.extend((!frame.series.is_empty()).then_some(function));
             self.facts.push(Facts { traits, line, function, offset });
         }
         FrameId(number as u32)

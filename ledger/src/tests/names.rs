@@ -1,6 +1,7 @@
 //! Names and scopes.
 
 use super::*;
+use itertools::Itertools;
 use syclscope_proto::v1::Holder;
 
 const SECOND: u64 = 1_000_000;
@@ -51,6 +52,36 @@ fn a_name_that_comes_after_the_peak_is_there_only_if_its_allocation_was() {
         [("pressure: make at app.py:3", 100), ("make at app.py:3", 30), ("late: make at app.py:3", 7)]
     );
     assert_eq!(rows(&script.name(early, "").name(late, "").report().held_now), [("make at app.py:3", 137)]);
+}
+
+#[test]
+fn whenever_names_are_given_a_peak_has_the_last_name_of_each_allocation_that_was_live() {
+    for seed in 0..200 {
+        let (mut script, mut random) = (Script::default(), fastrand::Rng::with_seed(seed));
+        let origin = script.origin("make:3");
+        // The address, the bytes, the scope and the name of each allocation, and the places of those that are live.
+        let (mut all, mut live, mut at_peak) = (Vec::<(u64, u64, &str, &str)>::new(), Vec::<usize>::new(), Vec::new());
+        for _ in 0..60 {
+            let ([scope, name], place) = ([(); 2].map(|()| ["", "a", "b"][random.usize(..3)]), random.usize(..8));
+            match (live.get(place).copied(), random.bool()) {
+                (Some(_), true) => _ = script.add(1, free(all[live.swap_remove(place)].0)),
+                (Some(it), false) => (_, all[it].3) = (script.name(all[it].0, name), name),
+                (None, _) => {
+                    let bytes = random.u64(1..100);
+                    live.push(all.len());
+                    all.push((script.enter(scope).hold_at(origin, bytes), bytes, scope, ""));
+                }
+            }
+            let sum = |places: &[usize]| places.iter().map(|&it| all[it].1).sum::<u64>();
+            at_peak = if sum(&live) > sum(&at_peak) { live.clone() } else { at_peak };
+        }
+        let expected = at_peak.iter().map(|&it| ((all[it].2.to_owned(), all[it].3.to_owned()), all[it].1));
+        let held = script.report().peaks.remove(0).holders.into_iter().map(|holder| {
+            let part = holder.part.unwrap_or_default();
+            ((part.scopes.concat(), part.name), holder.bytes)
+        });
+        assert_eq!(held.into_grouping_map().sum(), expected.into_grouping_map().sum(), "seed {seed}");
+    }
 }
 
 #[test]

@@ -22,6 +22,7 @@ pub async fn of(
     advance: &dyn Fn(usize),
 ) -> Result<Allocations> {
     let request = StreamLifetimesRequest {
+        with_segments: false,
         process: process.selector(),
         rules: Some(rules.clone()),
         largest: ROWS as u32,
