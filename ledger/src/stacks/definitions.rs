@@ -69,6 +69,9 @@ pub struct Places {
     #[serde(skip)]
     is_borrowed: bool,
     pub(crate) names: Arc<Names>,
+    /// Those of the ledger that is further on, which `names` will grow into.
+    #[serde(skip)]
+    later_names: Option<Arc<Names>>,
     origins: IndexSet<u64, RandomState>,
     /// The sites that were last asked for, by a few bits of their origins. Every record needs one.
     #[serde(skip)]
@@ -178,6 +181,12 @@ impl Places {
     /// For a replay: it then keeps no stacks of its own, and has the symbols that come later in the log.
     pub fn borrow_definitions(&mut self, further_on: &Self) {
         (self.definitions, self.is_borrowed) = (further_on.definitions.clone(), true);
+        self.later_names = Some(further_on.names.clone());
+    }
+
+    /// They also serve for what a replay has yet to come to.
+    pub(super) fn all_names(&self) -> Arc<Names> {
+        self.later_names.as_ref().unwrap_or(&self.names).clone()
     }
 
     /// The native frames that have no symbols yet: each one's word, module and offset, by module.

@@ -23,7 +23,7 @@ pub struct Resolver {
 impl Resolver {
     pub fn new(places: &Places, rules: &Rules) -> Self {
         let (words, (locations, origins)) = (vec![None; places.definitions.words.len()], Default::default());
-        let (definitions, names) = (places.definitions.clone(), places.names.clone());
+        let (definitions, names) = (places.definitions.clone(), places.all_names());
         Self { definitions, names, table: StackTable::new(rules), words, locations, origins }
     }
 

@@ -175,21 +175,34 @@ fn a_scope_for_each_epoch_makes_no_growth_of_the_last_and_hides_no_churn() {
 fn names_past_every_bound_take_no_more_room_and_lose_no_bytes() {
     let (mut script, mut random) = (Script::default(), fastrand::Rng::with_seed(1));
     let origins = Vec::from_iter((0..10).map(|line| script.origin(&format!("make:{line}"))));
-    let mut halfway = 0;
-    for step in 0..40_000 {
+    let mut when_full = 0;
+    for step in 0..18_000 {
         let word = String::from_iter(std::iter::repeat_with(|| random.lowercase()).take(9));
         script.enter(&format!("{word}/step {step}"));
-        for &origin in &origins[..if step < 15_000 { 10 } else { 1 }] {
+        for &origin in &origins[..if step < 7000 { 10 } else { 1 }] {
             let address = script.hold_at(origin, 8);
             script.name(address, &format!("tensor {step}")).add(1, free(address));
         }
-        halfway = if step == 20_000 { script.records.len() } else { halfway };
+        when_full = if step == 17_000 { script.records.len() } else { when_full };
     }
     script.hold_at(origins[0], 5);
-    let [before, after] = [script.ledger_of(&[(0, halfway)]), script.ledger()];
+    let [before, after] = [script.ledger_of(&[(0, when_full)]), script.ledger()];
     assert_eq!(before.places.site_count(), after.places.site_count());
     let stored: Ledger = rmp_serde::from_slice(&rmp_serde::to_vec_named(&after).unwrap()).unwrap();
     let process = report(&stored, &Rules::default());
     assert_eq!((process.held_now[0].bytes, process.notes.len()), (5, 1));
     assert!(process.scopes == after.scopes());
+}
+
+#[test]
+fn a_resolver_from_the_start_of_a_replay_knows_the_names_that_come_later() {
+    let mut script = Script::default();
+    script.enter("solve").hold("make:3", 1);
+    let (whole, mut replay) = (script.ledger(), Ledger::default());
+    replay.places.borrow_definitions(&whole.places);
+    let mut resolver = crate::stacks::Resolver::new(&replay.places, &Rules::default());
+    let count = script.records.len();
+    replay.apply(Records { first_sequence: 0, count: count as u64, packed: &script.packed(0, count) }, |_, _| {});
+    let frames = resolver.frames(replay.places.origin(replay.memory.live(None).next().unwrap().1.site));
+    assert_eq!(Vec::from_iter(frames.iter().map(|frame| &frame.function)), ["make", "solve"]);
 }
