@@ -10,6 +10,7 @@ const JSON: &[(&str, &[&str])] = &[
     (r#"serialize_with = "crate::names::name::<FrameKind, _>""#, &["Frame.kind"]),
     // Most frames are code.
     (r#"skip_serializing_if = "crate::names::is_unset""#, &["Frame.kind", "Frame.series"]),
+    (r#"skip_serializing_if = "Option::is_none""#, &["Holder.pinned_idle_bytes"]),
     ("flatten", &["Process.totals", "Device.totals", "MemoryTotals.totals"]),
     (r#"serialize_with = "crate::names::name::<End, _>""#, &["Process.end"]),
     (

@@ -50,9 +50,20 @@ impl<'a> Inquiry<'a> {
 
     /// The largest first, and then a row for the others of each device and kind of memory. They have no names yet.
     pub fn holders(&mut self, amounts: &[(HoldingId, Amount)], detail: Detail) -> Vec<Holder> {
-        let shares = Vec::from_iter(amounts.iter().map(|&(id, amount)| {
+        let rows = self.weighted_holders(amounts, |place| amounts[place].1.bytes, detail);
+        rows.into_iter().map(|(holder, _)| holder).collect()
+    }
+
+    /// The same, chosen and ordered by the `weight` of each place in `amounts`. Each comes with the places that it sums.
+    pub(crate) fn weighted_holders(
+        &mut self,
+        amounts: &[(HoldingId, Amount)],
+        weight: impl Fn(usize) -> u64,
+        detail: Detail,
+    ) -> Vec<(Holder, Vec<usize>)> {
+        let shares = Vec::from_iter(amounts.iter().enumerate().map(|(place, &(id, _))| {
             let holding = self.ledger.memory.holdings.get(id);
-            Share { stack: self.stack(holding.site), account: holding.account, weight: amount.bytes }
+            Share { stack: self.stack(holding.site), account: holding.account, weight: weight(place) }
         }));
         let table = &self.resolver.table;
         let row = |Account { device, kind }, Amount { bytes, count }, call_paths| Holder {
@@ -63,13 +74,14 @@ impl<'a> Inquiry<'a> {
             call_paths,
             ..Holder::default()
         };
-        let (mut holders, mut others) = (Vec::new(), BTreeMap::<_, (Amount, u64, u64)>::new());
+        let (mut holders, mut others) = (Vec::new(), BTreeMap::<_, (Amount, u64, u64, Vec<usize>)>::new());
         for group in group(table, &shares, detail) {
             let amount = group.places().map(|place| amounts[place].1).fold(Amount::default(), Amount::plus);
             if group.is_small {
-                let (all, call_paths, rows) = others.entry((group.account.space(), group.account)).or_default();
+                let (all, call_paths, rows, places) = others.entry((group.account.space(), group.account)).or_default();
                 (*all, *call_paths, *rows) =
                     (all.plus(amount), *call_paths + group.call_paths(table, &shares), *rows + 1);
+                places.extend(group.places());
                 continue;
             }
             let largest = shares[group.largest()].stack;
@@ -80,11 +92,11 @@ impl<'a> Inquiry<'a> {
                 ..row(group.account, amount, group.call_paths(table, &shares))
             };
             self.stack_bytes = self.stack_bytes.saturating_sub(holder.encoded_len());
-            holders.push(holder);
+            holders.push((holder, group.places().collect()));
         }
-        let others = others
-            .into_iter()
-            .map(|((_, account), (amount, paths, rows))| Holder { others: Some(rows), ..row(account, amount, paths) });
+        let others = others.into_iter().map(|((_, account), (amount, paths, rows, places))| {
+            (Holder { others: Some(rows), ..row(account, amount, paths) }, places)
+        });
         holders.into_iter().chain(others).collect()
     }
 

@@ -20,6 +20,7 @@ mod names;
 pub mod objects;
 mod purposes;
 mod results;
+pub mod segment_pictures;
 pub mod stacks;
 mod summary;
 #[cfg(test)]

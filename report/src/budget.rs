@@ -2,6 +2,8 @@
 
 /// With ECharts' 1.03 MB, and 0.1 MB of our own scripts and styles, these make 4.8 MB.
 pub const MARKUP_BYTES: usize = 1_200_000;
+/// Of the markup. The largest picture of segments has room in it.
+pub const SEGMENTS_BYTES: usize = 500_000;
 pub const DATA_BYTES: usize = 2_500_000;
 
 /// How often the lists have been halved.

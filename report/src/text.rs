@@ -12,7 +12,16 @@ const MAX_CHARACTERS: usize = 400;
 
 /// Text from a program, of bounded length, and unable to reorder what is around it.
 pub fn tame(text: &str) -> String {
-    match text.char_indices().nth(MAX_CHARACTERS) {
+    cut(text, MAX_CHARACTERS)
+}
+
+/// The same for several sentences of ours, which may have a program's names in them.
+pub fn tame_prose(text: &str) -> String {
+    cut(text, 4 * MAX_CHARACTERS)
+}
+
+fn cut(text: &str, characters: usize) -> String {
+    match text.char_indices().nth(characters) {
         Some((end, _)) => format!("{}…", printable(&text[..end])),
         None => printable(text).into(),
     }

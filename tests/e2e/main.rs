@@ -14,6 +14,7 @@ mod endings;
 mod export;
 mod findings;
 mod fleet;
+mod fragmentation;
 mod gates;
 mod guest;
 mod harness;

@@ -11,7 +11,7 @@ use syclscope_tests::components::report::python_with_browser;
 use syclscope_tests::{output_of, repository};
 
 /// Plays a function of `report/scenarios.py`.
-fn browse(scenario: &str, page: &Path) {
+pub fn browse(scenario: &str, page: &Path) {
     let Some(mut python) = python_with_browser() else { return };
     output_of(python.arg("-B").arg(repository().join("tests/e2e/report/scenarios.py")).arg(scenario).arg(page));
 }

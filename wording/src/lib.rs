@@ -4,6 +4,7 @@ pub mod caches;
 pub mod devices;
 mod escape;
 pub mod findings;
+pub mod fragmentation;
 pub mod frames;
 pub mod holders;
 pub mod losses;

@@ -6,7 +6,7 @@ use itertools::Itertools;
 use syclscope_proto::names::Named;
 use syclscope_proto::v1::{Finding, Frame, Process};
 use syclscope_wording::findings::{self, Severity};
-use syclscope_wording::{counted, number, printable, time};
+use syclscope_wording::{counted, fragmentation, number, printable, time};
 
 /// How much may be shown.
 #[derive(Clone, Copy, PartialEq)]
@@ -98,6 +98,9 @@ fn one(finding: &Finding, process: &Process, room: Room) -> String {
         if !frames.is_empty() {
             text += &format!("    {label} by\n{}", stack(frames));
         }
+    }
+    if let pinning @ [_, ..] = fragmentation::pinned_by(finding) {
+        text += &headed(&holders::pins_table(pinning, room.frames, "    ", room.columns));
     }
     if let held @ [_, ..] = findings::held_then(finding) {
         text += &headed(&holders::table_of("HELD THEN", held, room.frames, "    ", room.columns));

@@ -41,3 +41,10 @@ pub fn table_of(heading: &str, all: &[Holder], most: usize, indent: &str, column
         Vec::from_iter([&heading, ">ALLOCATIONS"].into_iter().chain(is_mixed.then_some("ON")).chain(["HOLDER"]));
     table(&headings, rows.chain(rest), indent)
 }
+
+/// The first `most` of those whose blocks pin idle memory.
+pub fn pins_table(all: &[Holder], most: usize, indent: &str, columns: usize) -> String {
+    let left = columns - indent.len() - "1023.9 MiB  100,000  THEIR SIZE  ".len();
+    let row = |it: &Holder| vec![size(it.pinned_idle_bytes()), number(it.count), size(it.bytes), name(it, left)];
+    table(&[">PINS IDLE", ">BLOCKS", ">THEIR SIZE", "HOLDER"], all.iter().take(most).map(row), indent)
+}

@@ -9,6 +9,7 @@ mod owners;
 mod paging;
 mod profile;
 mod replay;
+mod segments;
 mod stack_timeline;
 mod story;
 
@@ -149,6 +150,13 @@ impl QueryService for Query {
         self.answer(request, |call, GetStackTimelineRequest { process, rules }| {
             let (stream, _grant) = call.select_for_work(process.as_ref())?;
             stack_timeline::of(Replay::from_start(&call.recording, &stream)?, &syclscope_rules::with_built_in(rules))
+        })
+    }
+
+    async fn get_segments(&self, request: Request<GetSegmentsRequest>) -> Answer<GetSegmentsResponse> {
+        self.answer(request, |call, request| {
+            let (stream, _grant) = call.select_for_work(request.process.as_ref())?;
+            segments::of(&call.recording, &stream, request)
         })
     }
 

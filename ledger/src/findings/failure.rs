@@ -52,6 +52,8 @@ pub(super) fn complete(
         call: state.call.map(|text| ledger.places.definitions.text(text).into()),
         device_total_bytes,
         device_used_bytes: state.used_bytes,
+        largest_idle_bytes: state.survey.as_ref().map(|survey| survey.idle.largest_bytes),
+        fragmentation: state.survey.as_ref().and_then(|survey| inquiry.fragmentation(survey, detail)),
         tensors: state.tensors,
         purposes: inquiry.purposes(held.iter().copied()),
     };

@@ -124,6 +124,8 @@ fn failures(old: &stored::Incidents, memory: &Memory, main_accounts: &[Account])
             holders,
             call: None,
             used_bytes: None,
+            survey: None,
+            event: 0,
         };
         failures.by_site.insert((site, account), Failed { sizes: [(bytes, *count)].into(), since: *since, first });
     }

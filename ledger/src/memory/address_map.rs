@@ -134,6 +134,13 @@ impl AddressMap {
         ranges::overlapping(self.levels.get(depth)?, address, bytes)
     }
 
+    /// The ranges of one level that share an address with `span`, in order.
+    pub fn within(&self, depth: Depth, span: std::ops::Range<u64>) -> impl Iterator<Item = Placed<&Range>> {
+        let first = self.containing(depth, span.start).map_or(span.start, |placed| placed.base);
+        let ranges = self.levels.get(depth).into_iter().flat_map(move |level| level.range(first..span.end));
+        ranges.map(move |(&base, range)| Placed { depth, base, range })
+    }
+
     #[inline]
     pub fn get(&self, depth: Depth, base: u64) -> Option<&Range> {
         self.levels.get(depth)?.get(&base)

@@ -3,10 +3,12 @@
 use super::Memory;
 use super::accounts::{Account, Class, Space};
 use super::failed_calls::{LostDevice, is_device_lost};
+use super::fragmentation::{Survey, Surveys};
 use super::holdings::{Amount, HoldingId};
 use crate::stacks::Site;
 use crate::{Ledger, Moment};
 use foldhash::HashMap;
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use syclscope_proto::event::CallFailed;
@@ -46,6 +48,12 @@ pub struct PostMortem {
     pub used_bytes: Option<u64>,
     #[serde(default)]
     pub tensors: Option<TensorFailure>,
+    /// The pools' segments then, unless there was no time to look at them.
+    #[serde(default)]
+    pub survey: Option<Survey>,
+    /// The number of the event, counted from 1.
+    #[serde(default)]
+    pub event: u64,
 }
 
 /// A revision of the holdings, and whose they are. Failures with no change between them share one snapshot.
@@ -66,6 +74,7 @@ pub struct Failures {
     pub snapshots: BTreeMap<SnapshotKey, Vec<(HoldingId, Amount)>>,
     pub streaks: HashMap<u32, Streak>,
     pub lost: BTreeMap<Option<u32>, LostDevice>,
+    pub surveys: Surveys,
 }
 
 impl Failed {
@@ -114,7 +123,9 @@ impl Failures {
 
     /// Forgets the failures that the program has dealt with. Returns the result code of one of them.
     pub(super) fn withdraw(&mut self, is_dealt_with: impl Fn((Site, Account), &Failed) -> bool) -> Option<u32> {
-        let (_, last) = self.by_site.extract_if(.., |&key, failed| is_dealt_with(key, failed)).last()?;
+        let withdrawn = self.by_site.extract_if(.., |&key, failed| is_dealt_with(key, failed));
+        let (_, last) =
+            withdrawn.inspect(|((site, _), it)| self.surveys.note_withdrawn(*site, &it.first.survey)).last()?;
         let needed = foldhash::HashSet::from_iter(self.by_site.values().map(|failed| failed.first.holders));
         self.snapshots.retain(|key, _| needed.contains(key));
         Some(last.first.result)
@@ -132,7 +143,7 @@ impl Failures {
 }
 
 /// Any device may be the one that is unknown.
-fn concerns(space: Space, other: Space) -> bool {
+pub(super) fn concerns(space: Space, other: Space) -> bool {
     other == space || space == Space::UnknownDevice && other != Space::Host
 }
 
@@ -167,6 +178,7 @@ impl Ledger {
             return self.lose_device(moment, site, device, CallFailed { result, ..CallFailed::default() });
         }
         let key = (site, class.account());
+        self.renew_after_retry(moment, bytes);
         self.add_failure(moment, key, bytes, result, |first| first.alignment = class.alignment);
         self.failures.extend_streak(moment, key, bytes);
     }
@@ -184,7 +196,8 @@ impl Ledger {
         complete: impl FnOnce(&mut PostMortem),
     ) {
         let mut failed = self.failures.by_site.remove(&key).unwrap_or_else(|| {
-            let mut first = self.post_mortem(key.1.space(), bytes, result);
+            let is_routine = self.failures.surveys.has_recovered(key.0);
+            let mut first = self.post_mortem(key.1.space(), bytes, result, is_routine);
             complete(&mut first);
             Failed { sizes: BTreeMap::new(), since: moment.time, first }
         });
@@ -192,7 +205,26 @@ impl Ledger {
         self.failures.by_site.insert(key, failed);
     }
 
-    fn post_mortem(&mut self, space: Space, bytes: u64, result: u64) -> PostMortem {
+    /// A pool that is refused gives back what it can, and tries again. If that fails too, the state that matters is the
+    /// one in which it gave up.
+    fn renew_after_retry(&mut self, moment: Moment, bytes: u64) {
+        let streak = self.failures.streaks.get(&moment.thread);
+        let streak = streak.filter(|streak| streak.bytes == bytes && moment.time - streak.last < RETRY_MICROS);
+        let Some((&key, 1)) = streak.and_then(|streak| streak.sites.iter().exactly_one().ok()) else { return };
+        let Some(Failed { first, sizes, .. }) = self.failures.by_site.get(&key) else { return };
+        let may_have_trimmed = first.survey.as_ref().is_none_or(|survey| survey.idle.releasable_bytes > 0);
+        if may_have_trimmed && first.call.is_none() && sizes.values().sum::<u64>() == 1 {
+            let (alignment, result) = (first.alignment, first.result.into());
+            let renewed = PostMortem { alignment, ..self.post_mortem(key.1.space(), bytes, result, false) };
+            if let Some(failed) = self.failures.by_site.get_mut(&key) {
+                self.failures.surveys.note_dropped(&std::mem::replace(&mut failed.first, renewed).survey);
+            }
+        }
+    }
+
+    /// A failure `is_routine` if the program is likely to deal with it.
+    fn post_mortem(&mut self, space: Space, bytes: u64, result: u64, is_routine: bool) -> PostMortem {
+        let survey = self.failures.surveys.take(&self.memory, space, self.events, is_routine);
         let (holders, snapshots) = ((self.memory.holdings.revision, space), &mut self.failures.snapshots);
         if !snapshots.contains_key(&holders) {
             if snapshots.len() > 1 && snapshots.values().map(Vec::len).sum::<usize>() > MAX_KEPT_HOLDINGS {
@@ -213,6 +245,8 @@ impl Ledger {
             call: None,
             used_bytes,
             tensors: None,
+            survey,
+            event: self.events,
         }
     }
 }

@@ -12,6 +12,7 @@ pub(crate) mod brackets;
 pub(crate) mod capacity;
 pub(crate) mod failed_calls;
 pub(crate) mod failures;
+pub(crate) mod fragmentation;
 pub(crate) mod freed;
 pub(crate) mod freeing;
 mod histogram;
@@ -26,6 +27,7 @@ pub(crate) mod ranges;
 mod renaming;
 pub(crate) mod reserved;
 mod scope_peaks;
+pub(crate) mod segments;
 pub(crate) mod sharing;
 mod slabs;
 pub(crate) mod storage;
@@ -63,6 +65,8 @@ pub struct Memory {
     pub(crate) mirrors: mirrors::Mirrors,
     pub(crate) tensors: tensors::Tensors,
     pub(crate) map: AddressMap,
+    /// Some range has been a segment, so that there may be any to look for.
+    pub(crate) has_had_segments: bool,
     /// Buffers' and images' storage, by its handle.
     pub(crate) storage: BTreeMap<u64, Storage>,
     pub(crate) freed: RecentlyFreed,

@@ -85,6 +85,7 @@ impl Memory {
         // Mapped memory is reserved as physical memory, by its handle.
         let is_counted = self.map.around(base).next().is_none() && self.class(&allocation).kind != MemoryKind::Physical;
         let segment = Segment { allocation, is_counted, is_provisional, is_pytorchs: false };
+        self.has_had_segments = true;
         self.count_segment(time, &segment, true);
         Range::Segment(segment.into())
     }

@@ -2,6 +2,7 @@
 
 mod caches;
 mod findings;
+mod fragmentation;
 mod full_device;
 mod holders;
 mod model;

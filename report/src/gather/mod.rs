@@ -13,7 +13,8 @@ use anyhow::Result;
 use std::cell::Cell;
 use syclscope_endpoint::QueryClient;
 use syclscope_proto::v1::{
-    GetStackTimelineRequest, GetStackTimelineResponse, GetTimelineRequest, GetTimelineResponse, Measure, Process, Rules,
+    Finding, GetSegmentsRequest, GetStackTimelineRequest, GetStackTimelineResponse, GetTimelineRequest,
+    GetTimelineResponse, Measure, Process, Rules, SegmentPicture,
 };
 
 /// The most that are drawn side by side.
@@ -36,6 +37,7 @@ pub struct Detail {
     pub profiles: [Profile; 3],
     pub allocations: Allocations,
     pub events: Events,
+    pub segments: Vec<SegmentPicture>,
 }
 
 /// The one with the most to say first.
@@ -77,13 +79,25 @@ async fn detail(client: &QueryClient, process: &Process, rules: &Rules, advance:
         Ok(client.clone().get_stack_timeline(request).await?.into_inner())
     };
     let profile = |measure| Profile::of(client.clone(), process, rules, measure);
-    let (timeline, peak, now, allocated, allocations, events) = tokio::try_join!(
+    let (timeline, peak, now, allocated, allocations, events, segments) = tokio::try_join!(
         timeline,
         profile(Measure::Unspecified),
         profile(Measure::Now),
         profile(Measure::Allocated),
         allocations::of(client.clone(), process, rules, advance),
         events::of(client.clone(), process),
+        segments(client.clone(), process, rules),
     )?;
-    Ok(Detail { timeline, profiles: [peak, now, allocated], allocations, events })
+    Ok(Detail { timeline, profiles: [peak, now, allocated], allocations, events, segments })
+}
+
+async fn segments(mut client: QueryClient, process: &Process, rules: &Rules) -> Result<Vec<SegmentPicture>> {
+    let has_segments = |finding: &&Finding| finding.failure.as_ref().is_some_and(|it| it.fragmentation.is_some());
+    let failure_micros = process.findings.iter().filter(has_segments).map(|finding| finding.since_micros).collect();
+    let request = GetSegmentsRequest { process: process.selector(), rules: Some(rules.clone()), failure_micros };
+    match client.get_segments(request).await {
+        // An older collector has no pictures, and the page has a use without them.
+        Err(status) if status.code() == tonic::Code::Unimplemented => Ok(Vec::new()),
+        answer => Ok(answer?.into_inner().pictures),
+    }
 }

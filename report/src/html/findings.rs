@@ -1,6 +1,6 @@
 //! The findings, in order of weight.
 
-use super::{frames, table};
+use super::{frames, segments, table};
 use crate::budget::Share;
 use crate::source::Sources;
 use crate::text::{self, counted, number, spaced, tame};
@@ -9,7 +9,7 @@ use maud::{Markup, html};
 use syclscope_proto::names::Named;
 use syclscope_proto::v1::{FindingKind, Holder};
 use syclscope_wording::findings::{self, Severity};
-use syclscope_wording::{size, time};
+use syclscope_wording::{fragmentation, size, time};
 
 /// So that a flood of one kind does not crowd out the others.
 const PER_KIND: usize = 64;
@@ -69,7 +69,7 @@ fn one(
                     p {
                         @if processes.len() > 1 { "This is the case of " (text::process_name(worst)) ". " }
                         @if !finding.evidence.is_empty() {
-                            (text::capitalised(tame(&finding.evidence).trim_end_matches('.'))) ". "
+                            (text::capitalised(text::tame_prose(&finding.evidence).trim_end_matches('.'))) ". "
                         }
                         "It began at " (time(finding.since_micros)) "."
                         @if finding.call_paths > 1 { " The stack is one of " (counted(finding.call_paths, "call path")) "." }
@@ -84,6 +84,7 @@ fn one(
                     @for (heading, stack) in [("Allocated by", &finding.allocated_at), ("Freed by", &finding.freed_at)] {
                         @if !stack.is_empty() { h3 { (heading) } (frames::stack(stack, None, sources)) }
                     }
+                    (segments::occupants(fragmentation::pinned_by(finding), None))
                     @if !findings::held_then(finding).is_empty() { (holders(">Held then", findings::held_then(finding))) }
                 }
             }

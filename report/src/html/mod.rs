@@ -9,6 +9,7 @@ mod frames;
 mod overview;
 mod peaks;
 mod ranks;
+mod segments;
 mod shell;
 
 pub use diff::page as diff;
@@ -23,6 +24,7 @@ pub fn report(subjects: &[Subject], sources: &Sources) -> String {
     let shared = verdict::shared_findings(subjects);
     let omitted = subjects.iter().flat_map(|subject| &subject.process.omitted_findings);
     let omitted = omitted.filter(|omitted| !omitted.suppressed).map(|omitted| omitted.findings).sum();
+    let segments = segments::section(subjects);
     let body = budget::fit(MARKUP_BYTES, |share| {
         let body = html! {
             section #verdict {
@@ -32,6 +34,7 @@ pub fn report(subjects: &[Subject], sources: &Sources) -> String {
             @if subjects.len() > 1 { (ranks::section(subjects, share)) }
             @if !subjects.is_empty() {
                 (peaks::section(subjects, share))
+                @if let Some(segments) = &segments { (segments) }
                 (explorer::sections(subjects.len() > 1))
                 (facts::section(subjects, share))
             }
@@ -42,13 +45,9 @@ pub fn report(subjects: &[Subject], sources: &Sources) -> String {
     let mut links = vec![("verdict", "Verdict")];
     links.extend((subjects.len() > 1).then_some(("processes", "Processes")));
     if !subjects.is_empty() {
-        links.extend([
-            ("peaks", "Peaks"),
-            ("timeline", "Timeline"),
-            ("flame", "Flame graph"),
-            ("tables", "Tables"),
-            ("facts", "Devices"),
-        ]);
+        links.push(("peaks", "Peaks"));
+        links.extend(segments.is_some().then_some(("segments", "Segments")));
+        links.extend([("timeline", "Timeline"), ("flame", "Flame graph"), ("tables", "Tables"), ("facts", "Devices")]);
     }
     shell::page(&overview::title(subjects), &links, &body, &data, &[shell::ECHARTS, shell::REPORT])
 }

@@ -8,7 +8,7 @@ use maud::{Markup, html};
 use std::collections::BTreeSet;
 use syclscope_proto::v1::{End, Peak, Process, Totals};
 use syclscope_wording::processes::{device_peaks, highest_peak, host_peak, peak_bytes, space};
-use syclscope_wording::{caches, findings, losses, size, time};
+use syclscope_wording::{caches, findings, fragmentation, losses, size, time};
 
 const NOTES: usize = 10;
 const DEVICES: usize = 16;
@@ -41,7 +41,9 @@ pub fn of(subjects: &[Subject], shared: &[SharedFinding]) -> Markup {
                 (findings::claim(finding, processes[0]))
                 @if finding.call_site.is_some() { " at " (frames::site(finding.call_site.as_ref(), finding.part.as_ref())) }
                 // The request that fails is seldom the one to blame.
-                @if let Some(holder) = findings::held_then(finding).first() {
+                @if let Some(idle) = fragmentation::in_short(finding) {
+                    ", while " (idle)
+                } @else if let Some(holder) = findings::held_then(finding).first() {
                     ", while " (frames::holder(holder)) " held " (size(holder.bytes))
                 }
             }

@@ -253,6 +253,47 @@ def folded(browser, path):
         expect(inner).to_contain_text("allocate")
 
 
+def fragmented(browser, path):
+    """`fragmented pinned`: a label is left in each of 15 segments, and 32 MiB is refused."""
+    colours = set()
+    for scheme in ["light", "dark"]:
+        with opened(
+            browser, path, java_script_enabled=False, color_scheme=scheme
+        ) as page:
+            expect(page.locator("h1")).to_contain_text(
+                "while 119.1 MiB was idle in pieces of up to 7.9 MiB"
+            )
+            expect(page.locator(".finding table").first).to_contain_text("keep_label")
+            failure, peak = page.locator("#segments figure").all()
+            expect(failure.locator("h3")).to_contain_text("when 32 MiB was refused")
+            expect(peak.locator("h3")).to_contain_text("at its peak")
+            expect(peak.locator("tbody tr").first).to_contain_text("load_batch")
+            expect(failure.locator("tbody tr")).to_have_count(1)
+            expect(failure.locator(".outline")).to_have_count(15)
+            expect(failure.locator(".outline title").first).to_contain_text(
+                "7.9 MiB idle"
+            )
+
+            # The labels have one colour in both, and the batches fill three quarters at the peak.
+            def share(figure, colour):
+                length = "path => path.getTotalLength()"
+                blocks, whole = (
+                    figure.locator(f"path.{name}").first.evaluate(length)
+                    for name in [colour, "idle"]
+                )
+                return blocks / whole
+
+            assert share(failure, "c0") == share(peak, "c0") < 0.03
+            assert 0.7 < share(peak, "c1") < 0.8 and not failure.locator(".c1").count()
+            for name in ["c0", "idle"]:
+                drawn = failure.locator(f"path.{name}").first
+                swatch = failure.locator(f".swatch.{name}")
+                colour = drawn.evaluate("path => getComputedStyle(path).stroke")
+                expect(swatch).to_have_css("background-color", colour)
+                colours.add(colour)
+    assert len(colours) == 4, colours
+
+
 def gap(browser, path):
     with opened(browser, path) as page:
         expect(page.locator("h1")).to_contain_text("the recording has gaps")

@@ -4,7 +4,7 @@ use super::full_device;
 use crate::{devices, processes, size, tensors, time};
 use syclscope_proto::v1::{Failure, Finding, FindingKind, MemoryKind, Misuse, Process};
 
-pub(super) fn was_full(failure: &Failure) -> bool {
+pub(crate) fn was_full(failure: &Failure) -> bool {
     let is_refusal =
         failure.error.contains("OUT_OF_") || failure.error.ends_with("_FAILURE") || failure.tensors.is_some();
     !failure.over_limit && (is_refusal || full_device::was_lost(failure))

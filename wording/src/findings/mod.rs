@@ -5,7 +5,9 @@ mod evidence;
 mod full_device;
 mod library;
 
-use crate::{counted, holders, processes, size, spaced};
+pub(crate) use evidence::was_full;
+
+use crate::{counted, fragmentation, holders, processes, size, spaced};
 use syclscope_proto::v1::{Finding, FindingKind, Holder, Layer, LossClass, MemoryKind, Process};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -163,6 +165,7 @@ pub fn explain(finding: &mut Finding, process: &Process) {
     finding.excess.iter_mut().for_each(|excess| holders::give_names(&mut excess.holders));
     (finding.evidence, finding.advice) = ((kind.evidence)(finding, process), (kind.advice)(finding, process).into());
     library::explain(finding);
+    fragmentation::explain(finding);
 }
 
 /// Who held the device's memory when it ran out. Empty where that is beside the point.

@@ -1,0 +1,47 @@
+//! Pictures of the pools' segments, from a replay up to each moment.
+
+use super::replay::Replay;
+use crate::recording::diagnosis::HOLDERS;
+use crate::recording::{Recording, Stream};
+use std::sync::Arc;
+use syclscope_ledger::segment_pictures::Occasion;
+use syclscope_ledger::{Inquiry, Ledger};
+use syclscope_proto::v1::{GetSegmentsRequest, GetSegmentsResponse};
+use syclscope_wording::holders;
+use tonic::Status;
+
+const FAILURES: usize = 4;
+const PEAKS: usize = 12;
+/// For each picture, so that all stay under the 4 MiB that gRPC clients take by default.
+const STACK_BYTES: usize = 32 << 10;
+
+pub fn of(
+    recording: &Arc<Recording>,
+    stream: &Arc<Stream>,
+    request: GetSegmentsRequest,
+) -> Result<GetSegmentsResponse, Status> {
+    let occasions = {
+        let ledger = stream.ledger();
+        let failures = request.failure_micros.iter().take(FAILURES).filter_map(|&since| ledger.failure_occasion(since));
+        Vec::from_iter(failures.chain(ledger.peak_occasions().into_iter().take(PEAKS)))
+    };
+    let Some(first) = occasions.iter().map(|occasion| occasion.time).min() else { return Ok(Default::default()) };
+    let mut replay = Replay::from_before(recording, stream, |then| then.duration_micros < first)?;
+    let is_stored = |(_, occasion): &(usize, Occasion)| replay.ledger.now() < occasion.time;
+    let mut to_come = Vec::from_iter(occasions.into_iter().enumerate().filter(is_stored));
+
+    let (rules, mut pictures) = (syclscope_rules::with_built_in(request.rules), Vec::new());
+    let mut look = |ledger: &Ledger, to_come: &mut Vec<(usize, Occasion)>| {
+        for (place, occasion) in to_come.extract_if(.., |(_, occasion)| occasion.has_come(ledger)) {
+            let picture = Inquiry::new(ledger, &rules, STACK_BYTES).segment_picture(occasion, HOLDERS);
+            pictures.extend(picture.map(|picture| (place, picture)));
+        }
+    };
+    while !to_come.is_empty() && replay.step(|ledger, _, _| look(ledger, &mut to_come))? {}
+    look(&replay.ledger, &mut to_come);
+
+    pictures.sort_by_key(|&(place, _)| place);
+    let mut pictures = Vec::from_iter(pictures.into_iter().map(|(_, picture)| picture));
+    pictures.iter_mut().flat_map(|it| &mut it.fragmentation).for_each(|it| holders::give_names(&mut it.holders));
+    Ok(GetSegmentsResponse { pictures })
+}
