@@ -4,6 +4,11 @@ use nix::sys::signal::Signal;
 use syclscope_proto::v1::{End, Process};
 use syclscope_wording::processes::ending;
 
+/// That the end of this process is not in the recording.
+pub fn unfinished(process: &Process) -> Option<String> {
+    (process.end() == End::Running).then(|| format!("process {} is still running", process.pid))
+}
+
 /// Why the recording of this process may lack something.
 pub fn doubt(process: &Process) -> Option<String> {
     let pid = process.pid;

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, HashMap};
 use syclscope_ledger::memory::{Account, Amount, Space};
 use syclscope_ledger::stacks::{Detail, Share, StackId, StackTable, group};
 use syclscope_proto::names::Named;
-use syclscope_proto::v1::{GetProfileResponse, Rules};
+use syclscope_proto::v1::{GetProfileResponse, Rules, get_profile_response};
 use syclscope_report::diff::Change;
 use syclscope_wording::{counted, holders};
 
@@ -16,6 +16,9 @@ const MAX_CHANGES: usize = 1000;
 
 /// What each stack holds in A and in B.
 pub type Amounts = BTreeMap<(Account, StackId), [Amount; 2]>;
+
+/// Picks one of a profile's two lists of amounts.
+pub type List = fn(&GetProfileResponse) -> &[get_profile_response::Amount];
 
 pub struct Stacks<'a> {
     pub table: StackTable,
@@ -27,12 +30,19 @@ impl<'a> Stacks<'a> {
         Self { table: StackTable::new(&syclscope_rules::with_built_in(Some(rules.clone()))), matching }
     }
 
-    /// Adds what a profile has in `space`, or anywhere.
-    pub fn add(&mut self, amounts: &mut Amounts, side: usize, profile: &'a GetProfileResponse, space: Option<Space>) {
+    /// Adds what one of a profile's lists has in `space`, or anywhere.
+    pub fn add(
+        &mut self,
+        amounts: &mut Amounts,
+        side: usize,
+        profile: &'a GetProfileResponse,
+        list: List,
+        space: Option<Space>,
+    ) {
         let Some(tree) = &profile.tree else { return };
         let frames =
             tree.frames.iter().map(|frame| self.table.add_frame(self.matching.of(side, frame).clone())).collect_vec();
-        for amount in &profile.amounts {
+        for amount in list(profile) {
             let account = Account { device: amount.device, kind: amount.kind() };
             if space.is_none_or(|space| space == account.space()) {
                 let stack =

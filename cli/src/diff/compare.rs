@@ -1,17 +1,21 @@
 //! Compares each device's peak, and finds what explains the difference.
 
-use super::changes::{Amounts, Stacks};
+use super::changes::{Amounts, List, Stacks};
 use super::matching::Matching;
-use super::side::{Profiles, Side};
+use super::side::Side;
 use std::collections::BTreeSet;
 use std::str::FromStr;
 use syclscope_ledger::memory::Space;
-use syclscope_proto::v1::{Peak, Rules};
+use syclscope_proto::v1::{GetProfileResponse, Peak, Rules};
 use syclscope_report::diff::{Change, Diff, HOST, Peaks};
 use syclscope_wording::size;
 
 /// A line marks a phase if it has one part in this many of a peak.
 const SHARE_OF_A_PHASE: u64 = 10;
+
+const AT_PEAKS: List = |profile| &profile.amounts;
+/// At a mark, or allocated in all.
+const SECOND: List = |profile| &profile.second_amounts;
 
 /// How much a device's peak may rise.
 #[derive(Clone, Copy)]
@@ -47,27 +51,26 @@ impl Allowance {
 }
 
 /// The process of one side that had the most in some space, and its peak there.
-type Highest<'a> = Option<(&'a Profiles, &'a Peak)>;
+type Highest<'a> = Option<(&'a GetProfileResponse, &'a Peak)>;
 
 pub fn compare(sides: &[Side; 2], rules: &Rules, allowance: Option<Allowance>) -> Diff {
     let are_marks = sides[0].is_mark;
     let frames = sides.each_ref().map(|side| {
-        let trees = side.profiles.iter().flat_map(|profiles| [&profiles.peaks.tree, &profiles.other.tree]).flatten();
+        let trees = side.profiles.iter().flat_map(|profile| &profile.tree);
         trees.flat_map(|tree| &tree.frames).collect()
     });
     let (mut stacks, mut summed) = (Stacks::new(Matching::new(frames, are_marks), rules), Amounts::new());
-    let all = || (0..2).flat_map(|side| sides[side].profiles.iter().map(move |profiles| (side, profiles)));
-    all().for_each(|(side, profiles)| {
-        stacks.add(&mut summed, side, if are_marks { &profiles.other } else { &profiles.peaks }, None)
+    let all = || (0..2).flat_map(|side| sides[side].profiles.iter().map(move |profile| (side, profile)));
+    all().for_each(|(side, profile)| {
+        stacks.add(&mut summed, side, profile, if are_marks { SECOND } else { AT_PEAKS }, None)
     });
     let mut diff = Diff { stacks: stacks.changes(summed), ..Diff::default() };
 
-    let devices = || all().flat_map(|(_, profiles)| &profiles.peaks.devices);
-    let used = all().flat_map(|(_, profiles)| &profiles.peaks.peaks).map(Space::of_peak);
+    let devices = || all().flat_map(|(_, profile)| &profile.devices);
+    let used = all().flat_map(|(_, profile)| &profile.peaks).map(Space::of_peak);
     for space in BTreeSet::from_iter(devices().map(|device| Space::Device(device.index)).chain(used)) {
         let highest: [Highest; 2] = sides.each_ref().map(|side| {
-            let peaks =
-                side.profiles.iter().flat_map(|profiles| profiles.peaks.peaks.iter().map(move |peak| (profiles, peak)));
+            let peaks = side.profiles.iter().flat_map(|profile| profile.peaks.iter().map(move |peak| (profile, peak)));
             peaks.filter(|(_, peak)| Space::of_peak(peak) == space).max_by_key(|(_, peak)| peak.bytes)
         });
         let name = match space {
@@ -78,17 +81,16 @@ pub fn compare(sides: &[Side; 2], rules: &Rules, allowance: Option<Allowance>) -
         let peak_bytes = highest.map(|it| it.map_or(0, |(_, peak)| peak.bytes));
         let regression =
             space != Space::Host && allowance.is_some_and(|allowance| allowance.is_exceeded_by(peak_bytes));
-        let mut amounts = |of: fn(&Profiles) -> &_| {
+        let mut amounts = |list: List| {
             let mut amounts = Amounts::new();
             (0..2).for_each(|side| {
                 highest[side]
                     .into_iter()
-                    .for_each(|(profiles, _)| stacks.add(&mut amounts, side, of(profiles), Some(space)))
+                    .for_each(|(profile, _)| stacks.add(&mut amounts, side, profile, list, Some(space)))
             });
             amounts
         };
-        let (at_peaks, allocated) =
-            (amounts(|profiles| &profiles.peaks), (!are_marks).then(|| amounts(|profiles| &profiles.other)));
+        let (at_peaks, allocated) = (amounts(AT_PEAKS), (!are_marks).then(|| amounts(SECOND)));
         let moved = allocated.and_then(|allocated| phases(&stacks, highest, &at_peaks, &allocated));
         let is_unexplained = regression && !add_up_to(&diff.stacks, space, peak_bytes);
         let explanation = if is_unexplained { stacks.changes(at_peaks) } else { Vec::new() };

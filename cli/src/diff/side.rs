@@ -4,24 +4,18 @@ use crate::pid_or_id::PidOrId;
 use crate::progress::Progress;
 use crate::source::Source;
 use crate::trust;
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, bail};
 use std::collections::HashSet;
-use syclscope_proto::v1::{End, GetProfileRequest, GetProfileResponse, Measure, Process, Rules};
+use syclscope_proto::v1::{GetProfileRequest, GetProfileResponse, Measure, Process, Rules};
 use syclscope_wording::findings;
 
 pub struct Side {
     pub is_mark: bool,
     /// With their findings.
     pub processes: Vec<Process>,
-    /// One for each process.
-    pub profiles: Vec<Profiles>,
-}
-
-pub struct Profiles {
-    /// At each device's peak, up to the mark if there is one.
-    pub peaks: GetProfileResponse,
-    /// For a mark what was held then, and for a recording all that was allocated.
-    pub other: GetProfileResponse,
+    /// One for each process. Its `amounts` are at each device's peak, up to the mark if there is one. Its `second_amounts`
+    /// are for a mark what was held then, and for a recording all that was allocated.
+    pub profiles: Vec<GetProfileResponse>,
 }
 
 impl Side {
@@ -30,18 +24,18 @@ impl Side {
         let _progress = Progress::start("Comparing");
         let mut side = Self { is_mark: mark.is_some(), processes: Vec::new(), profiles: Vec::new() };
         for process in source.list(pid, None).await? {
-            let profile = async |measure: Measure| {
-                let (process, mark, rules) =
-                    (process.selector(), mark.cloned().unwrap_or_default(), Some(rules.clone()));
-                let request = GetProfileRequest { process, mark, measure: measure.into(), rules, by_stack: true };
-                source.client.clone().get_profile(request).await.map(tonic::Response::into_inner)
+            let request = GetProfileRequest {
+                process: process.selector(),
+                mark: mark.cloned().unwrap_or_default(),
+                measure: Measure::DevicePeaks.into(),
+                second_measure: Some(if mark.is_some() { Measure::Now } else { Measure::Allocated }.into()),
+                rules: Some(rules.clone()),
+                by_stack: true,
             };
-            // With a mark, the second measure makes no difference.
-            let (peaks, other) = match tokio::try_join!(profile(Measure::DevicePeaks), profile(Measure::Allocated)) {
+            side.profiles.push(match source.client.clone().get_profile(request).await {
                 Err(status) if status.code() == tonic::Code::NotFound => continue,
-                both => both?,
-            };
-            side.profiles.push(Profiles { peaks, other });
+                answer => answer?.into_inner(),
+            });
             side.processes.extend(source.in_full([process], rules).await?);
         }
         match mark {
@@ -52,22 +46,16 @@ impl Side {
     }
 
     pub fn check_whole(&self) -> Result<()> {
-        for process in &self.processes {
-            ensure!(
-                self.is_mark || process.end() != End::Running,
-                "the recording of process {} is incomplete",
-                process.pid
-            );
-            trust::doubt(process).map_or(Ok(()), |doubt| Err(anyhow::Error::msg(doubt)))?;
-        }
-        Ok(())
+        let unfinished = |process| trust::unfinished(process).filter(|_| !self.is_mark);
+        let fault = self.processes.iter().find_map(|process| unfinished(process).or_else(|| trust::doubt(process)));
+        fault.map_or(Ok(()), |fault| Err(anyhow::Error::msg(fault)))
     }
 
     /// The first allocation that failed, up to the mark.
     pub fn refusal(&self) -> Option<String> {
-        self.processes.iter().zip(&self.profiles).find_map(|(process, profiles)| {
+        self.processes.iter().zip(&self.profiles).find_map(|(process, profile)| {
             let mut failures = process.findings.iter().filter(|finding| finding.failure.is_some());
-            let failed = failures.find(|finding| finding.since_micros <= profiles.peaks.time_micros)?;
+            let failed = failures.find(|finding| finding.since_micros <= profile.time_micros)?;
             Some(format!(
                 "{} ({}), so the peak is less than the program wanted",
                 findings::claim(failed, process),

@@ -2,7 +2,7 @@
 
 use crate::trust;
 use syclscope_proto::names::Named;
-use syclscope_proto::v1::{End, FindingKind, Process};
+use syclscope_proto::v1::{FindingKind, Process};
 use syclscope_wording::losses;
 
 /// Why the run does not pass.
@@ -20,8 +20,8 @@ pub fn objection(kinds: &[FindingKind], processes: &[Process], is_stored: bool) 
         Some("the recording is incomplete".into())
     } else if processes.is_empty() {
         Some("nothing was recorded".into())
-    } else if let Some(survivor) = processes.iter().find(|process| process.end() == End::Running) {
-        Some(format!("process {} is still running", survivor.pid))
+    } else if let Some(survivor) = processes.iter().find_map(trust::unfinished) {
+        Some(survivor)
     } else if let Some(doubt) = processes.iter().find_map(trust::doubt) {
         Some(doubt)
     } else if let Some(lossy) = processes.iter().find(|process| !process.losses.is_empty()) {

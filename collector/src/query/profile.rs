@@ -17,14 +17,18 @@ const HOLDERS: Detail = Detail { lines: 1000, parts: true };
 /// What is kept of a moment. It has no text, since a mark's name may come again at every step.
 struct Reading {
     amounts: Vec<(HoldingId, Amount)>,
+    second_amounts: Vec<(HoldingId, Amount)>,
     response: GetProfileResponse,
 }
 
 impl Reading {
-    fn of(ledger: &Ledger, measure: Measure, time_micros: u64) -> Self {
+    fn of(ledger: &Ledger, request: &GetProfileRequest, time_micros: u64) -> Self {
+        let is_at_mark = |measure| !request.mark.is_empty() && measure != Measure::DevicePeaks;
+        let amounts = |measure| ledger.amounts(if is_at_mark(measure) { Measure::Now } else { measure });
+        let second = request.second_measure.filter(|_| request.by_stack).map(|_| amounts(request.second_measure()));
         let devices = ledger.devices.indexes().map(|index| ledger.device(index)).collect();
         let response = GetProfileResponse { devices, peaks: ledger.peaks(), time_micros, ..Default::default() };
-        Self { amounts: ledger.amounts(measure), response }
+        Self { amounts: amounts(request.measure()), second_amounts: second.unwrap_or_default(), response }
     }
 
     /// `ledger` is the one that it was read from, then or later.
@@ -36,14 +40,16 @@ impl Reading {
             return GetProfileResponse { holders, ..self.response };
         }
         let mut stacks = NamedStacks::new(ledger, &rules);
-        let amounts = Vec::from_iter(self.amounts.into_iter().map(|(id, Amount { bytes, count })| {
+        let mut numbered = |(id, Amount { bytes, count })| {
             let holding = ledger.memory.holdings.get(id);
             let (stack, account) = (stacks.number(ledger.places.origin(holding.site)), holding.account);
             get_profile_response::Amount { stack, device: account.device, kind: account.kind.into(), bytes, count }
-        }));
+        };
+        let [amounts, second_amounts] =
+            [self.amounts, self.second_amounts].map(|all| all.into_iter().map(&mut numbered).collect());
         let mut tree = stacks.take_unsent();
         tree.holders.iter_mut().for_each(holders::give_name);
-        GetProfileResponse { tree: Some(tree), amounts, ..self.response }
+        GetProfileResponse { tree: Some(tree), amounts, second_amounts, ..self.response }
     }
 }
 
@@ -55,9 +61,8 @@ pub fn of(
     let mark = request.mark.as_str();
     if mark.is_empty() {
         let ledger = stream.ledger();
-        return Ok(Reading::of(&ledger, request.measure(), ledger.now()).complete(&ledger, request));
+        return Ok(Reading::of(&ledger, request, ledger.now()).complete(&ledger, request));
     }
-    let measure = if request.measure() == Measure::DevicePeaks { Measure::DevicePeaks } else { Measure::Now };
     let last_use = stream.ledger().marks.iter().rfind(|known| known.name == mark).map(|known| known.time_micros);
     let missing = || {
         Status::not_found(format!(
@@ -77,7 +82,7 @@ pub fn of(
                 && last_use.is_none_or(|last| time == last)
                 && String::from_utf8_lossy(record.bytes) == mark
             {
-                found = Some(Reading::of(ledger, measure, time));
+                found = Some(Reading::of(ledger, request, time));
             }
         })?
     {}
