@@ -127,6 +127,9 @@ impl Ledger {
         let size = gpu.map(|gpu| gpu.description.memory_bytes).filter(|&bytes| bytes > 0);
         let (mirrored_bytes, peak_mirrored_bytes) = self.memory.mirrors.now_and_peak(index);
         let overheads = self.overheads.by_device.get(&index).cloned().unwrap_or_default();
+        let totals = self.memory.accounts.of_device(index);
+        // A new context's pools try each of its devices with one byte, and free it at once.
+        let without_probe = |bytes| if bytes == 1 && totals.allocations == 0 { 0 } else { bytes };
         Device {
             index,
             tensors: self.memory.tensors.on(Some(index)),
@@ -136,7 +139,7 @@ impl Ledger {
             module_bytes: overheads.module_bytes,
             driver_cache_bytes: overheads.cache_bytes,
             name: self.devices.name(index).into(),
-            totals: Some(self.memory.accounts.of_device(index)),
+            totals: Some(totals),
             uuid: gpu.map_or_else(String::new, |gpu| uuid::Uuid::from_bytes(gpu.uuid).to_string()),
             pci_address: gpu.map_or_else(String::new, |gpu| gpu.pci_address()),
             tile: gpu.and_then(|gpu| gpu.tile()),
@@ -149,7 +152,8 @@ impl Ledger {
             device_total_bytes: readings.state.map(|state| state.total_bytes).or(size),
             device_unexplained_bytes: readings.usage().map(|state| state.unexplained_bytes),
             device_used_hidden: readings.is_usage_hidden(),
-            layer_peaks: gpu.map(|_| readings.peaks(self.memory.reserved.peak_on_device(Some(index)))),
+            layer_peaks: gpu
+                .map(|_| readings.peaks(self.memory.reserved.peak_on_device(Some(index)).map(without_probe))),
         }
     }
 

@@ -43,6 +43,7 @@ impl Ledger {
         let device = self.devices.index_for_slab(device, bytes);
         let slab = Slab { id, base: address, bytes, kind: kind_of(kind).into(), page_bytes, device, released: false };
         self.memory.hold_slab(moment.time, HeldSlab { slab, since: moment.time });
+        self.explain_highest_charges();
         if device.is_some() {
             self.infer_native_pointer(moment, slab);
             self.check_capacity(moment, slab, origin);

@@ -22,6 +22,8 @@ pub struct Readings {
     pub state: Option<DeviceSample>,
     /// With the bytes that were unexplained then.
     pub highest_driver: Option<(DriverSample, u64)>,
+    /// While `highest_driver` is the latest reading: what was unexplained at the reading before it.
+    pub unexplained_before_highest: Option<u64>,
     pub highest_state: Option<DeviceSample>,
 }
 

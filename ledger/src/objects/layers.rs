@@ -12,9 +12,12 @@ impl Readings {
         }
     }
 
+    /// Before the sample becomes the latest.
     pub(crate) fn note_highest_charge(&mut self, sample: DriverSample, unexplained_bytes: u64) {
         let sum = |sample: DriverSample| sample.device_bytes.saturating_add(sample.system_bytes);
-        if self.highest_driver.is_none_or(|(highest, _)| sum(sample) >= sum(highest)) {
+        let is_highest = self.highest_driver.is_none_or(|(highest, _)| sum(sample) >= sum(highest));
+        self.unexplained_before_highest = is_highest.then(|| self.unexplained_bytes.unwrap_or(0));
+        if is_highest {
             self.highest_driver = Some((sample, unexplained_bytes));
         }
     }

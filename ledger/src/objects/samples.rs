@@ -7,8 +7,8 @@ impl Ledger {
     pub(crate) fn note_driver_sample(&mut self, sample: DriverSample) {
         let Some(unexplained) = self.unexplained_by(sample) else { return };
         let readings = &mut self.devices.readings[sample.device as usize];
-        (readings.driver, readings.unexplained_bytes) = (Some(sample), Some(unexplained));
         readings.note_highest_charge(sample, unexplained);
+        (readings.driver, readings.unexplained_bytes) = (Some(sample), Some(unexplained));
         readings.unexplained_history.record(self.now, unexplained);
         self.weigh_overheads(sample.device as u32);
         self.check_spill(sample.device as u32);
@@ -19,6 +19,20 @@ impl Ledger {
         let readings = &self.devices.readings[device as usize];
         let now = readings.driver.and_then(|sample| self.unexplained_by(sample));
         readings.unexplained_bytes.map(|then| then.min(now.unwrap_or(then)))
+    }
+
+    /// The same for the highest reading, after a slab has come. That slab may as well be later than the reading, so it
+    /// explains no more than what was new in it.
+    pub(crate) fn explain_highest_charges(&mut self) {
+        for device in 0..self.devices.readings.len() {
+            let readings = &self.devices.readings[device];
+            if let (Some((sample, then)), Some(before)) = (readings.highest_driver, readings.unexplained_before_highest)
+                && then > before
+                && let Some(now) = self.unexplained_by(sample)
+            {
+                self.devices.readings[device].highest_driver = Some((sample, now.clamp(before, then)));
+            }
+        }
     }
 
     fn unexplained_by(&self, sample: DriverSample) -> Option<u64> {

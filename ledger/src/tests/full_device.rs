@@ -73,5 +73,22 @@ fn a_reading_that_overtakes_an_allocation_leaves_no_unexplained_bytes() {
     grant(&mut script, 100 * MIB);
     script.add(0, DriverSample { device_bytes: 610 * MIB, ..DriverSample::default() });
     grant(&mut script, 500 * MIB);
-    assert_eq!(script.report().devices[0].unexplained_bytes, Some(10 * MIB));
+    let device = script.report().devices.remove(0);
+    assert_eq!([device.unexplained_bytes, device.layer_peaks.unwrap().unexplained_bytes], [Some(10 * MIB); 2]);
+    // What two readings agree on is not explained by a slab that comes later.
+    script.add(0, DriverSample { device_bytes: 610 * MIB, ..DriverSample::default() });
+    script.add(0, DriverSample { device_bytes: 610 * MIB, ..DriverSample::default() });
+    grant(&mut script, 50 * MIB);
+    assert_eq!(script.report().devices[0].layer_peaks.unwrap().unexplained_bytes, Some(10 * MIB));
+}
+
+#[test]
+fn a_pools_probe_is_no_peak_of_an_unused_device() {
+    let mut script = on_a_gpu();
+    script.add(
+        1,
+        SlabCreate { address: 8, bytes: 1, kind: MemoryKind::Device as u64, device: 1, ..SlabCreate::default() },
+    );
+    let device = script.report().devices.remove(0);
+    assert_eq!(device.layer_peaks.unwrap().reserved_bytes, Some(0));
 }
