@@ -32,7 +32,7 @@ fn told(run: &Run) -> Value {
 #[track_caller]
 fn assert_exact(run: &Run) {
     let told = told(run);
-    assert_has!(run.process(), {"peak_bytes": told["peak"], "notes": []});
+    assert_has!(run.process(), {"peak_bytes": told["peak"], "notes": [], "caches": []});
     assert_has!(run.process()["devices"][0]["tensors"], {"peak_bytes": told["peak"], "peak_reserved_bytes": told["peak_reserved"]});
 }
 
@@ -133,6 +133,22 @@ fn an_out_of_memory_error_that_is_caught_gets_one_post_mortem_with_every_layer()
 }
 
 #[test]
+fn a_refusal_beside_an_idle_cache_names_the_tensors_that_pin_it() {
+    for (options, segments) in [("", 6), ("is_expandable", 1)] {
+        let Some(run) = record(CASES, &["fragmented"], options) else { return };
+        let finding = &run.process()["findings"][0];
+        assert_has!(finding["failure"], {"largest_idle_bytes": 17 * MIB, "fragmentation": {
+            "segments": segments, "idle_bytes": finding["failure"]["tensors"]["idle_cache_bytes"],
+            "holders": [{"count": 6, "call_site": {"line": line_of(CASES, "label")}}],
+        }});
+        assert_eq!(finding["advice"].as_str().unwrap().contains("expandable_segments"), options.is_empty());
+        assert!(run.stderr.contains("PINS IDLE") && run.stderr.contains("HELD THEN"));
+        let page = output_of(&mut run.sandbox.syclscope(&["report", "--output", "-"]));
+        assert!(page.contains("when 30 MiB was refused") && page.contains("at its peak"));
+    }
+}
+
+#[test]
 fn pytorchs_own_limit_is_named_and_a_refusal_that_it_overcomes_is_no_finding() {
     let Some(run) = record(CASES, &["fraction"], "") else { return };
     assert_eq!(run.status, 1);
@@ -158,6 +174,7 @@ fn a_release_that_reports_no_blocks_is_seen_as_segments() {
     let Some(run) = record(CASES, &["backward"], "is_silent") else { return };
     assert_has!(run.process(), {"findings": [], "peak_bytes": told(&run)["peak_reserved"]});
     assert!(run.process()["devices"][0]["tensors"].is_null());
+    assert!(run.stderr.contains("on device 0 is PyTorch's cache") && run.stderr.contains("reported no tensors"));
 }
 
 #[test]

@@ -65,6 +65,16 @@ def full():
     return model(torch.ones(1, 2048).expand(1536, -1))
 
 
+def fragmented():
+    labels, batches = [], []
+    for _ in range(6):
+        labels.append(torch.empty(3 * MIB, dtype=torch.uint8))  # @label
+        batches.append(tensor(17))
+    batches.clear()
+    with contextlib.suppress(torch.OutOfMemoryError):
+        tensor(30)
+
+
 def fraction():
     soft_xpu.shared.limit = 32 * MIB
     kept = tensor(3)
