@@ -20,6 +20,8 @@ pub struct Config {
     #[serde(deserialize_with = "endpoints")]
     pub listen: Vec<Endpoint>,
     pub metrics: Option<Parsed<Metrics>>,
+    pub metrics_token_file: Option<PathBuf>,
+    pub metrics_tls_file: Option<PathBuf>,
     pub data_dir: Option<PathBuf>,
     readers_group: Option<Parsed<Group>>,
     retention: RetentionTable,
@@ -67,7 +69,6 @@ impl Config {
 
     pub fn settings(&self) -> Result<Settings> {
         let token = |path: &Option<PathBuf>| path.as_deref().map(read_token).transpose();
-        let read = |path: &Path| fs::read(path).with_context(|| format!("cannot read {}", path.display()));
         let tls = match (&self.tcp.certificate_file, &self.tcp.key_file) {
             (Some(certificate), Some(key)) => {
                 Some(tonic::transport::Identity::from_pem(read(certificate)?, read(key)?))
@@ -79,9 +80,15 @@ impl Config {
             readers_gid: self.readers_group.as_ref().map(|Parsed(Group(gid))| *gid),
             ingest_token: token(&self.tcp.ingest_token_file)?,
             query_token: token(&self.tcp.query_token_file)?,
+            metrics_token: token(&self.metrics_token_file)?,
+            is_private: false,
         };
         Ok(Settings { access, limits: self.limits, tls })
     }
+}
+
+pub fn read(path: &Path) -> Result<Vec<u8>> {
+    fs::read(path).with_context(|| format!("cannot read {}", path.display()))
 }
 
 impl<'de, T: FromStr<Err: fmt::Display>> Deserialize<'de> for Parsed<T> {

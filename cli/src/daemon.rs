@@ -1,12 +1,13 @@
 //! `syclscope collector`.
 
-use crate::config::{Config, Metrics, Parsed};
+use crate::config::{self, Config, Metrics, Parsed};
 use crate::{signals, state, toml_file};
 use anyhow::{Context, Result};
 use std::path::PathBuf;
 use syclscope_collector::{Recording, Server};
 use syclscope_endpoint::Endpoint;
 use syclscope_fleet::Forwarder;
+use syclscope_telemetry::ScrapePort;
 use tokio::net::TcpListener;
 use tokio::signal::unix::SignalKind;
 
@@ -23,13 +24,22 @@ pub struct CollectorArgs {
     /// Where to serve /metrics, or `off` [default: 127.0.0.1:9469]
     #[arg(long, value_name = "HOST:PORT")]
     pub metrics: Option<crate::config::Metrics>,
+    /// A file with a token that lets a scraper see every user's processes in /metrics
+    #[arg(long, value_name = "FILE")]
+    pub metrics_token_file: Option<PathBuf>,
+    /// A PEM file with a key and its certificate, to serve /metrics over TLS too
+    #[arg(long, value_name = "FILE")]
+    pub metrics_tls_file: Option<PathBuf>,
     /// Where to store events [default: ~/.local/state/syclscope/collector]
     #[arg(long, value_name = "DIR")]
     pub data_dir: Option<PathBuf>,
 }
 
 pub async fn serve(args: CollectorArgs) -> Result<()> {
-    let config: Config = args.config.as_deref().map(toml_file::read).transpose()?.unwrap_or_default();
+    let mut config: Config = args.config.as_deref().map(toml_file::read).transpose()?.unwrap_or_default();
+    config.metrics_token_file = args.metrics_token_file.or(config.metrics_token_file);
+    let metrics_tls = args.metrics_tls_file.as_ref().or(config.metrics_tls_file.as_ref());
+    let metrics_tls = metrics_tls.map(|path| config::read(path)).transpose()?;
     let (settings, retention) = (config.settings()?, config.retention());
     let listed = [args.listen, config.listen].into_iter().find(|endpoints| !endpoints.is_empty());
     let endpoints = listed.map_or_else(|| Endpoint::from_env().map(|endpoint| vec![endpoint]), Ok)?;
@@ -44,8 +54,9 @@ pub async fn serve(args: CollectorArgs) -> Result<()> {
     let forwarder = config.clickhouse.map(|config| Forwarder::new(config, &data_dir)).transpose()?;
     let metrics = bind_metrics(args.metrics.or(config.metrics.map(|Parsed(metrics)| metrics))).await?;
     let metrics_address = metrics.as_ref().map(TcpListener::local_addr).transpose()?;
+    let metrics = metrics.map(|listener| ScrapePort::new(listener, settings.access.clone(), metrics_tls.as_deref()));
     // First, so that it sees every process that the journals bring.
-    let telemetry = syclscope_telemetry::start(recording.clone(), metrics).await?;
+    let telemetry = syclscope_telemetry::start(recording.clone(), metrics.transpose()?).await?;
     let server = Server::start(recording.clone(), &endpoints, settings).await?;
     let forwarding = match forwarder {
         Some(forwarder) => Some(forwarder.start(syclscope_collector::connect_in_process(recording.clone()).await?)),

@@ -12,7 +12,7 @@ mod store;
 
 pub use host::sampler::Sampler;
 pub use recording::{Arrivals, Health, Recording, Retention, Stream};
-pub use serving::access::Access;
+pub use serving::access::{Access, Owner, Scraper};
 pub use serving::limits::Limits;
 pub use serving::server::{Server, Settings, connect_in_process, recover};
 pub use store::{is_being_written, size_and_time};

@@ -20,11 +20,13 @@ spec:
             - {name: KOKKOS_TOOLS_LIBS, value: /opt/syclscope/lib/libsyclscope.so}
             - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
             - {name: POD_NAMESPACE, valueFrom: {fieldRef: {fieldPath: metadata.namespace}}}
+            - {name: POD_UID, valueFrom: {fieldRef: {fieldPath: metadata.uid}}}
           volumeMounts:
             - {name: syclscope-library, mountPath: /opt/syclscope/lib, readOnly: true}
             # The directory, since a collector that restarts makes a new socket. Connecting needs no write access to it.
             - {name: syclscope-socket, mountPath: /run/syclscope, readOnly: true}
-            - {name: syclscope-spool, mountPath: /run/syclscope/collector.sock.spool}
+            # A folder for this pod alone, which also hides the other pods' journals in the directory above.
+            - {name: syclscope-spool, mountPath: /run/syclscope/collector.sock.spool, subPathExpr: $(POD_UID)}
       volumes:
         # With this type, the pod waits until the node's collector has made them.
         - {name: syclscope-library, hostPath: {path: /opt/syclscope/lib, type: Directory}}

@@ -141,6 +141,20 @@ tests:
               description: "On n1, run: syclscope doctor"
       - { alertname: SyclscopeCannotStore, eval_time: 10m }
 
+  - name: a scrape that lacks the token alerts
+    interval: 1m
+    input_series:
+      - { series: 'syclscope_scrape_restricted{instance="n1"}', values: 1x3 }
+      - { series: 'syclscope_scrape_restricted{instance="n2"}', values: 0x3 }
+    alert_rule_test:
+      - alertname: SyclscopeScrapeRestricted
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: { severity: critical, instance: n1 }
+            exp_annotations:
+              summary: The collector does not show Prometheus its users' processes, so no alert about them can fire
+              description: Give the scrape job the token in the metrics_token_file of the collector on n1
+
   - name: a collector that stays down alerts, and a restart or another service does not
     interval: 1m
     input_series:

@@ -103,6 +103,15 @@ groups:
           summary: The collector cannot write to its data directory, which may be full
           description: &doctor "On {{ $labels.instance }}, run: syclscope doctor"
 
+      - alert: SyclscopeScrapeRestricted
+        expr: syclscope_scrape_restricted == 1
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: The collector does not show Prometheus its users' processes, so no alert about them can fire
+          description: "Give the scrape job the token in the metrics_token_file of the collector on {{ $labels.instance }}"
+
       - alert: SyclscopeCollectorDown
         expr: up{job=~".*syclscope.*"} == 0
         for: 5m

@@ -1,6 +1,7 @@
 //! Who this process is, and which SYCL runtime it has loaded.
 
 use crate::os;
+use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::sync::OnceLock;
 use std::time::SystemTime;
@@ -21,6 +22,8 @@ pub fn of_this_process(direct: bool) -> Identity {
         direct,
         job_variables: syclscope_endpoint::job::variables_here().collect(),
         remote: false,
+        pid_namespace: std::fs::metadata("/proc/self/ns/pid").map_or(0, |namespace| namespace.ino()),
+        container: 0,
         node: syclscope_endpoint::job::node_here().unwrap_or_default(),
     }
 }

@@ -44,7 +44,11 @@ async fn main() -> Result<()> {
         let directory = tempfile::tempdir()?;
         let (endpoint, listener) = (Endpoint::socket_in(directory.path()), TcpListener::bind("127.0.0.1:0").await?);
         let (recording, address) = (Recording::open(&directory.path().join("data"), None)?, listener.local_addr()?);
-        let telemetry = syclscope_telemetry::start(recording.clone(), Some(listener)).await?;
+        let telemetry = syclscope_telemetry::start(
+            recording.clone(),
+            Some(syclscope_telemetry::ScrapePort::new(listener, Default::default(), None)?),
+        )
+        .await?;
         let server = Server::start(recording.clone(), std::slice::from_ref(&endpoint), Settings::default()).await?;
 
         for first in (0..ended).step_by(PER_CONNECTION) {

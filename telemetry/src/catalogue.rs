@@ -166,6 +166,7 @@ metrics! {
         Cpu "collector_cpu_seconds_total" Micros COUNTER, "The collector's user and system time.";
         Resident "collector_resident_bytes" Bytes SUM, "The collector's resident memory.";
         Started "collector_start_time_seconds" Micros SUM, "When the collector started, in Unix time.";
+        Restricted "scrape_restricted" Things SUM, "1 if this scraper is not shown all users' processes.";
         Info "collector_info" Things SUM, "Always 1.";
     }
 }

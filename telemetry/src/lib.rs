@@ -10,8 +10,11 @@ mod programs;
 mod rows;
 mod samples;
 mod scrape;
+mod scrape_port;
 mod tracker;
 mod watched;
+
+pub use scrape_port::ScrapePort;
 
 use anyhow::Result;
 use otlp::Otlp;
@@ -19,7 +22,6 @@ use std::sync::Arc;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 use syclscope_collector::Recording;
-use tokio::net::TcpListener;
 use tokio::sync::oneshot;
 use tracker::Tracker;
 
@@ -34,7 +36,7 @@ pub struct Telemetry {
 
 /// Serves `/metrics` on `listener`, if there is one, and exports where the `OTEL_*` variables say. What `recording`
 /// holds by now is not counted, so call this before it takes events.
-pub async fn start(recording: Arc<Recording>, listener: Option<TcpListener>) -> Result<Telemetry> {
+pub async fn start(recording: Arc<Recording>, listener: Option<ScrapePort>) -> Result<Telemetry> {
     let ((stop, stopping), (done, stopped)) = (mpsc::channel(), oneshot::channel());
     if listener.is_none() && !otlp::is_wanted() {
         return Ok(Telemetry { stop, stopped });

@@ -5,6 +5,7 @@ use crate::catalogue::{Kind, Scope};
 use crate::samples::{Labels, OTHER, Samples};
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
+use syclscope_collector::Owner;
 
 /// How long an ended process keeps its series.
 pub const LINGER: Duration = Duration::from_secs(300);
@@ -16,6 +17,7 @@ const OVERFLOW_STEP: Duration = Duration::from_secs(30);
 /// One process's series.
 #[derive(Default)]
 pub struct Row {
+    pub owner: Option<Owner>,
     pub labels: Labels,
     pub samples: Samples,
 }
@@ -82,10 +84,15 @@ impl Ended {
         self.overflow.retain(|&(since, _)| now - since < LINGER);
     }
 
-    pub fn show(&self, shown: &mut Samples) {
+    /// In the order that they ended.
+    pub fn rows(&self) -> impl Iterator<Item = &Row> {
         let mut rows: Vec<_> = self.ordinary.iter().chain(&self.troubled).collect();
         rows.sort_by_key(|(ended, _)| ended);
-        rows.iter().for_each(|(_, row)| row.show(shown));
+        rows.into_iter().map(|(_, row)| row)
+    }
+
+    pub fn show(&self, shown: &mut Samples) {
+        self.rows().for_each(|row| row.show(shown));
         self.overflow.iter().for_each(|(_, samples)| shown.merge_all(samples, Labels::NONE));
     }
 }

@@ -2,10 +2,10 @@
 
 use crate::catalogue::{Definition, Kind, Metric};
 use crate::samples::{Labels, Samples, Value};
+use crate::scrape_port::{Client, ScrapePort};
 use crate::tracker::Tracker;
-use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
-use axum::serve::Listener;
+use axum::http::{HeaderMap, StatusCode};
 use hyper::server::conn::http1;
 use hyper_util::rt::TokioIo;
 use hyper_util::service::TowerToHyperService;
@@ -13,33 +13,37 @@ use prometheus::proto::{self, MetricFamily, MetricType};
 use prometheus::{TEXT_FORMAT, TextEncoder};
 use std::collections::VecDeque;
 use std::sync::Arc;
-use tokio::net::TcpListener;
+use tokio::net::TcpStream;
 use tokio::task::JoinHandle;
 
 /// Anybody may connect, and ingest needs descriptors too.
 const MOST_CONNECTIONS: usize = 64;
 
-pub async fn serve(tracker: Arc<Tracker>, mut listener: TcpListener) {
+pub async fn serve(tracker: Arc<Tracker>, mut port: ScrapePort) {
     // Scrapes wait here, and not each on a thread that ingest needs.
     let tracker = Arc::new(tokio::sync::Mutex::new(tracker));
-    let scrape = async move || {
-        let tracker = tracker.lock().await;
-        let text = tokio::task::block_in_place(|| encode(&tracker.snapshot()));
-        text.map(|text| ([(CONTENT_TYPE, TEXT_FORMAT)], text))
-            .map_err(|error| (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))
-    };
-    let service = TowerToHyperService::new(axum::Router::new().route("/metrics", axum::routing::get(scrape)));
     let mut connections = VecDeque::<JoinHandle<_>>::new();
     loop {
-        let (socket, _) = Listener::accept(&mut listener).await;
+        let (socket, client) = port.accept().await;
         connections.retain(|connection| !connection.is_finished());
         // The oldest gives way, so that idle ones cannot keep Prometheus out.
         if connections.len() == MOST_CONNECTIONS {
             connections.pop_front().inspect(JoinHandle::abort);
         }
-        let connection = http1::Builder::new().serve_connection(TokioIo::new(socket), service.clone());
-        connections.push_back(tokio::spawn(connection));
+        connections.push_back(tokio::spawn(answer(tracker.clone(), socket, client)));
     }
+}
+
+async fn answer(tracker: Arc<tokio::sync::Mutex<Arc<Tracker>>>, socket: TcpStream, client: Client) {
+    let Ok(transport) = client.transport(socket).await else { return };
+    let scrape = move |headers: HeaderMap| async move {
+        let tracker = tracker.lock().await;
+        let text = tokio::task::block_in_place(|| encode(&tracker.snapshot_for(&client.scraper(&headers))));
+        text.map(|text| ([(CONTENT_TYPE, TEXT_FORMAT)], text))
+            .map_err(|error| (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))
+    };
+    let service = TowerToHyperService::new(axum::Router::new().route("/metrics", axum::routing::get(scrape)));
+    let _ = http1::Builder::new().serve_connection(TokioIo::new(transport), service).await;
 }
 
 fn encode(samples: &Samples) -> prometheus::Result<String> {

@@ -3,7 +3,8 @@
 //! Counters start at 0 with the collector, and take only what is stored after that. So none falls while it runs, and
 //! nothing is counted on both sides of a restart.
 
-use crate::catalogue::Metric::Overflow;
+use crate::catalogue::Metric::{Overflow, Restricted};
+use crate::catalogue::Scope;
 use crate::measure::health;
 use crate::programs::Programs;
 use crate::rows::{Ended, LINGER};
@@ -12,7 +13,7 @@ use crate::watched::{Progress, Watched};
 use std::sync::mpsc::Sender;
 use std::sync::{Arc, Mutex};
 use std::time::{Instant, SystemTime};
-use syclscope_collector::{Arrivals, Recording};
+use syclscope_collector::{Arrivals, Recording, Scraper};
 
 /// How many open processes have series of their own.
 const MOST_OPEN: usize = 128;
@@ -50,6 +51,11 @@ impl Tracker {
 
     /// Every series. Totals are as of now, and call sites and findings as of the last poll.
     pub fn snapshot(&self) -> Samples {
+        self.snapshot_for(&Scraper::Trusted)
+    }
+
+    /// Those of the node, and of the processes that the scraper may see.
+    pub fn snapshot_for(&self, scraper: &Scraper) -> Samples {
         let mut state = self.state.lock().unwrap();
         state.poll(false);
         let mut shown = health(self.recording.health(), self.started);
@@ -63,8 +69,26 @@ impl Tracker {
         own.iter().rev().for_each(|row| row.show(&mut shown));
         overflow.iter().for_each(|row| row.show_as_other(&mut shown));
         shown.add(Overflow, Labels::NONE, overflow.len() as u64);
+        let is_restricted = !matches!(scraper, Scraper::Trusted);
+        if is_restricted {
+            // The sums by executable and the overflow mix users, so only whole processes are added back.
+            shown = only(&shown, Scope::Node);
+            let rows = state.ended.rows().chain(own.iter().rev().copied());
+            let mut theirs = Samples::default();
+            rows.filter(|row| row.owner.is_some_and(|owner| scraper.sees(owner))).for_each(|row| row.show(&mut theirs));
+            shown.merge_all(&only(&theirs, Scope::Process), Labels::NONE);
+        }
+        shown.add(Restricted, Labels::NONE, is_restricted.into());
         shown
     }
+}
+
+fn only(samples: &Samples, scope: Scope) -> Samples {
+    let mut kept = Samples::default();
+    for (metric, labels, value) in samples.iter().filter(|(metric, ..)| metric.definition().scope == scope) {
+        kept.merge(metric, labels.clone(), value);
+    }
+    kept
 }
 
 impl State {

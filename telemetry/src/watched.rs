@@ -9,7 +9,7 @@ use std::collections::HashSet;
 use std::hash::BuildHasher;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
-use syclscope_collector::Stream;
+use syclscope_collector::{Owner, Stream};
 use syclscope_proto::names::Named;
 use syclscope_proto::v1::{End, Finding, Process, Rules};
 use syclscope_wording::frames;
@@ -94,7 +94,8 @@ impl Watched {
             if is_due || self.is_settled { self.diagnose(revision) } else { (self.stream.summary(), Vec::new()) };
 
         self.ended = (process.end() != End::Running).then(|| self.ended.unwrap_or(now));
-        self.row = Row { labels: process_labels(&process), samples: holdings(&process) };
+        let owner = Some(Owner::of(&self.stream.identity));
+        self.row = Row { owner, labels: process_labels(&process), samples: holdings(&process) };
         self.row.samples.merge_all(&self.sites, Labels::NONE);
         let mut totals = counts(&process, &self.stream.histograms());
         self.replays.add_to(&mut totals);

@@ -11,12 +11,12 @@ use std::path::Path;
 use std::process::Command;
 use syclscope_tests::{in_ci, output_of, product};
 
-const OWNER: u32 = 40_001;
+pub const OWNER: u32 = 40_001;
 const STRANGER: u32 = 40_002;
-const READER: u32 = 40_003;
+pub const READER: u32 = 40_003;
 
 /// A sandbox that other users can enter. Only root can act as them.
-fn shared_sandbox() -> Option<Sandbox> {
+pub fn shared_sandbox() -> Option<Sandbox> {
     let is_root = nix::unistd::geteuid().is_root();
     assert!(is_root || !in_ci(), "the tests of several users need root");
     let sandbox = Sandbox::new();
@@ -24,21 +24,29 @@ fn shared_sandbox() -> Option<Sandbox> {
     is_root.then_some(sandbox)
 }
 
-fn as_user(sandbox: &Sandbox, uid: u32) -> Command {
+pub fn as_user(sandbox: &Sandbox, uid: u32) -> Command {
     let mut command = sandbox.command("setpriv");
     command.args([format!("--reuid={uid}"), format!("--regid={uid}"), format!("--groups={}", uid + 1000)]);
     command
 }
 
 /// The build and the runtimes may lie in root's home. The collector does not count this right as the user's.
-fn with_our_files<'a>(user: &'a mut Command, daemon: &Daemon, program: impl AsRef<OsStr>) -> &'a mut Command {
+pub fn with_our_files<'a>(user: &'a mut Command, daemon: &Daemon, program: impl AsRef<OsStr>) -> &'a mut Command {
     user.args(["--inh-caps=+dac_read_search", "--ambient-caps=+dac_read_search"]).arg(program);
     user.env("SYCLSCOPE_ENDPOINT", &daemon.endpoint)
 }
 
-fn node_collector(sandbox: &Sandbox) -> Daemon<'_> {
+pub fn node_collector(sandbox: &Sandbox) -> Daemon<'_> {
     fs::write(sandbox.path("c.toml"), format!("listen = 'unix:c.sock'\nreaders_group = '{}'", READER + 1000)).unwrap();
     Daemon::start(sandbox, &["--config", "c.toml"])
+}
+
+/// A command for bash that prints the metrics.
+pub fn scraping(daemon: &Daemon) -> String {
+    format!(
+        r"exec 3<>/dev/tcp/{}; printf 'GET /metrics HTTP/1.0\r\n\r\n' >&3; cat <&3",
+        daemon.metrics.replace(':', "/")
+    )
 }
 
 #[test]
@@ -63,6 +71,12 @@ fn users_have_only_their_own_processes_and_root_and_the_group_read_all() {
             let shown = String::from_utf8(cli(uid, arguments).output().unwrap().stdout).unwrap();
             assert_eq!(shown.contains(&pid), sees, "{uid} {arguments:?}: {shown}");
         }
+    }
+    for (uid, sees, restricted) in [(0, true, 0), (READER, true, 0), (OWNER, true, 1), (STRANGER, false, 1)] {
+        let page = output_of(as_user(&sandbox, uid).args(["bash", "-c", &scraping(&daemon)]));
+        assert_eq!(page.contains("endings"), sees, "{uid}: {page}");
+        assert!(page.contains(&format!("\nsyclscope_scrape_restricted {restricted}\n")), "{uid}: {page}");
+        assert!(page.contains("\nsyclscope_collector_allocations_total 1\n"), "{uid}: {page}");
     }
     for (uid, name) in [(STRANGER, "stranger"), (READER, "reader"), (OWNER, "owner")] {
         cli(uid, &["mark", name]).output().unwrap();
@@ -93,6 +107,24 @@ fn users_have_only_their_own_processes_and_root_and_the_group_read_all() {
     puppet.allocate(3, 10);
     puppet.process.signal(Signal::SIGKILL);
     daemon.wait_for(puppet.pid(), json!({"allocations": 4, "findings": [{"kind": "held_at_death"}, {}]}));
+}
+
+#[test]
+fn users_who_share_a_torchrun_id_have_a_launch_each() {
+    let (Some(setup), Some(sandbox)) = (Setup::any(), shared_sandbox()) else { return };
+    let daemon = node_collector(&sandbox);
+    let _ranks = [(OWNER, "0"), (STRANGER, "1")].map(|(uid, rank)| {
+        let mut shell = as_user(&sandbox, uid);
+        shell.envs([("TORCHELASTIC_RUN_ID", "job"), ("RANK", rank), ("WORLD_SIZE", "2")]);
+        setup
+            .recording(with_our_files(&mut shell, &daemon, "sh"), r#"exec "$1" obey"#)
+            .arg(setup.program("endings.cpp"));
+        let rank = Puppet::start(&mut shell);
+        daemon.wait_for(rank.pid(), json!({}));
+        rank
+    });
+    let listed = output_of(&mut daemon.cli(&["ps"]));
+    assert!([OWNER, STRANGER].iter().all(|uid| listed.contains(&format!("{uid}): 1 of 2 ranks"))), "{listed}");
 }
 
 #[test]

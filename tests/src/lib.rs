@@ -12,7 +12,7 @@ mod runtime;
 pub use application::Application;
 pub use component::{Component, Source, in_ci, level_zero_headers};
 pub use intel_driver::IntelGpu;
-pub use process::{http_get, memory_kibibytes, recording};
+pub use process::{http_get, http_get_with, memory_kibibytes, recording};
 pub use pytorch::PyTorch;
 pub use runtime::{Device, Runtime};
 

@@ -21,7 +21,12 @@ pub fn memory_kibibytes(pid: u32, field: &str) -> u64 {
 
 /// The body of the response, whatever its status.
 pub fn http_get(address: &str, path: &str) -> String {
-    http(address, &format!("GET {path} HTTP/1.0\r\n\r\n")).1
+    http_get_with(address, path, "")
+}
+
+/// Each of the `headers` ends in `\r\n`.
+pub fn http_get_with(address: &str, path: &str, headers: &str) -> String {
+    http(address, &format!("GET {path} HTTP/1.0\r\n{headers}\r\n")).1
 }
 
 /// The head and the body of the response to a request in HTTP/1.0.

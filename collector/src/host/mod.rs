@@ -1,8 +1,11 @@
 //! What the collector learns from the node itself, and adds to the recordings.
 
+pub mod container;
 mod explained;
 pub mod local_process;
+pub mod loopback;
 pub mod pins;
+pub mod procfs;
 pub mod sampler;
 
 /// The machine that this collector serves.

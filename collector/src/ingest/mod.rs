@@ -1,7 +1,9 @@
 //! The Ingest service: takes a live process's batches.
 
+mod pod_folders;
 pub mod spool;
 
+use crate::host::container::Container;
 use crate::host::local_process::LocalProcess;
 use crate::host::node_name;
 use crate::ingest::spool::Spool;
@@ -26,6 +28,11 @@ pub struct Ingest {
     pub recording: Arc<Recording>,
     pub spool: Option<Spool>,
     pub limits: Limits,
+}
+
+/// With what the collector knows better than the process.
+fn of_this_node(claimed: Identity, uid: u32, container: Container) -> Identity {
+    Identity { uid, remote: false, node: node_name(), container: container.0, ..claimed }
 }
 
 #[tonic::async_trait]
@@ -91,12 +98,16 @@ impl Ingest {
         }
         let claimed = open.identity.unwrap_or_default();
         limits::check_identity(&claimed).map_err(Status::invalid_argument)?;
-        let identity = match caller.owner() {
-            Owner::User(uid) => Identity { uid, remote: false, node: node_name(), ..claimed },
-            Owner::Remote => Identity { remote: true, ..claimed },
+        let identity = match &caller.origin {
+            Origin::User(user) => {
+                // A short program may have ended by now.
+                let container = user.container.unwrap_or_else(|| Container::claimed_by(&claimed));
+                of_this_node(claimed, user.uid, container)
+            }
+            Origin::Host(_) | Origin::Within => Identity { remote: true, container: Container::NONE.0, ..claimed },
         };
-        let mut others = self.recording.open_streams();
-        others.retain(|other| Owner::of(&other.identity) == caller.owner() && other.id() != identity.stream_id);
+        let (mut others, account) = (self.recording.open_streams(), Owner::of(&identity).account());
+        others.retain(|other| Owner::of(&other.identity).account() == account && other.id() != identity.stream_id);
         // Counted only near the limit, since it waits for each ledger.
         let running = || others.iter().filter(|other| other.ledger().end() == End::Running).count();
         if others.len() >= self.limits.processes && running() >= self.limits.processes {

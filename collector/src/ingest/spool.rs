@@ -2,7 +2,8 @@
 //!
 //! Any user may put a file there. A journal is its file's owner's, whatever it says.
 
-use crate::host::node_name;
+use super::{of_this_node, pod_folders};
+use crate::host::container::{self, Container};
 use crate::recording::{Recording, Stream};
 use crate::serving::access::Owner;
 use crate::serving::limits;
@@ -28,6 +29,8 @@ const DRAFT_AGE: Duration = Duration::from_secs(10);
 #[derive(Clone)]
 pub struct Spool {
     directory: PathBuf,
+    /// That of a `run`, which does not tell containers apart.
+    is_private: bool,
     /// What the last sweep left for the next.
     left: HashMap<PathBuf, Left>,
 }
@@ -40,8 +43,8 @@ enum Left {
 }
 
 impl Spool {
-    pub fn new(directory: PathBuf) -> Self {
-        Self { directory, left: HashMap::default() }
+    pub fn new(directory: PathBuf, is_private: bool) -> Self {
+        Self { directory, is_private, left: HashMap::default() }
     }
 
     pub fn has_journal_of(&self, stream: &Stream) -> bool {
@@ -49,8 +52,25 @@ impl Spool {
     }
 
     fn file_of(&self, stream: &Stream) -> Option<File> {
-        let (file, uid) = open(&journal::path_in(&self.directory, stream.id())).ok()?;
-        (Owner::of(&stream.identity) == Owner::User(uid)).then_some(file)
+        let (owner, mut known) = (Owner::of(&stream.identity).uid()?, stream.journal_folder.lock().unwrap());
+        let look_in = |folder: PathBuf| {
+            let (file, uid) = open(&journal::path_in(&folder, stream.id())).ok()?;
+            (uid == owner).then_some((file, folder))
+        };
+        let (file, folder) = known.clone().map_or_else(|| self.folders().find_map(look_in), look_in)?;
+        *known = Some(folder);
+        Some(file)
+    }
+
+    fn folders(&self) -> impl Iterator<Item = PathBuf> {
+        let of_pods = std::iter::once(&self.directory).flat_map(|spool| pod_folders::all(spool));
+        std::iter::once(self.directory.clone()).chain(of_pods)
+    }
+
+    pub fn remove_folders_of_ended_pods(&self) {
+        if container::sees_all_processes() {
+            pod_folders::remove_unused(&self.directory);
+        }
     }
 
     /// Takes in what a live process has written up to now, without waiting for its sender.
@@ -61,7 +81,7 @@ impl Spool {
 
     /// With `last`, also reads the journals of live processes, which will have no other chance.
     pub fn sweep(&mut self, recording: &Recording, last: bool) {
-        let mut files: Vec<_> = fs::read_dir(&self.directory).into_iter().flatten().flatten().collect();
+        let mut files: Vec<_> = self.folders().flat_map(fs::read_dir).flatten().flatten().collect();
         let modified = |file: &fs::DirEntry| file.metadata().and_then(|status| status.modified()).ok();
         // Processes that never connected are then listed about in the order that they ran.
         files.sort_by_cached_key(modified);
@@ -77,7 +97,8 @@ impl Spool {
                 self.left.insert(path, Left::Unreadable);
             } else if dead < DEAD_PER_SWEEP || last {
                 // A failure to store is counted, and the next sweep tries again.
-                let left = visit(recording, &path, before.get(&path).copied(), last, &mut dead).unwrap_or_default();
+                let left = visit(recording, &path, before.get(&path).copied(), last, self.is_private, &mut dead)
+                    .unwrap_or_default();
                 self.left.extend(left.map(|left| (path, left)));
             }
         }
@@ -91,7 +112,14 @@ fn open(path: &Path) -> io::Result<(File, u32)> {
     if status.is_file() { Ok((file, status.uid())) } else { Err(io::Error::other("it is not a file")) }
 }
 
-fn visit(recording: &Recording, path: &Path, left: Option<Left>, last: bool, dead: &mut usize) -> Result<Option<Left>> {
+fn visit(
+    recording: &Recording,
+    path: &Path,
+    left: Option<Left>,
+    last: bool,
+    is_private: bool,
+    dead: &mut usize,
+) -> Result<Option<Left>> {
     let unreadable = |error: anyhow::Error| {
         let is_there = path.symlink_metadata().is_ok();
         is_there.then(|| tracing::warn!("cannot take in {path:?}: {error:#}"));
@@ -107,6 +135,8 @@ fn visit(recording: &Recording, path: &Path, left: Option<Left>, last: bool, dea
     if known.is_some() && !abandoned && !last {
         return Ok(None);
     }
+    // A stream that is there keeps its container, and looking for an ended one reads all of `/proc`.
+    let needs_container = known.is_none() && !is_private;
     let local = known.and_then(|(_, row)| row.stream.upgrade()?.local());
     let status = local.as_ref().filter(|_| abandoned).and_then(|local| local.status());
     let since = if let Some(Left::WaitingForStatus(since)) = left { since } else { Instant::now() };
@@ -118,11 +148,12 @@ fn visit(recording: &Recording, path: &Path, left: Option<Left>, last: bool, dea
         return Ok(Some(Left::WaitingForStatus(since)));
     }
 
-    let (journal, identity) = match read(&file, uid, path) {
+    let (journal, claimed) = match read(&file, path) {
         Ok(read) => read,
         Err(error) => return unreadable(error),
     };
-    let Some(stream) = recording.find_or_add(identity)? else {
+    let container = if needs_container { Container::claimed_by(&claimed) } else { Container::NONE };
+    let Some(stream) = recording.find_or_add(of_this_node(claimed, uid, container))? else {
         return unreadable(anyhow!("its stream is somebody else's"));
     };
     if (abandoned || last) && !stream.ledger().is_complete_to_the_end() {
@@ -136,9 +167,9 @@ fn visit(recording: &Recording, path: &Path, left: Option<Left>, last: bool, dea
     Ok(None)
 }
 
-fn read(file: &File, uid: u32, path: &Path) -> Result<(Journal, Identity)> {
+fn read(file: &File, path: &Path) -> Result<(Journal, Identity)> {
     let journal = Journal::copy_of(file)?;
-    let identity = Identity { uid, remote: false, node: node_name(), ..journal.identity()? };
+    let identity = journal.identity()?;
     limits::check_identity(&identity).map_err(|fault| anyhow!(fault))?;
     ensure!(path.file_stem() == Some(identity.stream_id.as_ref()), "its name is not its stream's");
     Ok((journal, identity))

@@ -18,7 +18,7 @@ impl Recording {
     pub(crate) fn find_or_add(&self, identity: Identity) -> Result<Option<Arc<Stream>>> {
         let _adding = self.adding.lock().unwrap();
         if let Some(stream) = self.stream(&identity.stream_id)? {
-            let is_theirs = Owner::of(&stream.identity) == Owner::of(&identity) && stream.store.is_writable();
+            let is_theirs = Owner::of(&stream.identity).may_be(Owner::of(&identity)) && stream.store.is_writable();
             return Ok(is_theirs.then_some(stream));
         }
         let entry = Entry { stream_id: identity.stream_id.clone(), identity: Some(identity), ..Entry::default() };

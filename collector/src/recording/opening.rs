@@ -101,7 +101,7 @@ fn load_store(roster: &mut Roster, part: u32, store: &Arc<Store>, progress: &dyn
 
 /// Nobody is left to store that its end is missing, so each reader says so for itself.
 fn cut_short(stream: &Stream) {
-    let why = b"Its recorder was killed, as at a job's time limit. This is how it stood when it was last stored.";
+    let why = b"Its recorder was killed, as at a job's time limit. This is how it stood when it was last stored. `syclscope ps` on its node takes in the rest.";
     for packed in [stream.pack(&[Silent {}], &[]), stream.pack(&[Caveat::default()], why)] {
         stream.apply(stream.last(), &Entry { packed, ..Entry::default() });
     }

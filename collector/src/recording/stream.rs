@@ -4,6 +4,7 @@ use super::checkpoint::Saved;
 use super::diagnosis;
 use crate::host::local_process::LocalProcess;
 use crate::store::{Entry, Place, Store};
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, RwLock, RwLockReadGuard};
 use std::time::Instant;
@@ -27,6 +28,8 @@ pub struct Stream {
     pub(super) has_returned: AtomicBool,
     pub(crate) is_being_symbolised: AtomicBool,
     pub(crate) last_heard: Mutex<Instant>,
+    /// Where in the spool its journal has been found.
+    pub(crate) journal_folder: Mutex<Option<PathBuf>>,
     /// Set while a process on this node runs, once it has connected.
     pub(crate) local: Mutex<Option<Arc<LocalProcess>>>,
 }
@@ -44,6 +47,7 @@ impl Stream {
             has_returned: false.into(),
             is_being_symbolised: false.into(),
             last_heard: Instant::now().into(),
+            journal_folder: None.into(),
             local: None.into(),
         }
     }

@@ -42,13 +42,15 @@ impl Symbolizers {
 
     fn of(&self, stream: &Stream) -> Result<(Option<Credentials>, Cache)> {
         let local = stream.local();
-        let user = match (&local, Owner::of(&stream.identity)) {
+        let owner = Owner::of(&stream.identity);
+        let user = match (&local, owner.uid()) {
             (Some(local), _) => Some(Credentials { pid: None, ..Credentials::clone(&local.credentials) }),
-            (None, Owner::User(uid)) => Some(Credentials::of_user(uid)),
-            (None, Owner::Remote) => None,
+            (None, uid) => uid.map(Credentials::of_user),
         };
         let user = user.filter(|user| user.are_ours() || credentials::can_serve_others());
         let root = local.as_ref().and_then(|local| local.root.as_ref()).filter(|_| user.is_some());
+        // A container's user has no rights to the node's files, and would be shown the names in them.
+        let user = user.filter(|_| root.is_some() || owner.known_container().is_none());
         let view = root.map_or_else(|| View::of("/".as_ref(), user.is_none()), |root| Ok(root.view.clone()))?;
         let mut all = self.0.lock().unwrap();
         let new = || Kept { cache: Arc::new(Symbolizer::new(view).into()), used: Instant::now(), _root: root.cloned() };

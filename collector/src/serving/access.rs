@@ -1,10 +1,13 @@
 //! Who may see and write what. `docs/safety.md` states the rules.
 
+use crate::host::container::Container;
 use crate::serving::connections::Peer;
+use crate::serving::credentials::Credentials;
 use crate::serving::limits::Refusals;
 use crate::serving::usage::Origin;
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
+use std::net::SocketAddr;
 use std::sync::Arc;
 use subtle::ConstantTimeEq;
 use syclscope_endpoint::secrets::{INGEST_TOKEN_VARIABLE, QUERY_TOKEN_VARIABLE};
@@ -21,12 +24,21 @@ pub struct Access {
     /// With none, that service is closed over TCP.
     pub ingest_token: Option<String>,
     pub query_token: Option<String>,
+    /// Opens all of `/metrics`, as the query token does, and nothing else.
+    pub metrics_token: Option<String>,
+    /// The collector of a `run`. Only its own user reaches it, and sees all of it from any container.
+    pub is_private: bool,
 }
 
 /// Whose a process is.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Owner {
     User(u32),
+    /// Containers that use one UID, as most use root's, are not one person.
+    Contained {
+        uid: u32,
+        container: Container,
+    },
     /// It came over TCP, where nothing proves a user.
     Remote,
 }
@@ -37,6 +49,13 @@ pub struct Caller {
     pub origin: Origin,
     reads_all: bool,
     marks_all: bool,
+}
+
+/// Who reads `/metrics`.
+pub enum Scraper {
+    Trusted,
+    Local(Caller),
+    Stranger,
 }
 
 #[derive(Clone, Copy)]
@@ -57,26 +76,105 @@ pub struct Gate {
 
 impl Access {
     pub(crate) fn check_for_tcp(&self) -> Result<()> {
-        let tokens: Vec<_> = self.ingest_token.iter().chain(&self.query_token).collect();
         ensure!(
-            !tokens.is_empty(),
+            self.ingest_token.is_some() || self.query_token.is_some(),
             "gRPC over TCP needs a token: set ingest_token_file or query_token_file under [tcp] in the file of --config"
         );
+        self.check_tokens()
+    }
+
+    pub fn check_tokens(&self) -> Result<()> {
+        let readers = [&self.query_token, &self.metrics_token];
         ensure!(
-            tokens.iter().all(|token| token.len() >= MIN_TOKEN_BYTES),
+            readers.into_iter().chain([&self.ingest_token]).flatten().all(|token| token.len() >= MIN_TOKEN_BYTES),
             "a token needs {MIN_TOKEN_BYTES} characters or more; `openssl rand -hex 32` makes one"
         );
         ensure!(
-            self.ingest_token != self.query_token,
-            "the ingest and the query token must differ, or every program could read everything"
+            self.ingest_token.is_none() || !readers.contains(&&self.ingest_token),
+            "the ingest token must differ from the query and the metrics token, or every program could read everything"
         );
         Ok(())
+    }
+
+    /// `ends` are the server's and the client's, unless the client speaks for somebody else. It may read much of `/proc`.
+    pub fn scraper(&self, authorization: Option<&str>, ends: Option<(SocketAddr, SocketAddr)>) -> Scraper {
+        if [&self.query_token, &self.metrics_token].into_iter().any(|token| bears(authorization, token)) {
+            return Scraper::Trusted;
+        }
+        let user = ends.and_then(|(server, client)| Credentials::of_client(server, client));
+        match user.map(|user| self.local_caller(user.into())) {
+            Some(caller) if caller.reads_all => Scraper::Trusted,
+            Some(caller) => Scraper::Local(caller),
+            None => Scraper::Stranger,
+        }
+    }
+
+    fn local_caller(&self, user: Arc<Credentials>) -> Caller {
+        // Whoever starts a container chooses its user and its groups.
+        let is_on_the_node = user.container == Some(Container::NONE);
+        // The collector's own user can read its files anyway.
+        let marks_all = is_on_the_node && (user.uid == 0 || user.are_ours());
+        let is_reader = self.readers_gid.is_some_and(|gid| user.gid == gid || user.groups.contains(&gid));
+        Caller { origin: Origin::User(user), reads_all: marks_all || is_on_the_node && is_reader, marks_all }
+    }
+}
+
+fn bears(authorization: Option<&str>, token: &Option<String>) -> bool {
+    let header = authorization.and_then(|value| value.split_once(' '));
+    let given = header.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map_or("", |(_, token)| token);
+    token.as_ref().is_some_and(|token| token.as_bytes().ct_eq(given.as_bytes()).into())
+}
+
+impl Scraper {
+    pub fn sees(&self, owner: Owner) -> bool {
+        match self {
+            Self::Trusted => true,
+            Self::Local(caller) => caller.may_read(owner),
+            Self::Stranger => false,
+        }
     }
 }
 
 impl Owner {
     pub fn of(identity: &Identity) -> Self {
-        if identity.remote { Self::Remote } else { Self::User(identity.uid) }
+        if identity.remote { Self::Remote } else { Self::local(identity.uid, Container(identity.container)) }
+    }
+
+    pub(crate) fn of_user(user: &Credentials) -> Self {
+        Self::local(user.uid, user.container.unwrap_or(Container::UNSEEN))
+    }
+
+    fn local(uid: u32, container: Container) -> Self {
+        if container == Container::NONE { Self::User(uid) } else { Self::Contained { uid, container } }
+    }
+
+    pub(crate) fn uid(self) -> Option<u32> {
+        match self {
+            Self::User(uid) | Self::Contained { uid, .. } => Some(uid),
+            Self::Remote => None,
+        }
+    }
+
+    /// `None` unless it is in a container that the collector has seen.
+    pub(crate) fn known_container(self) -> Option<Container> {
+        match self {
+            Self::Contained { container, .. } if container.is_known() => Some(container),
+            _ => None,
+        }
+    }
+
+    /// Whether both can be of one process, whose container may not have been known each time.
+    pub(crate) fn may_be(self, other: Self) -> bool {
+        let containers = self.known_container().zip(other.known_container());
+        self.uid() == other.uid() && containers.is_none_or(|(ours, theirs)| ours == theirs)
+    }
+
+    /// Whose limits it counts against. A user can make any number of containers, but root's are different tenants.
+    pub(crate) fn account(self) -> Self {
+        match self {
+            Self::Contained { uid: uid @ 1.., .. } => Self::User(uid),
+            _ => self,
+        }
     }
 }
 
@@ -93,41 +191,43 @@ impl Caller {
 
     pub fn owner(&self) -> Owner {
         match &self.origin {
-            Origin::User(credentials) => Owner::User(credentials.uid),
+            Origin::User(user) => Owner::of_user(user),
             Origin::Host(_) | Origin::Within => Owner::Remote,
         }
     }
 
     pub fn may_read(&self, owner: Owner) -> bool {
-        self.reads_all || owner == self.owner()
+        self.reads_all || self.owns(owner)
     }
 
     pub fn may_mark(&self, owner: Owner) -> bool {
-        self.marks_all || owner == self.owner()
+        self.marks_all || self.owns(owner)
+    }
+
+    /// A user on the node owns what runs in their containers too, such as an Apptainer job.
+    fn owns(&self, owner: Owner) -> bool {
+        let Origin::User(user) = &self.origin else { return false };
+        match user.container {
+            Some(Container::NONE) => owner.uid() == Some(user.uid),
+            Some(_) => owner == self.owner(),
+            None => false,
+        }
     }
 }
 
 impl Gate {
     fn admit(&self, request: &Request<()>) -> Result<Caller, Status> {
         let peer: &Peer = request.extensions().get().ok_or_else(|| Status::internal("the peer is not known"))?;
-        let origin = peer.admitted.clone()?;
-        let Origin::User(user) = &origin else {
-            self.check_token(request)?;
-            return Ok(Caller { origin, reads_all: true, marks_all: true });
-        };
-        // The collector's own user can read its files anyway.
-        let marks_all = user.uid == 0 || user.uid == nix::unistd::geteuid().as_raw();
-        let is_reader = self.access.readers_gid.is_some_and(|gid| user.gid == gid || user.groups.contains(&gid));
-        Ok(Caller { origin, reads_all: marks_all || is_reader, marks_all })
+        match peer.admitted.clone()? {
+            Origin::User(user) => Ok(self.access.local_caller(user)),
+            origin => self.check_token(request).map(|()| Caller { origin, reads_all: true, marks_all: true }),
+        }
     }
 
     fn check_token(&self, request: &Request<()>) -> Result<(), Status> {
-        let header = request.metadata().get("authorization").and_then(|value| value.to_str().ok()?.split_once(' '));
-        let given = header.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map_or("", |(_, token)| token);
-        let fits = |token: &Option<String>| {
-            token.as_ref().is_some_and(|token| token.as_bytes().ct_eq(given.as_bytes()).into())
-        };
-        let (ingest, query) = (fits(&self.access.ingest_token), fits(&self.access.query_token));
+        let authorization = request.metadata().get("authorization").and_then(|value| value.to_str().ok());
+        let [ingest, query] =
+            [&self.access.ingest_token, &self.access.query_token].map(|token| bears(authorization, token));
         let needs = |token, variable| {
             Err(Status::unauthenticated(format!(
                 "this needs the collector's {token} token; name its file in {variable}"

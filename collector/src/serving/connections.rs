@@ -32,7 +32,7 @@ pub struct Connection<Io> {
 
 pub fn admit<Io>(
     incoming: impl Stream<Item = io::Result<Io>>,
-    origin_of: fn(&Io) -> io::Result<Origin>,
+    origin_of: impl Fn(&Io) -> io::Result<Origin>,
     limit: usize,
 ) -> impl Stream<Item = io::Result<Connection<Io>>> {
     let usage = Usage::default();

@@ -1,10 +1,13 @@
 //! A local user as the kernel knows them, and opening files with no more than their rights.
 
+use crate::host::container::Container;
+use crate::host::loopback;
 use nix::unistd::{Gid, Uid, User, geteuid, getgrouplist, setfsgid, setfsuid};
 use rustix::thread::{CapabilitySet, CapabilitySets, capabilities, set_capabilities, set_thread_groups};
 use std::ffi::CString;
 use std::io;
-use std::os::fd::AsRawFd;
+use std::net::SocketAddr;
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 use tokio::net::UnixStream;
 
 /// The kernel's own limit.
@@ -18,6 +21,8 @@ pub struct Credentials {
     pub groups: Vec<u32>,
     /// In our PID namespace, where it has one.
     pub pid: Option<u32>,
+    /// `None` if it cannot be told, as when the process has ended.
+    pub container: Option<Container>,
 }
 
 /// Whether we can read other users' journals, and take their rights to open their binaries.
@@ -27,7 +32,8 @@ pub fn can_serve_others() -> bool {
 }
 
 impl Credentials {
-    pub fn of_peer(socket: &UnixStream) -> io::Result<Self> {
+    /// A private collector does not tell containers apart.
+    pub fn of_peer(socket: &UnixStream, is_private: bool) -> io::Result<Self> {
         let peer = socket.peer_cred()?;
         let mut groups = Vec::<u32>::with_capacity(MAX_GROUPS);
         let mut bytes = (MAX_GROUPS * size_of::<u32>()) as libc::socklen_t;
@@ -40,7 +46,21 @@ impl Credentials {
         }
         groups.shrink_to_fit();
         let pid = peer.pid().filter(|&pid| pid > 0).map(|pid| pid as u32);
-        Ok(Self { uid: peer.uid(), gid: peer.gid(), groups, pid })
+        let container = match pid {
+            _ if is_private => Some(Container::NONE),
+            // Asked last, since the PID may have gone to another process.
+            Some(pid) => Container::of_process(pid).filter(|_| !has_peer_ended(socket)),
+            None => Some(Container::UNSEEN),
+        };
+        Ok(Self { uid: peer.uid(), gid: peer.gid(), groups, pid, container })
+    }
+
+    /// Of the client of a TCP connection, if it is a process of this node that came over loopback.
+    pub fn of_client(server: SocketAddr, client: SocketAddr) -> Option<Self> {
+        let (pid, status) = loopback::client_of(server, client)?;
+        let effective = |key| status.numbers(key).get(1).copied();
+        let (groups, container) = (status.numbers("Groups"), Container::of_process(pid));
+        Some(Self { uid: effective("Uid")?, gid: effective("Gid")?, groups, pid: Some(pid), container })
     }
 
     /// From the user database, for a process that never connected.
@@ -48,7 +68,7 @@ impl Credentials {
         let user = User::from_uid(uid.into()).ok().flatten();
         let groups = user.as_ref().and_then(|user| getgrouplist(&CString::new(&*user.name).ok()?, user.gid).ok());
         let groups = groups.into_iter().flatten().map(Gid::as_raw).collect();
-        Self { uid, gid: user.map_or(NO_GROUP, |user| user.gid.as_raw()), groups, pid: None }
+        Self { uid, gid: user.map_or(NO_GROUP, |user| user.gid.as_raw()), groups, pid: None, container: None }
     }
 
     pub fn are_ours(&self) -> bool {
@@ -74,5 +94,20 @@ impl Credentials {
             Some(work())
         };
         std::thread::scope(|scope| std::thread::Builder::new().spawn_scoped(scope, as_them).ok()?.join().ok()?)
+    }
+}
+
+/// Before Linux 6.5 the kernel does not tell.
+fn has_peer_ended(socket: &UnixStream) -> bool {
+    const SO_PEERPIDFD: libc::c_int = 77;
+    let (mut descriptor, mut bytes): (libc::c_int, _) = (-1, size_of::<libc::c_int>() as libc::socklen_t);
+    // SAFETY: the kernel writes one descriptor, which is then ours alone, and `poll` is given one entry.
+    unsafe {
+        let value = (&raw mut descriptor).cast();
+        if libc::getsockopt(socket.as_raw_fd(), libc::SOL_SOCKET, SO_PEERPIDFD, value, &mut bytes) != 0 {
+            return io::Error::last_os_error().raw_os_error() != Some(libc::ENOPROTOOPT);
+        }
+        let process = OwnedFd::from_raw_fd(descriptor);
+        libc::poll(&mut libc::pollfd { fd: process.as_raw_fd(), events: libc::POLLIN, revents: 0 }, 1, 0) != 0
     }
 }

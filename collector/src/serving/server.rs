@@ -37,6 +37,13 @@ pub struct Settings {
     pub tls: Option<transport::Identity>,
 }
 
+impl Settings {
+    /// For a collector whose socket is in a directory that only its own user can enter.
+    pub fn private() -> Self {
+        Self { access: Access { is_private: true, ..Access::default() }, ..Self::default() }
+    }
+}
+
 /// A listening collector.
 pub struct Server {
     endpoints: Vec<Endpoint>,
@@ -49,9 +56,9 @@ impl Server {
     /// Needs a multi-threaded runtime.
     pub async fn start(recording: Arc<Recording>, endpoints: &[Endpoint], settings: Settings) -> Result<Self> {
         let mut spools = endpoints.iter().filter_map(Endpoint::spool);
-        let spool = spools.next();
+        let spool = spools.next().map(|directory| Spool::new(directory, settings.access.is_private));
         ensure!(spools.next().is_none(), "a collector has one Unix socket at most");
-        let routes = routes(&recording, spool.clone().map(Spool::new), &settings).await;
+        let routes = routes(&recording, spool.clone(), &settings).await;
         let (mut serving, mut bound) = (JoinSet::new(), Vec::new());
         for endpoint in endpoints {
             let served = serve(endpoint, routes.clone(), &settings, &mut serving).await;
@@ -80,9 +87,9 @@ impl Server {
     }
 }
 
-/// Takes in what the journals beside `endpoint` hold, for a recording whose collector was killed.
+/// Takes in what the journals beside `endpoint` hold, for the recording of a `run` that was killed.
 pub fn recover(recording: &Recording, endpoint: &Endpoint) {
-    upkeep::finish(recording, endpoint.spool().map(Spool::new));
+    upkeep::finish(recording, endpoint.spool().map(|directory| Spool::new(directory, true)));
 }
 
 async fn serve(
@@ -97,7 +104,8 @@ async fn serve(
         Endpoint::Unix(path) => {
             let incoming =
                 UnixListenerStream::new(listen::unix(path, &endpoint.spool().unwrap_or_default(), settings)?);
-            let origin = |socket: &UnixStream| Ok(Origin::User(Credentials::of_peer(socket)?.into()));
+            let is_private = settings.access.is_private;
+            let origin = move |socket: &UnixStream| Ok(Origin::User(Credentials::of_peer(socket, is_private)?.into()));
             serving.spawn(server.add_routes(routes).serve_with_incoming(connections::admit(incoming, origin, limit)));
             Ok(endpoint.clone())
         }

@@ -5,7 +5,6 @@ use crate::host::sampler::Sampler;
 use crate::ingest::spool::Spool;
 use crate::recording::{Recording, Stream};
 use anyhow::Result;
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
@@ -15,6 +14,7 @@ use syclscope_proto::event::Silent;
 const INTERVAL: Duration = Duration::from_millis(200);
 const ROUNDS_PER_SAMPLE: u64 = 5;
 const ROUNDS_PER_PRUNING: u64 = 25;
+const ROUNDS_PER_POD_CHECK: u64 = 3000;
 /// Five missed heartbeats.
 const SILENCE: Duration = Duration::from_secs(15);
 /// A process that has been silent for so long is taken for ended.
@@ -23,8 +23,8 @@ const LONG_SILENCE: Duration = Duration::from_secs(3600);
 /// Runs until `stop` is dropped, and then takes in all that is left.
 ///
 /// A failure to store is counted where it happens, and the next round tries again.
-pub fn run(recording: &Arc<Recording>, spool: Option<PathBuf>, stop: &Receiver<()>) {
-    let (mut spool, mut sampler) = (spool.map(Spool::new), Sampler::default());
+pub fn run(recording: &Arc<Recording>, mut spool: Option<Spool>, stop: &Receiver<()>) {
+    let mut sampler = Sampler::default();
     let mut bytes_when_pruned = 0;
     for round in 0.. {
         spool.iter_mut().for_each(|spool| spool.sweep(recording, false));
@@ -42,6 +42,9 @@ pub fn run(recording: &Arc<Recording>, spool: Option<PathBuf>, stop: &Receiver<(
             let _ = recording.prune();
             recording.tidy();
             bytes_when_pruned = recording.store.bytes.load(Relaxed);
+        }
+        if round % ROUNDS_PER_POD_CHECK == 0 {
+            spool.iter().for_each(Spool::remove_folders_of_ended_pods);
         }
         if stop.recv_timeout(INTERVAL) != Err(RecvTimeoutError::Timeout) {
             break;

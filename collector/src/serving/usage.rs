@@ -1,5 +1,6 @@
 //! Who a connection or a call is from, and how many each of them has.
 
+use crate::serving::access::Owner;
 use crate::serving::credentials::Credentials;
 use foldhash::HashMap;
 use std::net::IpAddr;
@@ -14,7 +15,7 @@ pub enum Origin {
 }
 
 /// A user, or a host.
-type Party = (Option<u32>, Option<IpAddr>);
+type Party = (Option<Owner>, Option<IpAddr>);
 
 /// How many of something each party has at once, so that none can use up what the others need.
 #[derive(Clone, Default)]
@@ -30,7 +31,7 @@ pub struct Share {
 impl Usage {
     pub fn take(&self, origin: &Origin) -> Share {
         let party = match origin {
-            Origin::User(credentials) => (Some(credentials.uid), None),
+            Origin::User(credentials) => (Some(Owner::of_user(credentials).account()), None),
             Origin::Host(address) => (None, Some(*address)),
             Origin::Within => (None, None),
         };

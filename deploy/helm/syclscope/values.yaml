@@ -18,8 +18,12 @@ hostPaths:
 # metrics port is the pod's alone, and on such a kernel a killed process is shown as abrupt.
 hostNetwork: true
 metricsPort: 9469
+# A Secret with `token`, `tls.pem` (a key and its certificate, for the name "syclscope") and `ca.crt`. A scraper needs
+# the token to see processes. If this is empty the chart makes one, and keeps it through upgrades. Tools that run
+# `helm template`, such as Argo CD, cannot keep it, and would restart the collectors at each sync.
+metricsSecretName: ""
 
-# The collector's TOML file. The chart sets listen, metrics and data_dir.
+# The collector's TOML file. The chart sets listen, data_dir and the three keys of metrics.
 config: ""
 # A Secret to mount at /etc/syclscope/secret, for the files that config names.
 secretName: ""
@@ -37,14 +41,17 @@ resources:
 nodeSelector:
   kubernetes.io/os: linux
   kubernetes.io/arch: amd64
-tolerations: []
+# GPU nodes are usually tainted, each cluster in its own way. Choose nodes with nodeSelector.
+tolerations:
+  - operator: Exists
 priorityClassName: ""
 
-# These two need the Prometheus Operator. Give them the labels that your Prometheus selects by.
+# These two need the Prometheus Operator. With `auto` they are made if the cluster has it; `true` and `false` decide.
+# Give them the labels that your Prometheus selects by.
 podMonitor:
-  enabled: true
+  enabled: auto
   interval: 15s
   labels: {}
 rules:
-  enabled: true
+  enabled: auto
   labels: {}

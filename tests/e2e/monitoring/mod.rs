@@ -1,8 +1,9 @@
 //! Metrics, alerts, dashboards and OTLP, against a real Prometheus and a real receiver.
 
+mod access;
 mod alerts;
 mod cluster;
 mod dashboards;
 mod metrics;
 mod otlp;
-mod prometheus;
+pub mod prometheus;

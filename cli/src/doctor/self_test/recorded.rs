@@ -43,7 +43,7 @@ impl Recorded {
         let variables = environment::variables(&sockets.endpoint(), &ModeArgs::default())?;
         let recording = Recording::open(directory.path(), None)?;
         sockets.name_recording(directory.path())?;
-        let server = Server::start(recording.clone(), &[sockets.endpoint()], Settings::default()).await?;
+        let server = Server::start(recording.clone(), &[sockets.endpoint()], Settings::private()).await?;
         let source = Source::of(recording.clone()).await?;
 
         let mut command = Command::new(std::env::current_exe()?);

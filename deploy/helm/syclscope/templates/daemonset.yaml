@@ -12,6 +12,7 @@ spec:
         {{- include "syclscope.selector" . | nindent 8 }}
       annotations:
         checksum/config: {{ .Values.config | sha256sum | quote }}
+        checksum/metrics-secret: {{ include "syclscope.metricsSecretData" . | sha256sum | quote }}
     spec:
       hostPID: true
       {{- if .Values.hostNetwork }}
@@ -52,7 +53,13 @@ spec:
             - --listen=unix:/run/syclscope/collector.sock
             - --data-dir=/var/lib/syclscope
             - --metrics=0.0.0.0:{{ .Values.metricsPort }}
-          env: {{ toJson .Values.env }}
+            - --metrics-token-file=/etc/syclscope/metrics/token
+            - --metrics-tls-file=/etc/syclscope/metrics/tls.pem
+          env:
+            - {name: SYCLSCOPE_NODE, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
+            {{- range .Values.env }}
+            - {{ toJson . }}
+            {{- end }}
           ports:
             - {name: metrics, containerPort: {{ .Values.metricsPort }}}
           readinessProbe:
@@ -69,6 +76,7 @@ spec:
             - {name: run, mountPath: /run/syclscope}
             - {name: data, mountPath: /var/lib/syclscope}
             - {name: config, mountPath: /etc/syclscope/config, readOnly: true}
+            - {name: metrics, mountPath: /etc/syclscope/metrics, readOnly: true}
             {{- if .Values.secretName }}
             - {name: secret, mountPath: /etc/syclscope/secret, readOnly: true}
             {{- end }}
@@ -79,6 +87,8 @@ spec:
         {{- end }}
         - name: config
           configMap: {name: {{ quote .Release.Name }}}
+        - name: metrics
+          secret: {secretName: {{ include "syclscope.metricsSecretName" . | quote }}, defaultMode: 256}
         {{- with .Values.secretName }}
         - name: secret
           secret: {secretName: {{ quote . }}, defaultMode: 256}

@@ -1,4 +1,4 @@
-{{- if .Values.podMonitor.enabled }}
+{{- if include "syclscope.wants" (list . .Values.podMonitor.enabled "PodMonitor") }}
 apiVersion: monitoring.coreos.com/v1
 kind: PodMonitor
 metadata:
@@ -15,6 +15,14 @@ spec:
   podMetricsEndpoints:
     - port: metrics
       interval: {{ .Values.podMonitor.interval }}
+      {{- $secret := include "syclscope.metricsSecretName" . | quote }}
+      authorization:
+        credentials: {name: {{ $secret }}, key: token}
+      scheme: https
+      tlsConfig:
+        ca:
+          secret: {name: {{ $secret }}, key: ca.crt}
+        serverName: syclscope
       relabelings:
         - sourceLabels: [__meta_kubernetes_pod_node_name]
           targetLabel: instance

@@ -1,4 +1,4 @@
-{{- if .Values.rules.enabled }}
+{{- if include "syclscope.wants" (list . .Values.rules.enabled "PrometheusRule") }}
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
 metadata:

@@ -1,0 +1,48 @@
+//! The folders within the spool. A pod has one of them mounted as its whole spool, so its root reaches no other's journals.
+
+use crate::host::procfs;
+use foldhash::HashSet;
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+/// The kubelet makes a folder a moment before it mounts it.
+const GRACE: Duration = Duration::from_secs(600);
+
+/// Only those of the collector's own user. Anybody else could swap theirs for a link while it is being swept.
+pub fn all(spool: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    let is_ours = |entry: &fs::DirEntry| {
+        entry.file_type().is_ok_and(|kind| kind.is_dir())
+            && entry.metadata().is_ok_and(|status| status.is_dir() && status.uid() == nix::unistd::geteuid().as_raw())
+    };
+    fs::read_dir(spool).into_iter().flatten().flatten().filter(is_ours).map(|entry| entry.path())
+}
+
+/// Removes those that are empty and mounted nowhere. A pod could make no journal in a folder that was removed.
+pub fn remove_unused(spool: &Path) {
+    let age = |folder: &PathBuf| folder.metadata().and_then(|status| status.modified()).ok()?.elapsed().ok();
+    let idle = Vec::from_iter(all(spool).filter(|folder| age(folder) > Some(GRACE)));
+    if !idle.is_empty() {
+        let mounted = names_of_mounted_folders();
+        let is_mounted =
+            |folder: &PathBuf| folder.file_name().is_some_and(|name| mounted.contains(&*name.to_string_lossy()));
+        idle.into_iter().filter(|folder| !is_mounted(folder)).for_each(|folder| drop(fs::remove_dir(folder)));
+    }
+}
+
+/// In any process's mount namespace.
+fn names_of_mounted_folders() -> HashSet<String> {
+    let (mut seen, mut names) = (HashSet::default(), HashSet::default());
+    for pid in procfs::pids() {
+        let namespace = fs::read_link(format!("/proc/{pid}/ns/mnt")).ok();
+        if namespace.as_ref().is_none_or(|namespace| !seen.contains(namespace))
+            && let Some(mounts) = procfs::text(pid, "mountinfo")
+        {
+            seen.extend(namespace);
+            let sources = mounts.lines().filter_map(|mount| mount.split(' ').nth(3)?.rsplit('/').next());
+            names.extend(sources.map(String::from));
+        }
+    }
+    names
+}
