@@ -1,20 +1,17 @@
 //! `syclscope export`.
 
 use crate::args::SelectionArgs;
+use crate::destination::Destination;
 use crate::process::say;
 use crate::progress::Progress;
+use crate::rules;
 use crate::source::{self, Listing};
-use crate::{rules, signals};
 use anyhow::{Context, Result, ensure};
-use std::fs::{self, File, Permissions};
 use std::io::{self, IsTerminal, Write};
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use syclscope_export::{Format, Written};
 use syclscope_proto::v1::Process;
 use syclscope_wording::time;
-use tempfile::NamedTempFile;
-use tokio::signal::unix::SignalKind;
 
 /// What Excel and LibreOffice take, beside the heading.
 const SPREADSHEET_ROWS: u64 = (1 << 20) - 1;
@@ -41,7 +38,6 @@ pub struct Args {
 
 /// Returns the exit status.
 pub async fn run(args: Args) -> Result<u8> {
-    let cannot_write = || format!("cannot write {}", args.output.display());
     if args.output == Path::new("-") {
         ensure!(
             args.format == Format::Csv || !io::stdout().is_terminal(),
@@ -51,35 +47,10 @@ pub async fn run(args: Args) -> Result<u8> {
         export(&args, io::stdout(), || None).await?;
         return Ok(0);
     }
-    let bar = || Some(Progress::start("Exporting"));
-    // A pipe or a device must not be replaced.
-    if fs::metadata(&args.output).is_ok_and(|status| !status.is_file()) {
-        export(&args, File::create(&args.output).with_context(cannot_write)?, bar).await?;
-        return Ok(0);
-    }
-    let path = fs::canonicalize(&args.output).unwrap_or_else(|_| args.output.clone());
-    let stopped = signals::stopped_by(&[SignalKind::interrupt(), SignalKind::terminate()])?;
     // Now, so that a wrong path does not cost the reading of a long recording.
-    let mut draft = draft_of(&path).with_context(cannot_write)?;
-    let name = draft.path().to_owned();
-    // On a thread of its own, since reading a recording does not yield.
-    tokio::spawn(async move {
-        let status = stopped.await;
-        let _ = fs::remove_file(name);
-        std::process::exit(status.into());
-    });
-    export(&args, draft.as_file_mut(), bar).await?;
-    draft.as_file().sync_all().and_then(|()| Ok(draft.persist(&path)?)).with_context(cannot_write)?;
-    Ok(0)
-}
-
-/// A file that takes the place of `path` once it is whole, and is deleted otherwise.
-fn draft_of(path: &Path) -> io::Result<NamedTempFile> {
-    let permissions = fs::metadata(path).map_or(Permissions::from_mode(0o666), |status| status.permissions());
-    let directory = path.parent().unwrap_or(path);
-    let draft = tempfile::Builder::new().prefix(".syclscope-").permissions(permissions).tempfile_in(directory);
-    // Without the draft's name, which the user does not know.
-    draft.map_err(|error| error.kind().into())
+    let mut draft = Destination::open(&args.output)?.begin()?;
+    export(&args, draft.file(), || Some(Progress::start("Exporting"))).await?;
+    draft.finish().map(|()| 0)
 }
 
 async fn export(args: &Args, out: impl Write + Send, bar: impl FnOnce() -> Option<Progress>) -> Result<()> {

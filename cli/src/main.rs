@@ -4,6 +4,7 @@ mod args;
 mod command_line;
 mod config;
 mod daemon;
+mod destination;
 mod diff;
 mod doctor;
 mod environment;

@@ -1,11 +1,12 @@
 //! `syclscope report`.
 
 use crate::args::SelectionArgs;
+use crate::destination::Destination;
 use crate::process::say;
 use crate::progress::Progress;
 use crate::rules;
 use crate::source::{self, Listing, Source};
-use anyhow::{Context, Result};
+use anyhow::Result;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use syclscope_proto::v1::{Process, Rules};
@@ -59,5 +60,5 @@ pub async fn render(source: &mut Source, processes: &[Process], rules: &Rules) -
 }
 
 pub fn save(path: &Path, page: &str) -> Result<()> {
-    std::fs::write(path, page).with_context(|| format!("cannot write {}", path.display()))
+    Destination::open(path)?.write(page.as_bytes())
 }

@@ -3,6 +3,8 @@
 //! If the `run` is killed, or the disk is full, the journals stay. The directory names its recording, and the user's next
 //! command on this node takes them in.
 
+mod lasting_directory;
+
 use anyhow::Result;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
@@ -20,7 +22,8 @@ pub struct Sockets {
 impl Sockets {
     pub fn new() -> Result<Self> {
         // Another user can take the name of the usual place, though not get anything out of it.
-        let parent = endpoint::user_directory().unwrap_or_else(|_| "/tmp".into());
+        let usual = endpoint::user_directory().unwrap_or_else(|_| "/tmp".into());
+        let parent = lasting_directory::in_place_of(&usual).unwrap_or(usual);
         let private = std::os::unix::fs::PermissionsExt::from_mode(0o700);
         let directory = tempfile::Builder::new().prefix(PREFIX).permissions(private).tempdir_in(parent)?;
         let lock = File::open(&directory)?;
@@ -44,7 +47,8 @@ impl Sockets {
 
 /// Those of the user's runs on this node, oldest first.
 pub fn directories() -> Vec<PathBuf> {
-    let mut runs: Vec<_> = endpoint::user_directory().into_iter().flat_map(fs::read_dir).flatten().flatten().collect();
+    let parents = endpoint::user_directory().into_iter().chain(lasting_directory::existing());
+    let mut runs: Vec<_> = parents.flat_map(fs::read_dir).flatten().flatten().collect();
     runs.retain(|run| run.file_name().to_string_lossy().starts_with(PREFIX));
     runs.sort_by_cached_key(|run| run.metadata().and_then(|status| status.modified()).ok());
     runs.iter().map(fs::DirEntry::path).collect()

@@ -46,6 +46,7 @@ impl Source {
         if let Some(directory) = data_dir {
             return Ok(vec![Self::stored(directory).await?]);
         }
+        sockets::recover_killed_runs();
         let endpoint = Endpoint::from_env()?;
         let failure = match endpoint.connect().await {
             Ok(channel) => {

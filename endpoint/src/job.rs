@@ -17,8 +17,6 @@ fn value_of(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| (1..=MAX_VALUE_BYTES).contains(&value.len()))
 }
 
-/// This process's rank, unless it has none or is the only one.
-pub fn rank_among_many() -> Option<u32> {
-    let job = Job::of(&Identity { job_variables: variables_here().collect(), ..Identity::default() })?;
-    job.rank.filter(|_| job.ranks != Some(1))
+pub fn job_here() -> Option<Job> {
+    Job::of(&Identity { job_variables: variables_here().collect(), ..Identity::default() })
 }

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import html
 import os
+import shutil
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -24,7 +26,17 @@ class Report:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the page to a file, which works offline."""
-        Path(path).write_text(self.html, encoding="utf-8")
+        if Path(path).exists() and not Path(path).is_file():
+            Path(path).write_text(self.html, encoding="utf-8")
+            return
+        # By way of a draft, so that a full disk leaves no half page.
+        target = Path(path).resolve()
+        with tempfile.TemporaryDirectory(prefix=".syclscope-", dir=target.parent) as folder:
+            draft = Path(folder, target.name)
+            draft.write_text(self.html, encoding="utf-8")
+            if target.exists():
+                shutil.copymode(target, draft)
+            draft.replace(target)
 
     def __repr__(self) -> str:
         return self.text

@@ -41,6 +41,25 @@ fn a_run_that_cannot_start_leaves_its_output_files_as_they_were() {
 }
 
 #[test]
+fn a_killed_run_leaves_neither_an_old_nor_an_empty_result_and_a_link_stays_one() {
+    let sandbox = Sandbox::new();
+    fs::write(sandbox.path("old.json"), "{}").unwrap();
+    std::os::unix::fs::symlink("old.json", sandbox.path("link")).unwrap();
+    let kill_run = "for _ in $(seq 600); do [ -e old.json ] && sleep 0.1; done; kill -KILL $PPID";
+    let mut run = sandbox.syclscope(&["run", "--json", "link", "--html", "new.html", "sh", "-c"]);
+    assert_eq!(run.arg(kill_run).status().unwrap().code(), None);
+    assert!(!sandbox.path("old.json").exists() && !sandbox.path("new.html").exists());
+
+    output_of(&mut sandbox.syclscope(&["run", "--json", "link", "true"]));
+    assert_eq!(sandbox.read_json("old.json"), serde_json::json!({"processes": []}));
+    let log = fs::File::create(sandbox.path("log")).unwrap();
+    assert!(
+        sandbox.syclscope(&["run", "--json", "/dev/stdout", "echo", "first"]).stdout(log).status().unwrap().success()
+    );
+    assert!(fs::read_to_string(sandbox.path("log")).unwrap().starts_with("first\n{"));
+}
+
+#[test]
 fn the_next_command_hides_what_the_run_hid() {
     let Some(setup) = Setup::any() else { return };
     let sandbox = Sandbox::new();

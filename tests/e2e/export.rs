@@ -2,8 +2,9 @@
 
 use crate::assert_has;
 use crate::harness::{
-    Daemon, Puppet, Run, Sandbox, Setup, Spawned, assert_fails_in_one_line, eventually, has, json_of,
+    Daemon, Puppet, Run, Sandbox, Setup, Spawned, assert_fails_in_one_line, eventually, has, json_of, send_signal,
 };
+use nix::sys::signal::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGXCPU};
 use serde_json::{Value, json};
 use std::collections::HashSet;
 use std::fs;
@@ -171,6 +172,7 @@ fn a_failed_export_leaves_what_was_there() {
         // Writes fail after the first block, as on a full disk.
         ("trap '' XFSZ; ulimit -f 1; $0 export --format csv -o out/old", "File too large"),
         ("trap '' XFSZ; ulimit -f 1; $0 export --format parquet -o out/new", "File too large"),
+        ("trap '' XFSZ; ulimit -f 1; $0 report -o out/old", "File too large"),
         ("$0 export --format csv -o out/old 1", "no recorded process has PID 1"),
         ("$0 export --format csv -o out/old --data-dir out", "holds no recording"),
         ("$0 export --format csv -o out/no/such", "cannot write out/no/such"),
@@ -188,9 +190,20 @@ fn an_export_that_is_stopped_leaves_nothing() {
     fs::create_dir(sandbox.path("out")).unwrap();
     // A collector that never answers.
     let _silent = std::os::unix::net::UnixListener::bind(sandbox.path("silent.sock")).unwrap();
-    let mut export = sandbox.syclscope(&["export", "--format", "csv", "-o", "out/rows.csv"]);
-    let mut export = Spawned(export.env("SYCLSCOPE_ENDPOINT", "unix:silent.sock").spawn().unwrap());
     let files = || fs::read_dir(sandbox.path("out")).unwrap().count();
-    eventually(|| (files() == 1).then_some(()));
-    assert_eq!((export.signal(nix::sys::signal::SIGINT).code(), files()), (Some(130), 0));
+    let start = |prelude: &str| {
+        let mut export = sandbox.command("env");
+        export.args(["--default-signal", prelude]).arg(product("syclscope"));
+        export.args(["export", "--format", "csv", "-o", "out/rows.csv"]).env("SYCLSCOPE_ENDPOINT", "unix:silent.sock");
+        let export = Spawned(export.spawn().unwrap());
+        eventually(|| (files() == 1).then_some(()));
+        export
+    };
+    for signal in [SIGINT, SIGHUP, SIGTERM, SIGQUIT, SIGXCPU] {
+        assert_eq!((start("--").signal(signal).code(), files()), (Some(128 + signal as i32), 0));
+    }
+    // As under `nohup`.
+    let mut export = start("--ignore-signal=HUP");
+    send_signal(export.0.id(), SIGHUP);
+    assert_eq!((export.signal(SIGTERM).code(), files()), (Some(143), 0));
 }

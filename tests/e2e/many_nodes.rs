@@ -10,7 +10,7 @@ use std::os::unix::process::CommandExt;
 use std::process::Command;
 use std::time::{Duration, SystemTime};
 use syclscope_tests::components::guest::OPEN_MPI;
-use syclscope_tests::{output_of, product};
+use syclscope_tests::{output_of, product, target_directory};
 
 const HOSTS: [&str; 2] = ["node-a", "node-b"];
 const LOOPBACK_UP_AND_EXEC: &str = "import fcntl, os, socket, struct, sys
@@ -148,6 +148,62 @@ fn the_data_survives_a_wall_time_kill() {
     });
     assert_has!(cluster.by_rank()[1]["findings"][0], leaked("held_at_death", 5070)[0]);
     assert_eq!(fs::read_dir(cluster.hosts[1].path("syclscope")).unwrap().count(), 0);
+}
+
+#[test]
+fn a_killed_runs_journal_outlives_the_jobs_private_tmp() {
+    let Some(cluster) = Cluster::new() else { return };
+    let node = &cluster.hosts[0];
+    fs::create_dir(node.path("var-tmp")).unwrap();
+    // The sandbox may be in /tmp, and stays within reach as the working directory.
+    let on_the_node = |arguments: &[&str]| {
+        let script = r#"mount --bind var-tmp /var/tmp; exec 7<"$0" 8<"$1"; mount -t tmpfs none /tmp; shift
+            for directory in 7 8; do
+                path=$(readlink /proc/self/fd/$directory); mkdir -p "$path"; mount -c --rbind /proc/self/fd/$directory "$path"
+            done
+            exec "$@""#;
+        let mut command = node.command("unshare");
+        command
+            .args(["--map-root-user", "--mount", "sh", "-ec", script])
+            .arg(target_directory())
+            .arg(cluster.login.path(""));
+        command.arg(product("syclscope")).args(arguments).env_remove("XDG_RUNTIME_DIR");
+        command
+    };
+    let mut run = on_the_node(&["run", "--data-dir", cluster.login.path("shared").to_str().unwrap()]);
+    cluster.setup.apply(&mut run).arg(cluster.setup.program("endings.cpp")).arg("obey");
+    let mut job = Puppet::start(run.env("SLURM_JOB_ID", "4711").process_group(0));
+    eventually(|| has(&cluster.by_rank(), &json!([{"live_bytes": 1000}])).then_some(()));
+    let group = Pid::from_raw(job.pid() as i32);
+    kill(group, Signal::SIGSTOP).unwrap();
+    job.allocate(1, 70);
+    killpg(group, Signal::SIGKILL).unwrap();
+
+    eventually(|| {
+        // As the epilog does, whether or not the node has a collector.
+        on_the_node(&["ps"]).output().unwrap();
+        has(&cluster.by_rank(), &json!([{"end": "abrupt", "incomplete": false, "live_bytes": 1070}])).then_some(())
+    });
+}
+
+#[test]
+fn ranks_that_are_given_one_name_write_a_whole_file_each() {
+    let Some(cluster) = Cluster::new() else { return };
+    let start = |rank: usize, ranks, json: &str| {
+        let mut run = cluster.login.syclscope(&["run", "--json", json, "--html", "out.html", "--data-dir", "shared"]);
+        run.envs(slurm(rank, ranks).split(' ').filter_map(|pair| pair.split_once('=')));
+        Puppet::start(cluster.setup.apply(&mut run).arg(cluster.setup.program("endings.cpp")).arg("obey"))
+    };
+    let ranks = [start(0, 3, "out.json"), start(1, 3, "out.json"), start(2, 3, "own-2.json")];
+    assert!(ranks.map(Puppet::finish)[0].contains("each rank writes a file of its own, and this one out.rank0.json"));
+    for (rank, name) in ["out.rank0.json", "out.rank1.json", "own-2.json"].into_iter().enumerate() {
+        assert_has!(cluster.login.read_json(name), {"processes": [{"job": {"rank": rank}}]});
+        let page = fs::read_to_string(cluster.login.path(&format!("out.rank{rank}.html"))).unwrap();
+        assert!(page.trim_end().ends_with("</html>"));
+    }
+    assert!(!cluster.login.path("out.json").exists() && !cluster.login.path("out.html").exists());
+    start(0, 1, "out.json").finish();
+    assert_has!(cluster.login.read_json("out.json"), {"processes": [{"job": {"ranks": 1}}]});
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 mod witness;
 
+use crate::signals::SENT_TO_JOBS;
 use nix::libc;
 use nix::sys::signal::{self, SigHandler, SigSet, SigmaskHow, Signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
@@ -10,18 +11,6 @@ use std::io;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, Command, ExitStatus};
 use witness::Witness;
-
-/// What people and batch systems send to a job.
-const PASSED_ON: [Signal; 8] = [
-    Signal::SIGHUP,
-    Signal::SIGINT,
-    Signal::SIGQUIT,
-    Signal::SIGTERM,
-    Signal::SIGUSR1,
-    Signal::SIGUSR2,
-    Signal::SIGALRM,
-    Signal::SIGXCPU,
-];
 
 /// Holds signals back from this process, so that it lives to tell how the program ended.
 pub struct Signals {
@@ -34,7 +23,7 @@ pub struct Signals {
 impl Signals {
     /// Comes before any thread starts or file is opened, since threads inherit the mask and the witness the files.
     pub fn hold() -> io::Result<Self> {
-        let held = SigSet::from_iter(PASSED_ON) | Signal::SIGCHLD;
+        let held = SigSet::from_iter(SENT_TO_JOBS) | Signal::SIGCHLD;
         let original_mask = held.thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
         // SAFETY: no handler is installed. If it were left ignored, the exit status would be lost.
         let original_on_child = unsafe { signal::signal(Signal::SIGCHLD, SigHandler::SigDfl) }?;

@@ -2,16 +2,16 @@
 
 mod child;
 mod gate;
-mod output;
+mod rank_file;
 
 use crate::args::{ModeArgs, named};
+use crate::destination::Destination;
 use crate::process::say;
 use crate::sockets::{self, Sockets};
 use crate::source::Source;
 use crate::{environment, progress, report, rules, state, uncached, view};
 use anyhow::Result;
 use child::Signals;
-use output::Output;
 use std::ffi::OsString;
 use std::io;
 use std::os::unix::process::ExitStatusExt;
@@ -31,7 +31,7 @@ const LAUNCHERS: [&str; 6] = ["mpiexec", "mpirun", "srun", "aprun", "prterun", "
 
 #[derive(clap::Args)]
 pub struct RunArgs {
-    /// Also write the result to FILE as JSON
+    /// Also write the result to FILE as JSON; each of several ranks adds its number to the name
     #[arg(long, value_name = "FILE")]
     pub json: Option<PathBuf>,
     /// Also write a report to FILE as HTML
@@ -61,15 +61,14 @@ pub fn run(args: RunArgs) -> Result<u8> {
 async fn record(args: RunArgs, signals: Signals) -> Result<u8> {
     // Now, so that a wrong path does not cost the user a long run.
     let rules = rules::read(args.suppress.as_deref())?;
-    let mut json = args.json.as_deref().map(Output::open).transpose()?;
-    let mut html = args.html.as_deref().map(Output::open).transpose()?;
+    let (json, html) = (destination(args.json.as_deref(), &args)?, destination(args.html.as_deref(), &args)?);
     let sockets = Sockets::new()?;
     let endpoint = sockets.endpoint();
     let variables = environment::variables(&endpoint, &args.mode)?;
     let directory = args.data_dir.as_deref().map_or_else(state::new_run, Recording::new_part)?;
     let recording = Recording::open(&directory, None)?;
     sockets.name_recording(&directory)?;
-    let server = Server::start(recording.clone(), &[endpoint], Settings::default()).await?;
+    let server = Server::start(recording.clone(), &[endpoint], Settings::private()).await?;
 
     let program = &args.command[0];
     warn_of_launcher(program.as_ref());
@@ -83,7 +82,8 @@ async fn record(args: RunArgs, signals: Signals) -> Result<u8> {
             return Ok(if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 });
         }
     };
-    json.iter_mut().chain(&mut html).for_each(Output::empty);
+    // Only now: in `run --json ./app input`, the file is the program.
+    json.iter().chain(&html).for_each(Destination::clear);
     // Only now, so that the program keeps its own limit.
     crate::process::raise_descriptor_limit();
     tokio::task::spawn_blocking(sockets::recover_killed_runs);
@@ -150,7 +150,7 @@ fn tell(args: &RunArgs, processes: &[Process], recording: &Path) {
     let quoted = |path: &Path| shlex::try_quote(&path.to_string_lossy()).unwrap_or_default().into_owned();
     let rules = args.suppress.as_deref().map(|file| format!(" --suppress {}", quoted(file)));
     let next = format!("syclscope show --data-dir {}{}", quoted(recording), rules.unwrap_or_default());
-    match (own_rank(args), args.data_dir.is_some()) {
+    match (own_rank(args).map(|(rank, _)| rank), args.data_dir.is_some()) {
         (Some(0), true) => say(&format!("when every rank has ended: {next}")),
         (Some(_), true) => {}
         (rank, _) => {
@@ -160,9 +160,20 @@ fn tell(args: &RunArgs, processes: &[Process], recording: &Path) {
     }
 }
 
-/// Unless this `run` starts the ranks itself, and has only inherited a `RANK`.
-fn own_rank(args: &RunArgs) -> Option<u32> {
-    job::rank_among_many().filter(|_| launcher_of(args.command[0].as_ref()).is_none())
+/// The rank and the number of ranks, if this `run` is one of several. One that starts them has only inherited a `RANK`.
+fn own_rank(args: &RunArgs) -> Option<(u32, Option<u32>)> {
+    let job = job::job_here().filter(|job| job.ranks != Some(1) && launcher_of(args.command[0].as_ref()).is_none())?;
+    Some((job.rank?, job.ranks))
+}
+
+fn destination(name: Option<&Path>, args: &RunArgs) -> Result<Option<Destination>> {
+    let Some(name) = name else { return Ok(None) };
+    let Some((rank, ranks)) = own_rank(args) else { return Destination::open(name).map(Some) };
+    let own = rank_file::of(name, rank, ranks);
+    if rank == 0 && own != name {
+        say(&format!("each rank writes a file of its own, and this one {}", own.display()));
+    }
+    Destination::open(&own).map(Some)
 }
 
 fn launcher_of(program: &Path) -> Option<&'static str> {

@@ -1,14 +1,14 @@
-//! Stands in for slurmd: the variables and the output protocol are those of slurm.conf(5).
+//! The scripts by themselves, with the variables and the output protocol of slurm.conf(5), and under a real Slurm.
 
 use super::collector::{endpoint, start_unit};
 use super::{deployed, recording_variables};
-use crate::harness::{Sandbox, eventually};
+use crate::harness::{Sandbox, eventually, json_of};
 use std::fs::{self, Permissions};
 use std::os::unix::fs::{MetadataExt, PermissionsExt, chown, symlink};
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Command, Output};
-use syclscope_tests::components::ship::DEPLOY_CHECKERS;
+use syclscope_tests::components::ship::{DEPLOY_CHECKERS, SLURM};
 use syclscope_tests::{in_ci, output_of, product};
 
 const NOBODY: u32 = 65534;
@@ -47,22 +47,28 @@ impl Node {
         printed.lines().map(|line| line.strip_prefix("export ").unwrap().to_owned()).collect()
     }
 
-    /// With an `scontrol` that knows the job as the last task of an array.
-    fn epilog(&self, job: &str, output: &str) -> Output {
-        let output = self.sandbox.path(output);
-        let shown = format!(
-            "JobId=9{job} ArrayJobId={job} ArrayTaskId=0 JobName=a\n   StdOut=/dev/null\n\n\
-             JobId={job} ArrayJobId={job} ArrayTaskId=1 JobName=a\n   StdErr=/dev/null\n   StdOut={}\n   Power=\n",
-            output.display()
-        );
-        let scontrol = format!("#!/bin/sh\n[ \"$*\" = 'show job {job}' ] && cat <<'END'\n{shown}END\n");
-        fs::write(self.sandbox.path("scontrol"), scontrol).unwrap();
-        output_of(self.sandbox.command("install").args(["scontrol", "bin"]));
+    /// For a job that was submitted from the sandbox's `home`, with this `--output`.
+    fn epilog(&self, job: &str, output: Option<&str>) -> Output {
         let mut epilog = self.script("epilog");
         epilog.envs(["SLURM_JOB_UID", "SLURM_JOB_GID"].map(|name| (name, NOBODY.to_string())));
-        let ended = epilog.env("SLURM_JOB_ID", job).env("SLURMD_NODENAME", "gpu01").output().unwrap();
+        epilog
+            .env("SLURM_JOB_WORK_DIR", self.sandbox.path("home"))
+            .envs(output.map(|output| ("SLURM_JOB_STDOUT", output)));
+        let ended = epilog
+            .env("SLURM_JOB_ID", job)
+            .env("SLURMD_NODENAME", "gpu01")
+            .env("SLURM_JOB_USER", "nobody")
+            .output()
+            .unwrap();
         assert!(ended.status.success(), "the node would be drained");
         ended
+    }
+
+    /// The runtimes are in root's cache, so the user's program is one that needs none.
+    fn build_app(&self) {
+        let mut compiler = self.sandbox.command("gcc");
+        compiler.arg(deployed("../tests/programs/keeps_a_block.c")).arg("-I").arg(deployed("../include"));
+        output_of(compiler.args(["-g", "-ldl", "-o", "app"]));
     }
 
     fn files_in(&self, directory: &str) -> Vec<String> {
@@ -74,7 +80,11 @@ impl Node {
 #[test]
 fn shellcheck_passes_the_scripts() {
     let Some(prefix) = DEPLOY_CHECKERS.available() else { return };
-    output_of(Command::new(prefix.join("bin/shellcheck")).args(SCRIPTS.map(deployed)));
+    output_of(
+        Command::new(prefix.join("bin/shellcheck"))
+            .args(SCRIPTS.map(deployed))
+            .arg(deployed("container/make-settings")),
+    );
 }
 
 #[test]
@@ -105,7 +115,7 @@ fn the_epilog_leaves_the_summary_as_the_jobs_user() {
         chown(sandbox.path(directory), Some(owner), Some(owner)).unwrap();
     }
     let complains = |ended: Output| String::from_utf8_lossy(&ended.stderr).contains("no summary of job 41");
-    assert!(complains(node.epilog("41", "my results/job.out")), "there is no collector yet");
+    assert!(complains(node.epilog("41", Some("../my results/%j.out"))), "there is no collector yet");
 
     let as_user = |program: &str| {
         let mut command = sandbox.command(sandbox.path(program));
@@ -114,10 +124,7 @@ fn the_epilog_leaves_the_summary_as_the_jobs_user() {
     };
     let _collector = start_unit(sandbox);
 
-    // The runtimes are in root's cache, so the user's program is one that needs none.
-    let mut compiler = sandbox.command("gcc");
-    compiler.arg(deployed("../tests/programs/keeps_a_block.c")).arg("-I").arg(deployed("../include"));
-    output_of(compiler.args(["-g", "-ldl", "-o", "app"]));
+    node.build_app();
     for job in ["41", "42"] {
         let exports = node.task_prolog(&[("SLURM_JOB_ID", job)]);
         let variables = exports.iter().map(|export| export.split_once('=').unwrap());
@@ -130,15 +137,46 @@ fn the_epilog_leaves_the_summary_as_the_jobs_user() {
     fs::write(&precious, "kept").unwrap();
     chown(&precious, Some(NOBODY), None).unwrap();
     symlink(&precious, &summary).unwrap();
-    assert!(!complains(node.epilog("41", "my results/job.out")));
+    assert!(!complains(node.epilog("41", Some("../my results/%j.out"))));
     let text = fs::read_to_string(&summary).unwrap();
     assert!(text.matches("app (pid").count() == 1 && text.contains("keeps_a_block.c:"), "{text}");
     assert_eq!(fs::symlink_metadata(&summary).unwrap().uid(), NOBODY);
     assert_eq!(fs::read_to_string(precious).unwrap(), "kept");
 
-    assert!(complains(node.epilog("41", "of root/job.out")));
+    assert!(complains(node.epilog("41", sandbox.path("of root/job.out").to_str())));
     assert_eq!(node.files_in("of root"), [""; 0]);
     // A job that used no SYCL.
-    assert_eq!(node.epilog("43", "my results/job.out").stderr, b"");
+    assert_eq!(node.epilog("43", Some("../my results/%j.out")).stderr, b"");
     assert_eq!(node.files_in("my results"), ["syclscope-41-gpu01.txt"]);
+
+    fs::create_dir(sandbox.path("home/nobody-42")).unwrap();
+    chown(sandbox.path("home/nobody-42"), Some(NOBODY), None).unwrap();
+    let summaries = ["home", "home/nobody-42"].map(|directory| sandbox.path(directory).join("syclscope-42-gpu01.txt"));
+    for (output, written) in [
+        (None, [true, false]),
+        (Some("%u-%j/out"), [false, true]),
+        (Some("%x/out"), [true, false]),
+        (Some("/dev/null"), [false, false]),
+    ] {
+        assert_eq!(node.epilog("42", output).stderr, b"");
+        assert_eq!(summaries.each_ref().map(|summary| fs::remove_file(summary).is_ok()), written, "{output:?}");
+    }
+}
+
+#[test]
+fn under_slurm_each_step_has_its_ranks_and_the_epilog_completes_a_killed_run() {
+    let (Some(slurm), Some(_)) = (SLURM.available(), crate::access::shared_sandbox()) else { return };
+    let node = Node::new();
+    node.build_app();
+    let mut cluster = node.sandbox.command("timeout");
+    cluster.args(["--signal=KILL", "300", "unshare", "--net", "--uts", "--pid", "--mount-proc", "--kill-child"]);
+    output_of(cluster.arg(deployed("../tests/e2e/deploy/one-node-slurm")).arg(slurm));
+
+    let summary = fs::read_to_string(node.sandbox.path("home/syclscope-1-gpu01.txt")).unwrap();
+    assert!(
+        summary.contains("job 1 (step 0): 2 of 2 ranks") && summary.contains("job 1 (step 1): 1 of 2 ranks"),
+        "{summary}"
+    );
+    let killed = json_of(&mut node.sandbox.syclscope(&["show", "--json", "--data-dir", "home/killed"]));
+    crate::assert_has!(killed, {"processes": [{"job": {"id": "2"}, "live_bytes": 512, "incomplete": false}]});
 }

@@ -22,9 +22,13 @@ pub const SYSTEMD: Component = Component::debian(
     "systemd",
     &["systemd", "libsystemd-shared", "libapparmor1", "libip4tc2", "libkmod2", "libseccomp2"],
 );
+pub const SLURM: Component = Component::debian(
+    "slurm",
+    &["slurmd", "slurmctld", "slurm-client", "slurm-wlm-basic-plugins", "libslurm38", "libmunge2", "libhwloc15"],
+);
 
 pub const ALL: &[Component] =
-    &[OLD_GLIBC, WHEEL_TOOLS, MYPY, GRPC_PYTHON, JUPYTER, DEPLOY_CHECKERS, KUBERNETES_VALIDATE, SYSTEMD];
+    &[OLD_GLIBC, WHEEL_TOOLS, MYPY, GRPC_PYTHON, JUPYTER, DEPLOY_CHECKERS, KUBERNETES_VALIDATE, SYSTEMD, SLURM];
 
 /// Where packages are compiled. Another linker would make cargo build all of `target` again.
 pub fn old_glibc_target() -> PathBuf {
