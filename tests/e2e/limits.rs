@@ -1,13 +1,17 @@
 //! Past a limit a client gets a clear refusal, and the others go on.
 
-use crate::harness::{Daemon, Sandbox, Spawned, eventually};
+use crate::harness::{Daemon, Sandbox, Spawned, eventually, json_of};
 use crate::wire::{Wire, identity};
 use serde_json::json;
 use std::fs;
+use syclscope_endpoint::Endpoint;
+use syclscope_proto::FORMAT_VERSION;
 use syclscope_proto::event::{Ended, Fact, MAX_BYTES, Stack, Text};
 use syclscope_proto::packed::Packer;
 use syclscope_proto::v1::Identity;
 use syclscope_proto::v1::record_request::{Open, Step};
+use tonic::body::Body;
+use tonic::codegen::{Bytes, Service, http};
 use tonic::{Code, Status};
 
 #[track_caller]
@@ -64,34 +68,37 @@ fn what_is_too_large_or_malformed_is_refused_and_nothing_of_it_is_stored() {
 
 #[test]
 fn a_compressed_message_is_never_unpacked() {
-    use std::io::{Read, Write};
     let sandbox = Sandbox::new();
     let daemon = Daemon::start(&sandbox, &[]);
-    // The client's library would not send it, so this is HTTP/2 by hand, with headers as plain literals.
-    let frame = |kind: u8, flags: u8, stream: u8, body: &[u8]| {
-        [&[0, 0, body.len() as u8, kind, flags, 0, 0, 0, stream], body].concat()
-    };
-    let headers = [
-        (":method", "POST"),
-        (":scheme", "http"),
-        (":path", "/syclscope.v1.IngestService/Record"),
-        ("content-type", "application/grpc"),
-        ("grpc-encoding", "gzip"),
-    ]
-    .map(|(name, value)| [&[0, name.len() as u8], name.as_bytes(), &[value.len() as u8], value.as_bytes()].concat());
-    let mut socket = std::os::unix::net::UnixStream::connect(&daemon.endpoint["unix:".len()..]).unwrap();
-    let preface = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n".to_vec();
-    socket.write_all(&[preface, frame(4, 0, 0, &[]), frame(1, 4, 1, &headers.concat())].concat()).unwrap();
-    // A call that was taken would wait for its first message. This one ends with its headers.
-    let flags = loop {
-        let mut head = [0; 9];
-        socket.read_exact(&mut head).unwrap();
-        socket.read_exact(&mut vec![0; usize::from(head[1]) << 8 | usize::from(head[2])]).unwrap();
-        if head[3] == 1 {
-            break head[4];
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    // The client's library has no compression either, so the call is made by hand.
+    let open = |number, encoding: &str| {
+        let open = Step::Open(Open { format_version: FORMAT_VERSION, identity: Some(identity(number)) });
+        let mut message = Vec::new();
+        open.encode(&mut message);
+        if encoding == "gzip" {
+            fs::write(sandbox.path("message"), message).unwrap();
+            message = sandbox.command("gzip").args(["-c", "message"]).output().unwrap().stdout;
         }
+        let framed = [&[u8::from(encoding == "gzip")], &(message.len() as u32).to_be_bytes()[..], &message].concat();
+        let request = http::Request::post("/syclscope.v1.IngestService/Record")
+            .header("content-type", "application/grpc")
+            .header("grpc-encoding", encoding);
+        runtime.block_on(async {
+            let mut channel = daemon.endpoint.parse::<Endpoint>().unwrap().connect_to_ingest().await.unwrap();
+            std::future::poll_fn(|context| Service::<http::Request<Body>>::poll_ready(&mut channel, context))
+                .await
+                .unwrap();
+            let body = Body::new(http_body_util::Full::<Bytes>::from(framed));
+            let response = channel.call(request.body(body).unwrap()).await.unwrap();
+            let refusal = Status::from_header_map(response.headers());
+            http_body_util::BodyExt::collect(response.into_body()).await.unwrap();
+            refusal.map_or(Ok(()), Err)
+        })
     };
-    assert_eq!(flags & 1, 1);
+    assert_refused(open(1, "gzip"), Code::Unimplemented, "gzip");
+    open(2, "identity").unwrap();
+    crate::assert_has!(json_of(&mut daemon.cli(&["ps", "--json"])), {"processes": [{"pid": identity(2).pid}]});
 }
 
 #[test]

@@ -11,6 +11,7 @@ mod device_layers;
 mod doctor;
 mod doubts;
 mod endings;
+mod exit_delay;
 mod export;
 mod findings;
 mod fleet;

@@ -1,7 +1,7 @@
 //! The data directory: a full disk, damage, retention, and what earlier releases stored.
 
 use crate::assert_has;
-use crate::harness::{Daemon, Puppet, Sandbox, Setup, assert_fails, json_of, line_of};
+use crate::harness::{Daemon, Puppet, Sandbox, Setup, assert_fails, json_lines, json_of, line_of};
 use crate::wire::{Wire, identity};
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
@@ -130,6 +130,29 @@ fn a_newer_format_is_refused_by_name_and_left_as_it_is() {
     }
 }
 
+/// The events that retention has left are the last ones, whole, and are told in terms of those that it has removed.
+fn assert_replay_is_the_tail(daemon: &Daemon, puppet: &mut Puppet, allocations: u64) {
+    puppet.allocate(3, 4321);
+    let process = daemon.wait_for(puppet.pid(), json!({"allocations": allocations + 3}));
+    let events = json_lines(&output_of(&mut daemon.cli(&["events", "--json", "--kind", "alloc,free"])));
+    let events = events.as_array().unwrap();
+    assert!((5..allocations as usize * 2 - 100).contains(&events.len()), "{} events", events.len());
+    assert!(events[0]["time_micros"].as_u64() >= process["history_from_micros"].as_u64() && events[0]["bytes"] != 1000);
+    // This stack was defined in the log file that is gone.
+    let event = |kind| json!({"kind": kind, "bytes": 4321});
+    let last = json!({"kind": "alloc", "bytes": 4321, "stack": [{"function": "main", "line": line_of("endings.cpp", "asked")}]});
+    assert_has!(
+        Value::from(&events[events.len() - 5..]),
+        [event("alloc"), event("free"), event("alloc"), event("free"), last]
+    );
+
+    let export = daemon.cli(&["export", "--format", "csv", "--output", "-"]).output().unwrap();
+    let [rows, said] = [export.stdout, export.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+    assert!(said.contains("retention has removed what process"), "{said}");
+    let with_size = |bytes| rows.lines().filter(|row| row.contains(&format!(",{bytes},device,"))).count();
+    assert_eq!([with_size(1000), with_size(4321)], [1, 3]);
+}
+
 #[test]
 fn retention_keeps_the_size_and_the_oldest_allocation_of_a_running_program() {
     let Some(setup) = Setup::any() else { return };
@@ -148,6 +171,7 @@ fn retention_keeps_the_size_and_the_oldest_allocation_of_a_running_program() {
     let mut daemon = Daemon::start(&sandbox, &["--config", "c.toml"]);
     let process = daemon.wait_for(puppet.pid(), json!({"allocations": allocations, "incomplete": false}));
     assert!(process["history_from_micros"].as_u64().unwrap() > 0);
+    assert_replay_is_the_tail(&daemon, &mut puppet, allocations);
     let oldest = daemon.query("ListAllocations", json!({"process": {"pid": puppet.pid()}, "minBytes": 1000}));
     let line = line_of("endings.cpp", "held");
     assert!(oldest[0]["allocations"][0]["stack"].as_array().unwrap().iter().any(|frame| frame["line"] == line));
