@@ -37,7 +37,7 @@ fn grown(findings: &Value) -> Value {
 }
 
 /// Records the manual's example, after `edit` has changed it.
-fn descent(edit: fn(String) -> String, variables: &[(&str, &str)]) -> Option<(Run, Sandbox)> {
+pub fn descent(edit: fn(String) -> String, variables: &[(&str, &str)]) -> Option<(Run, Sandbox)> {
     let setup = Setup { runtime: Application::JAX.runtime()?, plain: false, device: Application::JAX.device };
     let folder = Sandbox::new();
     let script = folder.path("it's a $script.py");

@@ -2,6 +2,7 @@
 
 use crate::assert_has;
 use crate::harness::{Daemon, Run, Sandbox, Setup, json_of, line_of, record_python};
+use crate::{caches, pytorch};
 use serde_json::{Value, json};
 use std::fs;
 use syclscope_tests::{memory_kibibytes, output_of, repository};
@@ -21,7 +22,7 @@ fn labels(holders: &Value) -> Vec<(u64, String)> {
 }
 
 #[track_caller]
-pub fn assert_labels(holders: &Value, expected: &[(u64, &str)]) {
+fn assert_labels(holders: &Value, expected: &[(u64, &str)]) {
     assert_eq!(labels(holders), Vec::from_iter(expected.iter().map(|&(bytes, label)| (bytes, label.to_owned()))));
 }
 
@@ -113,4 +114,40 @@ fn python_names_arrays_and_has_scopes_for_blocks_functions_generators_and_corout
     let expected =
         [named, (200, "@batches"), (201, "@"), (202, "@batches"), (203, "@batches"), (300, "@serve"), (400, "@")];
     assert_labels(&holders, &expected);
+}
+
+#[test]
+fn tensors_have_names_and_the_backward_pass_has_the_scopes_of_its_call_on_any_thread() {
+    for options in ["", "uses_worker"] {
+        let Some(run) = pytorch::record("pytorch/named.py", &[], options) else { return };
+        let (process, find) = (run.process(), pytorch::find);
+        find(
+            &process["held_now"],
+            &json!({"bytes": 12 * MIB, "count": 12, "part": {"name": "#.weight", "label": "parameters"}}),
+        );
+        find(&process["held_now"], &json!({"bytes": 128 << 10, "part": {"name": "batch"}}));
+        find(&process["scopes"], &json!({"path": ["step #"], "peak_bytes": pytorch::told(&run)["peak"]}));
+        find(&process["scopes"], &json!({"path": ["step #", "backward"], "live_bytes": 12 * MIB}));
+        find(&process["scopes"], &json!({"path": ["step 9", "backward"], "live_bytes": 12 * MIB, "in_series": true}));
+        find(&process["findings"], &json!({"kind": "failed_allocation", "part": {"scopes": ["evaluate"]}}));
+    }
+}
+
+#[test]
+fn an_array_of_jax_names_its_own_allocation_but_not_the_cache_that_it_lies_in() {
+    let edit = |script: String| {
+        let import = format!(
+            "import sys\nsys.dont_write_bytecode = True\nsys.path.append({:?})\nimport syclscope",
+            repository().join("python")
+        );
+        script
+            .replace("import sys", &import)
+            .replace("append(gradient)", "append(syclscope.name(gradient, 'gradient'))")
+            .replace("else 200", "else 20")
+    };
+    for (allocator, named) in [("platform", 20), ("default", 0)] {
+        let Some((run, _folder)) = caches::descent(edit, &[("XLA_PYTHON_CLIENT_ALLOCATOR", allocator)]) else { return };
+        let rows = output_of(&mut run.sandbox.syclscope(&["export", "--format", "csv", "--output", "-"]));
+        assert_eq!(rows.lines().filter(|row| row.ends_with(",gradient,")).count(), named);
+    }
 }

@@ -16,7 +16,7 @@ fn installed() -> Option<(PyTorch, Setup)> {
 }
 
 /// `options` are the allocator's. The device has 128 MiB.
-fn record(script: &str, arguments: &[&str], options: &str) -> Option<Run> {
+pub fn record(script: &str, arguments: &[&str], options: &str) -> Option<Run> {
     let (pytorch, setup) = installed()?;
     Some(setup.record_with(|run| {
         pytorch.prepare(run, options).env("SOFT_GPU_MEMORY", (128 * MIB).to_string());
@@ -25,7 +25,7 @@ fn record(script: &str, arguments: &[&str], options: &str) -> Option<Run> {
 }
 
 /// The script's last line.
-fn told(run: &Run) -> Value {
+pub fn told(run: &Run) -> Value {
     serde_json::from_str(run.stdout.lines().last().unwrap()).unwrap()
 }
 
@@ -36,7 +36,7 @@ fn assert_exact(run: &Run) {
     assert_has!(run.process()["devices"][0]["tensors"], {"peak_bytes": told["peak"], "peak_reserved_bytes": told["peak_reserved"]});
 }
 
-fn find<'a>(list: &'a Value, wanted: &Value) -> &'a Value {
+pub fn find<'a>(list: &'a Value, wanted: &Value) -> &'a Value {
     list.as_array().unwrap().iter().find(|item| has(item, wanted)).unwrap_or_else(|| panic!("no {wanted} in {list}"))
 }
 

@@ -2,6 +2,7 @@
 
 use crate::assert_has;
 use crate::harness::{Run, Setup, json_of, line_of};
+use crate::pytorch;
 use serde_json::Value;
 use syclscope_tests::components::applications::PYTORCH;
 use syclscope_tests::repository;
@@ -9,7 +10,7 @@ use syclscope_tests::repository;
 const MIB: u64 = 1 << 20;
 
 /// What `snapshot.py` found, with what `export` said as `remarks`.
-pub fn read_back(run: &Run) -> Option<Value> {
+fn read_back(run: &Run) -> Option<Value> {
     let exported = run.sandbox.syclscope(&["export", "--format", "pytorch", "--output", "s.pickle"]).output().unwrap();
     assert!(exported.status.success(), "{exported:?}");
     let mut python = run.sandbox.command(PYTORCH.available()?.join("bin/python"));
@@ -56,5 +57,17 @@ fn buffers_and_host_memory_are_there_too() {
         let figures = |all: &Value, key| Vec::from_iter(all.as_array().unwrap().iter().map(|it| it[key].clone()));
         assert_eq!(figures(&found["devices"], "peak"), figures(&run.process()["peaks"], "bytes"));
         assert_eq!(found["remarks"].as_str().unwrap().contains("'s host memory"), program == "usm.cpp");
+    }
+}
+
+#[test]
+fn pytorchs_tensors_and_segments_come_back_with_its_own_totals_and_its_error() {
+    for (options, action) in [("", "segment_alloc"), ("is_expandable", "segment_map")] {
+        let Some(run) = pytorch::record("pytorch/named.py", &[], options) else { return };
+        let (found, told) = (read_back(&run).unwrap(), pytorch::told(&run));
+        let device = &found["devices"][0];
+        assert_has!(device, {"peak": told["peak"], "live": told["allocated"], "reserved": told["reserved"], "actions": {"oom": 1}});
+        assert!(device["actions"][action].as_u64() > Some(1));
+        assert_contains(&found["trace"], "raise OutOfMemoryError # 64.0MiB requested");
     }
 }

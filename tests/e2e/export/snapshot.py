@@ -32,7 +32,9 @@ def replay(trace: list[Any], remaining: list[Any]) -> dict[str, Any]:
     for entry in trace:
         action, address, size = entry["action"], entry["addr"], entry["size"]
         assert address + size < 2**53
-        assert all(type(it["name"]) is type(it["filename"]) is str for it in entry["frames"])
+        assert all(
+            type(it["name"]) is type(it["filename"]) is str for it in entry["frames"]
+        )
         if action == "alloc":
             assert address not in blocks and is_within(address, size, segments), entry
             blocks[address] = size
@@ -48,20 +50,39 @@ def replay(trace: list[Any], remaining: list[Any]) -> dict[str, Any]:
             assert segments.pop(address) == size
             assert not any(address <= block < address + size for block in blocks)
     # The viewer goes back from the segments through the trace, so the two must agree.
-    active = (it for segment in remaining for it in segment["blocks"] if it["state"] == "active_allocated")
+    active = (
+        it
+        for segment in remaining
+        for it in segment["blocks"]
+        if it["state"] == "active_allocated"
+    )
     assert {block["address"]: block["size"] for block in active} == blocks
     assert sum(segment["total_size"] for segment in remaining) == sum(segments.values())
     actions = Counter(entry["action"] for entry in trace)
-    return {"peak": peak, "live": live, "reserved": sum(segments.values()), "actions": actions}
+    return {
+        "peak": peak,
+        "live": live,
+        "reserved": sum(segments.values()),
+        "actions": actions,
+    }
 
 
 raw = Path(sys.argv[1]).read_bytes()
 assert {opcode.name for opcode, _, _ in pickletools.genops(raw)} <= set(OPCODES)
 snapshot = pickle.loads(raw)
-assert "add_local_files" in viz.trace_plot(snapshot) and "add_local_files" in viz.segment_plot(snapshot)
+assert "add_local_files" in viz.trace_plot(
+    snapshot
+) and "add_local_files" in viz.segment_plot(snapshot)
 found = {
     "devices": [
-        replay(trace, [segment for segment in snapshot["segments"] if segment["device"] == device])
+        replay(
+            trace,
+            [
+                segment
+                for segment in snapshot["segments"]
+                if segment["device"] == device
+            ],
+        )
         for device, trace in enumerate(snapshot["device_traces"])
     ],
     "segsum": viz.segsum(snapshot),
