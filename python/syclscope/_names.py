@@ -49,7 +49,7 @@ def memory_of(array: Any) -> tuple[int, int]:
         return array.__sycl_usm_array_interface__["data"][0], 0
     # Each library has its own error for an array that is sparse, sharded or only being traced, and a
     # program that runs without syclscope must run with it.
-    except Exception:
+    except Exception:  # noqa: BLE001
         return 0, 0
 
 
@@ -102,6 +102,6 @@ class scope:
             try:
                 passed.append((yield passed.pop()))
                 resume = steps.send
-            except BaseException as error:
+            except BaseException as error:  # noqa: BLE001
                 passed.append(error)
                 resume = steps.throw

@@ -13,7 +13,7 @@ from torch.cuda import _memory_viz as viz
 # What `unpickle` in PyTorch's MemoryViz.js takes.
 OPCODES = """APPEND APPENDS BINFLOAT BINGET BININT BININT1 BININT2 BINPUT BINUNICODE DICT EMPTY_DICT EMPTY_LIST EMPTY_TUPLE
 FRAME LIST LONG1 LONG_BINGET LONG_BINPUT MARK MEMOIZE NEWFALSE NEWTRUE NONE PROTO SETITEM SETITEMS SHORT_BINUNICODE STOP
-TUPLE TUPLE1 TUPLE2 TUPLE3""".split()
+TUPLE TUPLE1 TUPLE2 TUPLE3"""
 
 
 def is_within(address: int, size: int, segments: dict[int, int]) -> bool:
@@ -68,7 +68,7 @@ def replay(trace: list[Any], remaining: list[Any]) -> dict[str, Any]:
 
 
 raw = Path(sys.argv[1]).read_bytes()
-assert {opcode.name for opcode, _, _ in pickletools.genops(raw)} <= set(OPCODES)
+assert {opcode.name for opcode, _, _ in pickletools.genops(raw)} <= set(OPCODES.split())
 snapshot = pickle.loads(raw)
 assert "add_local_files" in viz.trace_plot(
     snapshot
