@@ -19,7 +19,9 @@ pub fn shared_findings<'a>(subjects: &[Subject<'a>]) -> Vec<SharedFinding<'a>> {
     let mut alike = BTreeMap::<_, Vec<_>>::new();
     for process in subjects.iter().map(|subject| subject.process) {
         for finding in &process.findings {
-            let first = |stack: &[Frame]| stack.first().map(|frame| frames::place(frame, Paths::Whole));
+            let first = |stack: &[Frame]| {
+                stack.iter().find(|frame| frame.is_code()).map(|frame| frames::place(frame, Paths::Whole))
+            };
             let places = (&finding.name, first(&finding.allocated_at), first(&finding.freed_at));
             let growing = finding.growth.as_ref().map(|growth| &growth.of);
             let key = (
