@@ -11,7 +11,7 @@ const JSON: &[(&str, &[&str])] = &[
     // Most frames are code.
     (r#"skip_serializing_if = "crate::names::is_unset""#, &["Frame.kind", "Frame.series"]),
     (r#"skip_serializing_if = "Option::is_none""#, &["Holder.pinned_idle_bytes"]),
-    ("flatten", &["Process.totals", "Device.totals", "MemoryTotals.totals"]),
+    ("flatten", &["Process.held", "Process.totals", "Device.totals", "MemoryTotals.totals"]),
     (r#"serialize_with = "crate::names::name::<End, _>""#, &["Process.end"]),
     (
         r#"serialize_with = "crate::names::name::<FindingKind, _>""#,
@@ -37,10 +37,9 @@ const JSON: &[(&str, &[&str])] = &[
 ];
 
 /// What a ledger holds, and so what its checkpoints are read back into.
-const IN_CHECKPOINTS: [&str; 12] = [
+const IN_CHECKPOINTS: [&str; 11] = [
     "Frame",
     "KernelScratch",
-    "Mark",
     "Misuse",
     "ObjectCounts",
     "Pool",

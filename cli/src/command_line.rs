@@ -33,7 +33,8 @@ The exit status is the program's own, or 128+N after signal N.
 
 Examples:
   syclscope run -- ./app --size 100
-  syclscope run --fail-on leak --json report.json -- python3 train.py")]
+  syclscope run --fail-on leak --json report.json -- python3 train.py
+  syclscope run --max-peak 8GiB --max-host-peak 512MiB -- ./tests")]
     Run(RunArgs),
     /// Print the shell exports that send programs' events to a collector
     #[command(after_help = "Example:\n  eval \"$(syclscope env)\"")]
@@ -48,13 +49,19 @@ Examples:
     #[command(after_help = "Examples:\n  syclscope ps\n  syclscope ps --json --data-dir ./recording")]
     Ps(PsArgs),
     /// Show the memory, buffers and findings of one process, or of all
-    #[command(after_help = "Examples:\n  syclscope show\n  syclscope show 4242 --json")]
+    #[command(after_help = "\
+Examples:
+  syclscope show
+  syclscope show 4242 --json
+  syclscope show --at 3s --device 1 --kind device
+  syclscope show --since 'step#2' --at 'step#3'")]
     Show(ShowArgs),
     /// Print events in the order that they happened
     #[command(after_help = "\
 Examples:
   syclscope events 4242 --kind alloc,free
   syclscope events --buffer 3
+  syclscope events --since 2s --at 2.1s --memory host
   syclscope events --follow --new --json")]
     Events(EventsArgs),
     /// Say whose an address is or was, from its allocation down to its device

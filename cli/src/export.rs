@@ -2,6 +2,7 @@
 
 use crate::args::SelectionArgs;
 use crate::destination::Destination;
+use crate::focus::FocusArgs;
 use crate::process::say;
 use crate::progress::Progress;
 use crate::rules;
@@ -21,7 +22,8 @@ const SPREADSHEET_ROWS: u64 = (1 << 20) - 1;
 #[command(after_help = "\
 Examples:
   syclscope export --format pprof --output heap.pb.gz
-  syclscope export --format csv --output - 4242 | head")]
+  syclscope export --format csv --output - 4242 | head
+  syclscope export --format csv --output peak.csv --at peak --device 1")]
 pub struct Args {
     /// What to write
     #[arg(long, ignore_case = true)]
@@ -34,6 +36,8 @@ pub struct Args {
     suppress: Option<PathBuf>,
     #[command(flatten)]
     selection: SelectionArgs,
+    #[command(flatten)]
+    focus: FocusArgs,
 }
 
 /// Returns the exit status.
@@ -56,10 +60,11 @@ pub async fn run(args: Args) -> Result<u8> {
 async fn export(args: &Args, out: impl Write + Send, bar: impl FnOnce() -> Option<Progress>) -> Result<()> {
     let rules = rules::read(args.suppress.as_deref())?;
     let Listing { mut source, processes: listed } = source::listing(&args.selection).await?;
-    let processes = source.in_full(listed, &rules).await?;
+    let focus = args.focus.focus(&listed)?;
+    let processes = source.in_focus(listed, &rules, &focus).await?;
     let bar = bar();
     let advance = |fraction| bar.iter().for_each(|bar| bar.set(fraction));
-    let written = syclscope_export::write(args.format, source.client, &processes, &rules, out, &advance).await;
+    let written = syclscope_export::write(args.format, source.client, &processes, &rules, &focus, out, &advance).await;
     drop(bar);
     let Written { allocations: rows, remarks } =
         written.with_context(|| format!("cannot export to {}", args.output.display()))?;

@@ -10,6 +10,7 @@ mod doctor;
 mod environment;
 mod export;
 mod fleet;
+mod focus;
 mod library;
 mod manual;
 mod pid_or_id;

@@ -1,6 +1,7 @@
 //! The commands that are one question to the Query service.
 
-use crate::args::SourceArgs;
+use crate::args::{SourceArgs, named};
+use crate::focus::{self, FocusArgs, MemoryArgs, MomentArgs};
 use crate::pid_or_id::PidOrId;
 use crate::process::say;
 use crate::progress::{self, Progress};
@@ -12,7 +13,8 @@ use std::collections::HashSet;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use syclscope_proto::v1::{
-    AddMarkRequest, End, LocateAddressRequest, LocateAddressResponse, Process, Rules, StreamEventsRequest,
+    AddMarkRequest, End, Focus, LocateAddressRequest, LocateAddressResponse, MemoryKind, Process, Rules,
+    StreamEventsRequest,
 };
 
 #[derive(clap::Args)]
@@ -38,6 +40,8 @@ pub struct ShowArgs {
     #[arg(long)]
     pub suppressed: bool,
     #[command(flatten)]
+    pub focus: FocusArgs,
+    #[command(flatten)]
     pub source: SourceArgs,
 }
 
@@ -48,6 +52,18 @@ pub struct EventsArgs {
     /// Only these kinds, such as alloc,free
     #[arg(long, value_name = "KIND", value_delimiter = ',')]
     pub kind: Vec<String>,
+    /// Only the events after this moment: peak, a time since the start (2.5s), a time of day, or a mark (step#3)
+    #[arg(long, value_name = "WHEN", conflicts_with = "new")]
+    pub since: Option<focus::Moment>,
+    /// Only the events up to this moment
+    #[arg(long, value_name = "WHEN", conflicts_with = "new")]
+    pub at: Option<focus::Moment>,
+    /// Only the events on this device, counted from 0
+    #[arg(long, value_name = "N")]
+    pub device: Option<u32>,
+    /// Only the events of this kind of memory
+    #[arg(long, value_name = "KIND", ignore_case = true, value_parser = named::<MemoryKind>())]
+    pub memory: Option<MemoryKind>,
     /// Only the life story of the buffer or image with this id
     #[arg(long, value_name = "ID")]
     pub buffer: Option<u64>,
@@ -105,31 +121,43 @@ pub async fn ps(PsArgs { job, source: args }: PsArgs) -> Result<()> {
     }
     // A listing has no findings, and the worst ranks are known by them.
     let ranks: HashSet<_> = jobs::ranks_of_latest(&processes).map(|process| &process.id).collect();
-    let ranks = in_full(listings, |process| ranks.contains(&process.id), &Rules::default()).await?;
+    let ranks = in_full(listings, |process| ranks.contains(&process.id), &Rules::default(), &Focus::default()).await?;
     print(&(view::processes::table(&processes) + &jobs::of(&ranks) + &jobs::left_out(&processes)))
 }
 
-pub async fn show(ShowArgs { pid, job, suppress, suppressed, source: args }: ShowArgs) -> Result<()> {
+pub async fn show(ShowArgs { pid, job, suppress, suppressed, focus, source: args }: ShowArgs) -> Result<()> {
     let rules = rules::read(suppress.as_deref())?;
-    let processes = in_full(source::listings(args.data_dir.as_deref(), pid, job).await?, |_| true, &rules).await?;
+    let listings = source::listings(args.data_dir.as_deref(), pid, job).await?;
+    let focus = focus.focus(&Vec::from_iter(listings.iter().flat_map(|listing| &listing.processes).cloned()))?;
+    let mut processes = in_full(listings, |_| true, &rules, &focus).await?;
     if args.json {
         return print_json(&processes);
     }
-    let each: Vec<_> = processes.iter().map(|process| view::details::of(process, suppressed)).collect();
+    let each = Vec::from_iter(processes.iter_mut().map(|process| {
+        process.devices.retain(|device| focus.reaches(Some(device.index), false));
+        match process.held.as_ref().filter(|_| focus.names_a_moment()) {
+            Some(held) => view::moment::of(process, held, &focus),
+            None => view::details::of(process, suppressed),
+        }
+    }));
     // Last, where it stays on the screen.
     let jobs = if pid.is_none() { jobs::of(&processes) } else { String::new() };
     print(&(each.join("\n") + &jobs))
 }
 
 /// With their findings, in the order that they started.
-async fn in_full(listings: Vec<Listing>, is_wanted: impl Fn(&Process) -> bool, rules: &Rules) -> Result<Vec<Process>> {
+async fn in_full(
+    listings: Vec<Listing>,
+    is_wanted: impl Fn(&Process) -> bool,
+    rules: &Rules,
+    focus: &Focus,
+) -> Result<Vec<Process>> {
     let _progress = Progress::start("Looking for findings");
     let mut all = Vec::new();
     for Listing { mut source, processes } in listings {
-        all.extend(source.in_full(processes.into_iter().filter(&is_wanted), rules).await?);
+        all.extend(source.ask_each(processes.into_iter().filter(&is_wanted), rules, focus).await?);
     }
-    all.sort_by_key(|process| process.start_unix_micros);
-    Ok(all)
+    focus::those_that_have_it(all)
 }
 
 /// Those that have this process, or all.
@@ -157,6 +185,10 @@ fn print(about_processes: &str) -> Result<()> {
 pub async fn events(args: EventsArgs) -> Result<()> {
     let mut source = sources_of(args.pid, args.source.data_dir.as_deref()).await?.swap_remove(0);
     ensure!(source.is_live || !args.follow, "--follow needs a running collector");
+    let (moments, memory) =
+        (MomentArgs { at: args.at, since: args.since }, MemoryArgs { device: args.device, kind: args.memory });
+    let has_moment = moments.at.is_some() || moments.since.is_some();
+    let listed = if has_moment { source.list(args.pid, None).await? } else { Vec::new() };
     let request = StreamEventsRequest {
         process: by_pid(args.pid),
         skip_history: args.new,
@@ -167,6 +199,7 @@ pub async fn events(args: EventsArgs) -> Result<()> {
         function: args.function.unwrap_or_default(),
         failed: args.failed,
         number_stacks: true,
+        focus: FocusArgs { moments, memory }.focus(&listed)?.if_any(),
     };
     let mut responses = source.client.stream_events(request).await?.into_inner();
     let (mut lines, mut out) = (view::events::Lines::new(args.source.json), Vec::new());

@@ -2,6 +2,7 @@
 
 use crate::args::SelectionArgs;
 use crate::destination::Destination;
+use crate::focus::FocusArgs;
 use crate::process::say;
 use crate::progress::Progress;
 use crate::rules;
@@ -9,7 +10,7 @@ use crate::source::{self, Listing, Source};
 use anyhow::Result;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use syclscope_proto::v1::{Process, Rules};
+use syclscope_proto::v1::{Focus, Process, Rules};
 use syclscope_report::Sources;
 
 const STANDARD_OUTPUT: &str = "-";
@@ -20,7 +21,8 @@ const STANDARD_OUTPUT: &str = "-";
 Examples:
   syclscope report
   syclscope report 4242 --output leak.html
-  syclscope report --data-dir ./recording --job 8812")]
+  syclscope report --data-dir ./recording --job 8812
+  syclscope report --device 1 --since 2s --at 3s")]
 pub struct Args {
     /// The file to write, or - for standard output
     #[arg(short, long, value_name = "FILE", default_value = "syclscope-report.html")]
@@ -33,6 +35,8 @@ pub struct Args {
     no_source: bool,
     #[command(flatten)]
     selection: SelectionArgs,
+    #[command(flatten)]
+    focus: FocusArgs,
 }
 
 /// Returns the exit status.
@@ -41,9 +45,11 @@ pub async fn run(args: Args) -> Result<u8> {
     let Listing { mut source, processes: listed } = source::listing(&args.selection).await?;
     let sources = if args.no_source { Sources::none() } else { Sources::at_hand() };
     let progress = Progress::start("Making the report");
-    let processes = source.in_full(listed, &rules).await?;
+    let focus = args.focus.focus(&listed)?;
+    let processes = source.in_focus(listed, &rules, &focus).await?;
     let page =
-        syclscope_report::render(&source.client, &processes, &rules, &sources, &|done| progress.set(done)).await?;
+        syclscope_report::render(&source.client, &processes, &rules, &focus, &sources, &|done| progress.set(done))
+            .await?;
     drop(progress);
     if args.output == Path::new(STANDARD_OUTPUT) {
         io::stdout().write_all(page.as_bytes())?;
@@ -56,7 +62,9 @@ pub async fn run(args: Args) -> Result<u8> {
 
 /// The report of `processes`, which have their findings.
 pub async fn render(source: &mut Source, processes: &[Process], rules: &Rules) -> Result<Vec<u8>> {
-    Ok(syclscope_report::render(&source.client, processes, rules, &Sources::at_hand(), &|_| {}).await?.into_bytes())
+    Ok(syclscope_report::render(&source.client, processes, rules, &Focus::default(), &Sources::at_hand(), &|_| {})
+        .await?
+        .into_bytes())
 }
 
 pub fn save(path: &Path, page: &str) -> Result<()> {

@@ -4,7 +4,7 @@ use crate::args::SelectionArgs;
 use crate::pid_or_id::PidOrId;
 use crate::process::say;
 use crate::sockets;
-use crate::{progress, state};
+use crate::{focus, progress, state};
 use anyhow::{Context, Result, ensure};
 use std::path::Path;
 use std::sync::Arc;
@@ -12,7 +12,8 @@ use std::time::{Duration, SystemTime};
 use syclscope_collector::{Recording, is_being_written, size_and_time};
 use syclscope_endpoint::QueryClient;
 use syclscope_endpoint::{Channel, ENDPOINT_VARIABLE, Endpoint, EndpointError};
-use syclscope_proto::v1::{GetProcessRequest, ListProcessesRequest, Process, ProcessSelector, Rules};
+use syclscope_proto::v1::{Focus, GetProcessRequest, ListProcessesRequest, Process, ProcessSelector, Rules};
+use tonic::Status;
 
 /// A `run` that is suspended takes the connection, and never answers.
 pub const PATIENCE: Duration = Duration::from_secs(5);
@@ -131,20 +132,40 @@ impl Source {
 
     /// The same processes with their findings, in the order that they started.
     pub async fn in_full(&mut self, listed: impl IntoIterator<Item = Process>, rules: &Rules) -> Result<Vec<Process>> {
-        let mut processes = Vec::new();
-        for Process { id, .. } in listed {
-            let request = GetProcessRequest { process: ProcessSelector::by_id(&id), rules: Some(rules.clone()) };
-            processes.push(
-                self.client
-                    .get_process(request)
-                    .await?
-                    .into_inner()
-                    .process
-                    .context("the collector sent no process")?,
-            );
+        self.in_focus(listed, rules, &Focus::default()).await
+    }
+
+    /// The same for `focus`, without those that lack its moments or its device.
+    pub async fn in_focus(
+        &mut self,
+        listed: impl IntoIterator<Item = Process>,
+        rules: &Rules,
+        focus: &Focus,
+    ) -> Result<Vec<Process>> {
+        focus::those_that_have_it(self.ask_each(listed, rules, focus).await?)
+    }
+
+    /// Each process in full, or why it does not fit `focus`.
+    pub async fn ask_each(
+        &mut self,
+        listed: impl IntoIterator<Item = Process>,
+        rules: &Rules,
+        focus: &Focus,
+    ) -> Result<Vec<Result<Process, Status>>> {
+        let (mut answers, focus) = (Vec::new(), focus.if_any());
+        for listed in listed {
+            let request =
+                GetProcessRequest { process: listed.selector(), rules: Some(rules.clone()), focus: focus.clone() };
+            answers.push(match self.client.get_process(request).await {
+                Err(status) if focus.is_some() && focus::is_lacking(&status) => Err(status),
+                answer => Ok(answer?.into_inner().process.context("the collector sent no process")?),
+            });
         }
-        processes.sort_by_key(|process| process.start_unix_micros);
-        Ok(processes)
+        ensure!(
+            focus.is_none() || answers.iter().flatten().all(|process| process.held.is_some()),
+            "the collector is too old to choose a moment or a device; restart it, or read its recording with --data-dir"
+        );
+        Ok(answers)
     }
 }
 

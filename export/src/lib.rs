@@ -10,7 +10,7 @@ use anyhow::Result;
 use query::Query;
 use std::io::{BufWriter, Write};
 use syclscope_endpoint::QueryClient;
-use syclscope_proto::v1::{Process, Rules};
+use syclscope_proto::v1::{Focus, Process, Rules};
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Format {
@@ -39,10 +39,11 @@ pub async fn write(
     client: QueryClient,
     processes: &[Process],
     rules: &Rules,
+    focus: &Focus,
     out: impl Write + Send,
     progress: &dyn Fn(f64),
 ) -> Result<Written> {
-    let mut query = Query::new(client, processes, rules, progress);
+    let mut query = Query::new(client, processes, rules, focus, progress);
     let mut out = BufWriter::with_capacity(1 << 16, out);
     match format {
         Format::Pprof => pprof::write(&mut query, processes, &mut out).await?,

@@ -8,6 +8,7 @@ use syclscope_proto::v1::*;
 pub struct Query<'a> {
     client: QueryClient,
     rules: &'a Rules,
+    focus: Option<Focus>,
     progress: &'a dyn Fn(f64),
     expected: u64,
     read: u64,
@@ -15,9 +16,15 @@ pub struct Query<'a> {
 }
 
 impl<'a> Query<'a> {
-    pub fn new(client: QueryClient, processes: &[Process], rules: &'a Rules, progress: &'a dyn Fn(f64)) -> Self {
+    pub fn new(
+        client: QueryClient,
+        processes: &[Process],
+        rules: &'a Rules,
+        focus: &Focus,
+        progress: &'a dyn Fn(f64),
+    ) -> Self {
         let expected = processes.iter().map(|process| process.totals.unwrap_or_default().allocations).sum();
-        Self { client, rules, progress, expected, read: 0, remarks: Vec::new() }
+        Self { client, rules, focus: focus.if_any(), progress, expected, read: 0, remarks: Vec::new() }
     }
 
     pub fn remark(&mut self, sentence: String) {
@@ -30,20 +37,31 @@ impl<'a> Query<'a> {
 
     pub async fn profile(&mut self, process: &Process, measure: Measure) -> Result<GetProfileResponse> {
         let (process, rules) = (process.selector(), Some(self.rules.clone()));
-        let request =
-            GetProfileRequest { process, rules, measure: measure.into(), by_stack: true, ..Default::default() };
+        let request = GetProfileRequest {
+            process,
+            rules,
+            measure: measure.into(),
+            by_stack: true,
+            focus: self.focus.clone(),
+            ..Default::default()
+        };
         Ok(self.client.get_profile(request).await?.into_inner())
     }
 
     pub async fn timeline(&mut self, process: &Process) -> Result<GetTimelineResponse> {
-        Ok(self.client.get_timeline(GetTimelineRequest { process: process.selector() }).await?.into_inner())
+        let request = GetTimelineRequest { process: process.selector(), focus: self.focus.clone() };
+        Ok(self.client.get_timeline(request).await?.into_inner())
     }
 
     /// It borrows nothing, so that the collector can replay for it and for [`Self::lifetimes`] at once.
     pub fn stack_timeline(&self, process: &Process) -> impl Future<Output = Result<GetStackTimelineResponse>> + use<> {
         let (mut client, request) = (
             self.client.clone(),
-            GetStackTimelineRequest { process: process.selector(), rules: Some(self.rules.clone()) },
+            GetStackTimelineRequest {
+                process: process.selector(),
+                rules: Some(self.rules.clone()),
+                focus: self.focus.clone(),
+            },
         );
         async move { Ok(client.get_stack_timeline(request).await?.into_inner()) }
     }
@@ -76,8 +94,11 @@ impl<'a> Query<'a> {
             process: process.selector(),
             rules: Some(self.rules.clone()),
             as_tree: true,
-            largest: 0,
             with_segments,
+            // Segments are for a snapshot, which is the history up to a moment and the state at it.
+            overlapping: with_segments,
+            focus: self.focus.clone(),
+            ..Default::default()
         };
         let mut tree = StackTree::default();
         let mut messages = self.client.stream_lifetimes(request).await?.into_inner();

@@ -160,7 +160,8 @@ impl Cycle<'_> {
 
     async fn add(&mut self, id: &str) -> Result<()> {
         let selector = ProcessSelector::by_id(id);
-        let answer = self.query.get_process(GetProcessRequest { process: selector.clone(), rules: None }).await?;
+        let answer =
+            self.query.get_process(GetProcessRequest { process: selector.clone(), ..Default::default() }).await?;
         let process = answer.into_inner().process.unwrap_or_default();
         let sent = Some(Ending::of(&process));
         if self.position.doubts.get(id).is_some_and(|doubt| doubt.sent == sent) {

@@ -2,7 +2,7 @@
 
 use crate::Ledger;
 use crate::memory::holdings::{Holding, PeakOf};
-use crate::memory::{Account, Amount, HoldingId, Space};
+use crate::memory::{Account, Amount, HoldingId, Selection, Space};
 use crate::stacks::{Detail, Resolver, Share, Site, StackId, group};
 use foldhash::HashSet;
 use prost::Message;
@@ -100,19 +100,26 @@ impl<'a> Inquiry<'a> {
         holders.into_iter().chain(others).collect()
     }
 
-    /// Each device's peak and the host's, with who held it.
+    /// The peak of `selection` on each device and on the host, with who held it.
+    pub fn peaks_of(&mut self, selection: Selection, detail: Detail) -> Vec<Peak> {
+        let ledger = self.ledger;
+        let kept = ledger.by_space(selection).into_iter().filter_map(|part| ledger.kept_peak(part));
+        Vec::from_iter(kept.map(|(mut peak, amounts)| {
+            self.explain_peak(&mut peak, &amounts, detail, true);
+            peak
+        }))
+    }
+
     pub fn peaks(&mut self, detail: Detail) -> Vec<Peak> {
-        let (ledger, amounts) = (self.ledger, self.ledger.amounts(Measure::DevicePeaks));
-        let (mut peaks, holders) = (ledger.peaks(), self.holders(&amounts, detail));
-        for peak in &mut peaks {
-            let space = Space::of_peak(peak);
-            let is_there = |holder: &&Holder| Account { device: holder.device, kind: holder.kind() }.space() == space;
-            peak.holders = holders.iter().filter(is_there).cloned().collect();
-            add_unknown(&mut peak.holders, peak.bytes, space);
-            let amounts = amounts.iter().filter(|&&(id, _)| ledger.memory.holdings.get(id).account.space() == space);
-            peak.purposes = self.purposes(amounts.copied());
-        }
-        peaks
+        self.peaks_of(Selection::ALL, detail)
+    }
+
+    /// Adds who held it, and what for. If `amounts` should be all of it, what they lack gets a row too.
+    pub fn explain_peak(&mut self, peak: &mut Peak, amounts: &[(HoldingId, Amount)], detail: Detail, is_all: bool) {
+        let space = Space::of_peak(peak);
+        peak.holders = self.holders(amounts, detail);
+        add_unknown(&mut peak.holders, if is_all { peak.bytes } else { 0 }, space);
+        peak.purposes = self.purposes(amounts.iter().copied());
     }
 
     pub fn graphs(&mut self) -> Vec<Graph> {

@@ -1,6 +1,7 @@
 //! The ledger, and which of its parts each record goes to.
 
 use crate::losses::Losses;
+use crate::marks::Marks;
 use crate::memory::Memory;
 use crate::memory::brackets::Brackets;
 use crate::memory::failures::Failures;
@@ -21,9 +22,8 @@ use serde::{Deserialize, Serialize};
 use std::collections::VecDeque;
 use syclscope_proto::event::{Caveat, Event, Fact, Lost, ObjectRelease, Record};
 use syclscope_proto::packed;
-use syclscope_proto::v1::{End, Hook, LossClass, Mark, Transfers};
+use syclscope_proto::v1::{End, Hook, LossClass, Transfers};
 
-const MARKS_WINDOW: usize = 1000;
 const CAVEATS_WINDOW: usize = 16;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -55,7 +55,7 @@ pub struct Ledger {
     pub(crate) objects: Objects,
     pub(crate) misuses: Misuses,
     pub(crate) failures: Failures,
-    pub marks: VecDeque<Mark>,
+    pub marks: Marks,
     pub(crate) graphs: Graphs,
     pub(crate) work: Work,
     pub(crate) transfers: Transfers,
@@ -66,21 +66,41 @@ pub struct Ledger {
 impl Ledger {
     /// Applies the records of `entry` that are new. `observe` sees each just before it counts.
     #[inline]
-    pub fn apply(&mut self, entry: Records, mut observe: impl FnMut(&Self, Record)) {
-        self.entries += 1;
+    pub fn apply(&mut self, entry: Records, observe: impl FnMut(&Self, Record)) {
+        self.apply_until(entry, |_, _| false, observe);
+    }
+
+    /// The same, up to the first record that `is_too_late`. If there is one it returns false, and the entry can be
+    /// applied again for the rest.
+    #[inline]
+    pub fn apply_until(
+        &mut self,
+        entry: Records,
+        is_too_late: impl Fn(&Self, Record) -> bool,
+        mut observe: impl FnMut(&Self, Record),
+    ) -> bool {
         self.lose_up_to(entry.first_sequence, &mut observe);
         let (mut sequence, end) = (entry.first_sequence, entry.first_sequence.saturating_add(entry.count));
+        let mut has_stopped = false;
         // What a malformed batch fails to give is counted as lost, below.
         let _ = packed::unpack(entry.packed, |record| {
             let is_new = sequence == self.next_sequence && sequence < end;
-            if is_new || entry.count == 0 {
+            // Notes have no sequence to go on from, so an entry of them is applied whole or not at all.
+            let may_stop = is_new || entry.count == 0 && sequence == entry.first_sequence;
+            has_stopped = has_stopped || may_stop && is_too_late(self, record);
+            if (is_new || entry.count == 0) && !has_stopped {
                 observe(self, record);
+                self.memory.accounts.tracks.sequence = self.next_sequence;
                 self.apply_record(record);
                 self.next_sequence += u64::from(is_new);
             }
             sequence = sequence.saturating_add(1);
         });
-        self.lose_up_to(end, &mut observe);
+        if !has_stopped {
+            self.entries += 1;
+            self.lose_up_to(end, &mut observe);
+        }
+        !has_stopped
     }
 
     fn lose_up_to(&mut self, sequence: u64, observe: &mut impl FnMut(&Self, Record)) {
@@ -98,6 +118,7 @@ impl Ledger {
         // Threads read the clock before they take their place in the order.
         self.now = self.now.max(record.time());
         self.events += u64::from(record.is_event());
+        self.memory.stretch.note_record(record.kind);
         if record.is_definition() {
             self.definition_bytes += (size_of_val(record.words) + record.bytes.len()) as u64;
         }
@@ -242,19 +263,6 @@ impl Ledger {
         }
     }
 
-    fn mark(&mut self, name: &[u8]) {
-        self.memory.accounts.marks += 1;
-        window::push(
-            &mut self.marks,
-            MARKS_WINDOW,
-            Mark {
-                name: String::from_utf8_lossy(name).into(),
-                time_micros: self.now,
-                live_bytes: self.memory.accounts.total.live_bytes(),
-            },
-        );
-    }
-
     fn note_caveat(&mut self, caveat: Caveat, sentence: String) {
         let lists = [Some(&mut self.caveats), (caveat.is_doubt != 0).then_some(&mut self.doubts)];
         for list in lists.into_iter().flatten().filter(|list| !list.contains(&sentence)) {
@@ -298,10 +306,6 @@ impl Ledger {
     /// Whether events are missing, so that what looks live may have been freed.
     pub fn has_gap(&self) -> bool {
         self.losses.any_before(LossClass::Lifetimes, u64::MAX) || self.silent
-    }
-
-    pub fn may_have_forgotten_marks(&self) -> bool {
-        self.marks.len() == MARKS_WINDOW
     }
 
     /// Whether it is known how the process ended.

@@ -15,6 +15,7 @@ pub mod format1;
 mod inquiry;
 mod ledger;
 mod losses;
+mod marks;
 pub mod memory;
 mod names;
 pub mod objects;
@@ -22,6 +23,7 @@ mod purposes;
 mod results;
 pub mod segment_pictures;
 pub mod stacks;
+mod stretch;
 mod summary;
 #[cfg(test)]
 mod tests;
@@ -31,5 +33,7 @@ mod work;
 
 pub use inquiry::Inquiry;
 pub use ledger::{Ledger, Moment, Records};
+pub use marks::FoundMark;
 pub use results::result_name;
+pub use stretch::{Position, StretchSummary};
 pub use work::uses::{Use, Used, Via};

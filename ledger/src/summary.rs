@@ -2,8 +2,7 @@
 
 use crate::Ledger;
 use crate::memory::accounts::Row;
-use crate::memory::peaks::Gauge;
-use crate::memory::{Allocation, Key, Space};
+use crate::memory::{Allocation, Key, Selection};
 use crate::stacks::Resolver;
 use crate::work::graphs::{self, Reference};
 use itertools::Itertools;
@@ -12,16 +11,12 @@ use syclscope_proto::v1::{self, Device, End, Graph, Hook, Identity, Job, Layer, 
 const TRACER_NOTE: &str = "Level Zero was seen through its tracing API, which misses the start and the teardown: \
                            reserved bytes may be off, and no Level Zero leak is claimed.";
 
-fn is_used(gauge: &Gauge) -> bool {
-    gauge.totals().allocations > 0 || gauge.totals().failed_allocations > 0
-}
-
 impl Ledger {
     /// Everything but the findings, holders, graphs and marks, in time that does not depend on how much is live.
     pub fn summary(&self, identity: &Identity) -> Process {
         let accounts = &self.memory.accounts;
         let row = |Row { account, gauge, .. }: &Row| {
-            is_used(gauge).then(|| MemoryTotals {
+            gauge.is_used().then(|| MemoryTotals {
                 device: account.device,
                 kind: account.kind.into(),
                 totals: Some(gauge.totals()),
@@ -73,20 +68,7 @@ impl Ledger {
 
     /// Without their holders.
     pub fn peaks(&self) -> Vec<Peak> {
-        let accounts = &self.memory.accounts;
-        let peak = |(space, gauge): &(Space, Gauge)| {
-            let marks_since = accounts.marks.saturating_sub(gauge.peaked().marks) as usize;
-            Peak {
-                device: space.device(),
-                host: *space == Space::Host,
-                bytes: gauge.totals().peak_bytes,
-                time_micros: gauge.peaked().time,
-                after_mark: self.marks.iter().nth_back(marks_since).map(|mark| mark.name.clone()).unwrap_or_default(),
-                live_bytes: gauge.live_bytes(),
-                ..Peak::default()
-            }
-        };
-        accounts.spaces.iter().filter(|(_, gauge)| is_used(gauge)).sorted_by_key(|(space, _)| space).map(peak).collect()
+        self.peaks_of(Selection::ALL)
     }
 
     fn doubts(&self) -> Vec<String> {

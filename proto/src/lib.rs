@@ -2,6 +2,7 @@
 
 mod codec;
 pub mod event;
+mod focus;
 pub mod frame;
 pub mod identity;
 pub mod job;

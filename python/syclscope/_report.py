@@ -60,10 +60,14 @@ def report(*, height: int = 720) -> Report:
     return Report(page.decode(), text.decode().rstrip(), height)
 
 
-def caught_up_pid(mark: str) -> str:
-    """This process's PID, once the collector has all that it did. That leaves a mark."""
+def require_recording() -> None:
     if not library_path():
         raise Error("nothing is being recorded; call syclscope.start() first")
+
+
+def caught_up_pid(mark: str) -> str:
+    """This process's PID, once the collector has all that it did. That leaves a mark."""
+    require_recording()
     pid = str(os.getpid())
     try:
         # For a mark from outside, the collector first fetches what the library has not sent yet.

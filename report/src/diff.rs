@@ -4,7 +4,7 @@ use crate::{Sources, gather, html};
 use anyhow::Result;
 use serde::Serialize;
 use syclscope_endpoint::QueryClient;
-use syclscope_proto::v1::{Frame, GetTimelineResponse, Part, Process};
+use syclscope_proto::v1::{Focus, Frame, GetTimelineResponse, Part, Process, When};
 use syclscope_wording::processes;
 
 #[derive(Default, Serialize)]
@@ -83,22 +83,22 @@ pub struct Side {
 }
 
 impl Side {
-    /// `name` is a mark's, or a recording's. `processes` have their marks.
+    /// `name` is a moment's, or a recording's. Each of `processes` comes with the time of that moment.
     pub async fn new<'a>(
         client: &QueryClient,
-        processes: impl Iterator<Item = &'a Process>,
+        processes: impl Iterator<Item = (&'a Process, u64)>,
         name: &str,
-        is_mark: bool,
+        focus: &Focus,
     ) -> Result<Self> {
-        let largest = processes.max_by_key(|process| processes::peak_bytes(process));
-        let process = largest.ok_or_else(|| anyhow::anyhow!("nothing was recorded"))?;
-        let marked = process.marks.iter().rfind(|mark| mark.name == name).map(|mark| mark.time_micros);
+        let largest = processes.max_by_key(|(process, _)| processes::peak_bytes(process));
+        let (process, marked) = largest.ok_or_else(|| anyhow::anyhow!("nothing was recorded"))?;
+        let is_mark = focus.at.as_ref().is_some_and(|at| *at != When::PEAK);
         let moment_micros =
-            if is_mark { marked } else { processes::highest_peak(process).map(|peak| peak.time_micros) };
+            if is_mark { Some(marked) } else { processes::highest_peak(process).map(|peak| peak.time_micros) };
         Ok(Self {
             name: name.into(),
             is_mark,
-            curve: gather::curve(client, process).await?,
+            curve: gather::curve(client, process, focus).await?,
             moment_micros,
             duration_micros: process.duration_micros,
         })

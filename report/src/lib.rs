@@ -18,16 +18,17 @@ pub use source::Sources;
 
 use anyhow::Result;
 use syclscope_endpoint::QueryClient;
-use syclscope_proto::v1::{Process, Rules};
+use syclscope_proto::v1::{Focus, Process, Rules};
 
-/// The page about `processes`, which have their findings. `progress` is told what fraction of the work is done.
+/// The page about `processes`, as `GetProcess` gave them for `focus`. `progress` is told what fraction of the work is done.
 pub async fn render(
     client: &QueryClient,
     processes: &[Process],
     rules: &Rules,
+    focus: &Focus,
     sources: &Sources,
     progress: &dyn Fn(f64),
 ) -> Result<String> {
-    let subjects = gather::subjects(client, processes, rules, progress).await?;
+    let subjects = gather::subjects(client, processes, rules, focus, progress).await?;
     Ok(html::report(&subjects, sources))
 }

@@ -32,6 +32,7 @@ mod many_nodes;
 mod many_stacks;
 mod marks;
 mod modes;
+mod moments;
 mod monitoring;
 mod names;
 mod out_of_memory;

@@ -8,7 +8,9 @@ pub mod fragmentation;
 pub mod frames;
 pub mod holders;
 pub mod losses;
+pub mod marks;
 pub mod processes;
+pub mod ranks;
 pub mod tensors;
 mod units;
 

@@ -122,21 +122,31 @@ fn measure(directory: &Path, pairs: u64, held: u64) -> Result<Column> {
     let peak = memory_kibibytes(collector.process.0.id(), "VmHWM") / 1024;
     let mut column = vec![("The collector's peak memory, before any query".into(), format!("{peak} MiB"))];
     column.push(("A scrape".into(), time(|| collector.scrape())?));
+    let shown: serde_json::Value = serde_json::from_str(&output_of(&mut syclscope(directory, "show --json")))?;
+    let marks = [0, 1].map(|place| shown["processes"][0]["marks"][place]["time_micros"].as_u64().unwrap_or(0));
+    let middle = format!("{}us", marks[0].midpoint(marks[1]));
     let exports = ["pprof", "perfetto", "parquet", "csv"].map(|format| format!("export --format {format}"));
     let commands = [
         "ps",
         "show",
         "show --data-dir data",
+        "show --at peak",
+        "show --at MIDDLE",
+        "show --at MIDDLE --data-dir data",
+        "show --since start --at MIDDLE",
+        "show --since MIDDLE --at peak",
         "whois LIVE",
         "whois FREED",
         "whois UNKNOWN",
         "diff start end",
         "events",
+        "events --kind mark",
         "report",
     ];
     for name in commands.into_iter().chain(exports.iter().map(String::as_str)) {
         let output = if name.starts_with("export") || name == "report" { " --output out" } else { "" };
-        let words = name.replace("LIVE", live).replace("FREED", freed).replace("UNKNOWN", "0x1") + output;
+        let words = name.replace("LIVE", live).replace("FREED", freed).replace("UNKNOWN", "0x1");
+        let words = words.replace("MIDDLE", &middle) + output;
         let status = name.ends_with("UNKNOWN").into();
         column.push((format!("`{name}`"), time(|| ending_with(status, &mut syclscope(directory, &words)))?));
     }

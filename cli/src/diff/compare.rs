@@ -53,13 +53,13 @@ impl Allowance {
 /// The process of one side that had the most in some space, and its peak there.
 type Highest<'a> = Option<(&'a GetProfileResponse, &'a Peak)>;
 
-pub fn compare(sides: &[Side; 2], rules: &Rules, allowance: Option<Allowance>) -> Diff {
+pub fn compare(sides: &[Side; 2], is_one_build: bool, rules: &Rules, allowance: Option<Allowance>) -> Diff {
     let are_marks = sides[0].is_mark;
     let frames = sides.each_ref().map(|side| {
         let trees = side.profiles.iter().flat_map(|profile| &profile.tree);
         trees.flat_map(|tree| &tree.frames).collect()
     });
-    let (mut stacks, mut summed) = (Stacks::new(Matching::new(frames, are_marks), rules), Amounts::new());
+    let (mut stacks, mut summed) = (Stacks::new(Matching::new(frames, is_one_build), rules), Amounts::new());
     let all = || (0..2).flat_map(|side| sides[side].profiles.iter().map(move |profile| (side, profile)));
     all().for_each(|(side, profile)| {
         stacks.add(&mut summed, side, profile, if are_marks { SECOND } else { AT_PEAKS }, None)

@@ -6,21 +6,22 @@ mod matching;
 mod side;
 
 use crate::args::SourceArgs;
+use crate::focus::{FocusArgs, Moment};
 use crate::pid_or_id::PidOrId;
 use crate::source::Source;
 use crate::{report, rules, view};
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use compare::Allowance;
 use side::Side;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use syclscope_proto::v1::Rules;
+use syclscope_proto::v1::{Focus, Rules, When};
 use syclscope_report::Sources;
 use syclscope_wording::caches;
 
 const REGRESSION: u8 = 1;
 
-/// Compare two recordings at their peaks, or two marks of one, by holder
+/// Compare two recordings at their peaks, or two moments of one, by holder
 #[derive(clap::Args)]
 #[command(after_help = "\
 The exit status is 0 for a pass, 1 for a regression or a refused allocation, and 125 where there is no verdict:
@@ -28,9 +29,10 @@ an empty or incomplete recording, or a run that crashed.
 
 Examples:
   syclscope diff ./before ./after --max-peak-increase 5%
-  syclscope diff 'step 1' 'step 100' --html steps.html")]
+  syclscope diff 'step 1' 'step 100' --html steps.html
+  syclscope diff ./before ./after --at 'step#3' --device 0")]
 pub struct DiffArgs {
-    /// A recording's directory, or a mark's name
+    /// A recording's directory, or a moment: a mark (step#3), a time (2.5s), peak or end
     pub a: String,
     /// The same
     pub b: String,
@@ -47,6 +49,8 @@ pub struct DiffArgs {
     #[arg(long, value_name = "FILE")]
     pub html: Option<PathBuf>,
     #[command(flatten)]
+    pub focus: FocusArgs,
+    #[command(flatten)]
     pub source: SourceArgs,
 }
 
@@ -54,6 +58,7 @@ pub async fn diff(args: DiffArgs) -> Result<u8> {
     let (rules, names) = (rules::read(args.suppress.as_deref())?, [&args.a, &args.b]);
     let are_marks =
         args.source.data_dir.is_some() || !names.iter().any(|name| name.contains('/') || Path::new(name).is_dir());
+    ensure!(!are_marks || args.focus.moments.at.is_none(), "--at is for two recordings; A and B are moments already");
     let (mut sides, mut curves) = (Vec::new(), Vec::new());
     let mut marked = if are_marks { Some(marked_with(&args).await?) } else { None };
     for name in names {
@@ -63,11 +68,11 @@ pub async fn diff(args: DiffArgs) -> Result<u8> {
             Some(source) => source,
             None => stored.insert(Source::find(Some(name.as_ref())).await?),
         };
-        let side = Side::read(source, args.pid, are_marks.then_some(name), &rules).await;
-        let side = if are_marks { side? } else { side.context(name.clone())? };
+        let side = read(source, &args, are_marks.then_some(name), &rules).await;
+        let side = if are_marks { side? } else { side.map_err(in_words).context(name.clone())? };
         if args.html.is_some() {
-            curves
-                .push(syclscope_report::diff::Side::new(&source.client, side.processes.iter(), name, are_marks).await?);
+            let times = side.processes.iter().zip(side.profiles.iter().map(|profile| profile.time_micros));
+            curves.push(syclscope_report::diff::Side::new(&source.client, times, name, &side.focus).await?);
         }
         sides.push(side);
     }
@@ -78,7 +83,7 @@ pub async fn diff(args: DiffArgs) -> Result<u8> {
         if are_marks { whole? } else { whole.context(name.clone())? }
     }
 
-    let mut diff = compare::compare(&sides, &rules, args.max_peak_increase);
+    let mut diff = compare::compare(&sides, are_marks, &rules, args.max_peak_increase);
     let [refusals, failures] = [Side::refusal, Side::failure].map(|of| [0, 1].map(|side| of(&sides[side])));
     let troubles = ["A", "B"].into_iter().cycle().zip(refusals.iter().chain(&failures));
     diff.warnings = troubles.filter_map(|(side, trouble)| Some(format!("In {side}, {}.", trouble.as_ref()?))).collect();
@@ -100,13 +105,46 @@ pub async fn diff(args: DiffArgs) -> Result<u8> {
     }
 }
 
+/// One side: a whole recording, or the `moment` in it. A mark of just that name comes first, even `end` or `2s`.
+async fn read(source: &mut Source, args: &DiffArgs, moment: Option<&String>, rules: &Rules) -> Result<Side> {
+    let listed = source.list(args.pid, None).await?;
+    let mut focus = args.focus.focus(&listed)?;
+    let Some(moment) = moment else {
+        // Recordings are compared at their peaks in any case.
+        focus.at.take_if(|at| *at == When::PEAK);
+        return Side::read(source, &listed, focus, rules).await;
+    };
+    let (mark, other) =
+        (When::mark(moment), moment.parse::<Moment>().map_err(|why| anyhow!(why))?.in_life_of(&listed)?);
+    let at = |when| Focus { at: Some(when), ..focus.clone() };
+    let is_no_mark = |error: &anyhow::Error| {
+        error.downcast_ref::<tonic::Status>().is_some_and(|it| it.message().contains(&format!("no mark {moment:?};")))
+    };
+    match Side::read(source, &listed, at(mark.clone()), rules).await {
+        Err(error) if is_no_mark(&error) && other != mark => Side::read(source, &listed, at(other), rules).await,
+        Err(error) if is_no_mark(&error) || listed.is_empty() => {
+            bail!("{moment:?} is neither a recording nor a mark; `syclscope show` lists the marks")
+        }
+        side => side,
+    }
+}
+
+/// So that it can be told which recording it is about.
+fn in_words(error: anyhow::Error) -> anyhow::Error {
+    error.downcast::<tonic::Status>().map_or_else(|other| other, |status| anyhow!("{}", status.message()))
+}
+
 /// The first source in which a process has mark B lately, else the first.
 async fn marked_with(args: &DiffArgs) -> Result<Source> {
     let mut sources = Source::all(args.source.data_dir.as_deref()).await?;
     for index in if sources.len() > 1 { 0..sources.len() } else { 0..0 } {
         let listed = sources[index].list(args.pid, None).await?;
         let processes = sources[index].in_full(listed, &Rules::default()).await?;
-        if processes.iter().flat_map(|process| &process.marks).any(|mark| mark.name == args.b) {
+        if processes
+            .iter()
+            .flat_map(|process| &process.marks)
+            .any(|mark| mark.name == args.b || args.b.rsplit_once('#').is_some_and(|(name, _)| name == mark.name))
+        {
             return Ok(sources.swap_remove(index));
         }
     }

@@ -1,16 +1,18 @@
 //! What is read of A, or of B, and whether it can be trusted.
 
-use crate::pid_or_id::PidOrId;
 use crate::progress::Progress;
 use crate::source::Source;
-use crate::trust;
+use crate::{focus, trust};
 use anyhow::{Result, bail};
 use std::collections::HashSet;
-use syclscope_proto::v1::{GetProfileRequest, GetProfileResponse, Measure, Process, Rules};
+use syclscope_proto::v1::{Focus, GetProfileRequest, GetProfileResponse, Measure, Process, Rules, When};
 use syclscope_wording::findings;
+use tonic::{Code, Status};
 
 pub struct Side {
+    /// It is one moment, and not a whole recording.
     pub is_mark: bool,
+    pub focus: Focus,
     /// With their findings.
     pub processes: Vec<Process>,
     /// One for each process. Its `amounts` are at each device's peak, up to the mark if there is one. Its `second_amounts`
@@ -19,28 +21,38 @@ pub struct Side {
 }
 
 impl Side {
-    /// With a `mark`, of the processes that have it.
-    pub async fn read(source: &mut Source, pid: Option<PidOrId>, mark: Option<&String>, rules: &Rules) -> Result<Self> {
+    /// Of the processes that have what `focus` names. If none has, the error is why the last has not.
+    pub async fn read(source: &mut Source, listed: &[Process], focus: Focus, rules: &Rules) -> Result<Self> {
         let _progress = Progress::start("Comparing");
-        let mut side = Self { is_mark: mark.is_some(), processes: Vec::new(), profiles: Vec::new() };
-        for process in source.list(pid, None).await? {
+        let is_mark = focus.at.is_some();
+        let (mut side, mut lacking) = (Self { is_mark, focus, processes: Vec::new(), profiles: Vec::new() }, None);
+        for process in listed {
             let request = GetProfileRequest {
                 process: process.selector(),
-                mark: mark.cloned().unwrap_or_default(),
+                focus: side.focus.if_any(),
                 measure: Measure::DevicePeaks.into(),
-                second_measure: Some(if mark.is_some() { Measure::Now } else { Measure::Allocated }.into()),
+                second_measure: Some(if is_mark { Measure::Now } else { Measure::Allocated }.into()),
                 rules: Some(rules.clone()),
                 by_stack: true,
+                ..Default::default()
             };
-            side.profiles.push(match source.client.clone().get_profile(request).await {
-                Err(status) if status.code() == tonic::Code::NotFound => continue,
+            let mut profile = match source.client.get_profile(request).await {
+                Err(status) if focus::is_lacking(&status) => {
+                    // A mark that retention has removed says more than one that a process never had.
+                    lacking = lacking.filter(|known: &Status| known.code() == Code::OutOfRange).or(Some(status));
+                    continue;
+                }
                 answer => answer?.into_inner(),
-            });
-            side.processes.extend(source.in_full([process], rules).await?);
+            };
+            profile.devices.retain(|device| side.focus.reaches(Some(device.index), false));
+            side.profiles.push(profile);
+            // The end is always there, and an older collector that takes no focus is then found out.
+            let memory = Focus { at: side.focus.names_a_moment().then_some(When::END), since: None, ..side.focus };
+            side.processes.extend(source.in_focus([process.clone()], rules, &memory).await?);
         }
-        match mark {
+        match lacking {
             _ if !side.processes.is_empty() => Ok(side),
-            Some(mark) => bail!("{mark:?} is neither a recording nor a mark; `syclscope show` lists the marks"),
+            Some(status) => Err(status.into()),
             None => bail!("nothing was recorded"),
         }
     }

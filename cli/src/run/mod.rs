@@ -4,7 +4,7 @@ mod child;
 mod gate;
 mod rank_file;
 
-use crate::args::{ModeArgs, named};
+use crate::args::ModeArgs;
 use crate::destination::Destination;
 use crate::process::say;
 use crate::sockets::{self, Sockets};
@@ -12,6 +12,7 @@ use crate::source::Source;
 use crate::{environment, progress, report, rules, state, uncached, view};
 use anyhow::Result;
 use child::Signals;
+use gate::Gates;
 use std::ffi::OsString;
 use std::io;
 use std::os::unix::process::ExitStatusExt;
@@ -21,7 +22,7 @@ use std::time::Duration;
 use syclscope_collector::{Recording, Server, Settings};
 use syclscope_endpoint as endpoint;
 use syclscope_endpoint::job;
-use syclscope_proto::v1::{FindingKind, Process};
+use syclscope_proto::v1::Process;
 
 const GATE_FAILED: u8 = 3;
 /// A shared file system may hang.
@@ -37,9 +38,8 @@ pub struct RunArgs {
     /// Also write a report to FILE as HTML
     #[arg(long, value_name = "FILE")]
     pub html: Option<PathBuf>,
-    /// Turn a clean exit into status 3 on these findings, or if the recording is empty or incomplete
-    #[arg(long, value_name = "KIND", value_delimiter = ',', ignore_case = true, value_parser = named::<FindingKind>())]
-    pub fail_on: Vec<FindingKind>,
+    #[command(flatten)]
+    gates: Gates,
     /// A TOML file of findings to hide
     #[arg(long, value_name = "FILE")]
     pub suppress: Option<PathBuf>,
@@ -124,7 +124,7 @@ async fn record(args: RunArgs, signals: Signals) -> Result<u8> {
             let page = report::render(&mut source, &processes, &rules);
             file.write(&progress::while_waiting("Making the report", page).await?)?;
         }
-        anyhow::Ok(gate::objection(&args.fail_on, &processes, is_stored))
+        anyhow::Ok(args.gates.objections(&processes, is_stored))
     };
     let reported = reported.await;
     // It comes to the oldest runs last, so after a short program they would stay for ever.
@@ -132,8 +132,11 @@ async fn record(args: RunArgs, signals: Signals) -> Result<u8> {
         let _ = tokio::time::timeout(WAIT_FOR_PRUNING, pruning).await;
     }
     match reported {
-        Ok(Some(reason)) if exit == 0 => {
-            say(&format!("--fail-on: {reason}"));
+        Ok(objections) if exit == 0 && !objections.is_empty() => {
+            for objection in objections {
+                say(&format!("{}: {}", objection.flag, objection.reason));
+                let _ = view::emit(io::stderr(), &objection.holders);
+            }
             Ok(GATE_FAILED)
         }
         Err(error) if exit == 0 => Err(error),

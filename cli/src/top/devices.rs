@@ -2,7 +2,7 @@
 
 use crate::view::printable;
 use std::collections::{BTreeMap, VecDeque};
-use syclscope_proto::v1::Process;
+use syclscope_proto::v1::{Focus, Process};
 
 /// More than the widest sparkline takes.
 const HISTORY: usize = 256;
@@ -29,13 +29,14 @@ pub struct Devices {
 
 impl Devices {
     /// A device stays listed after its last process, so that the fall is seen.
-    pub fn sample(&mut self, processes: &[Process]) {
+    pub fn sample(&mut self, processes: &[Process], focus: &Focus) {
         for usage in self.by_key.values_mut() {
             let (name, history) = (std::mem::take(&mut usage.name), std::mem::take(&mut usage.history));
             *usage = Usage { name, history, ..Usage::default() };
         }
         let many_hosts = processes.iter().any(|process| process.host != processes[0].host);
-        for (process, device) in processes.iter().flat_map(|process| std::iter::repeat(process).zip(&process.devices)) {
+        let all = processes.iter().flat_map(|process| std::iter::repeat(process).zip(&process.devices));
+        for (process, device) in all.filter(|(_, device)| focus.reaches(Some(device.index), false)) {
             // The address first, since root and a user may see different UUIDs for one card.
             let identity = match (device.pci_address.as_str(), device.uuid.as_str()) {
                 ("", "") => format!("{} {}", device.index, device.name),
@@ -47,7 +48,8 @@ impl Devices {
             let name = parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(" ");
             usage.name = if name.is_empty() { format!("device {}", device.index) } else { printable(&name).into() };
             usage.processes += 1;
-            usage.live_bytes = usage.live_bytes.saturating_add(device.totals.unwrap_or_default().live_bytes);
+            let peak = process.peaks.iter().find(|peak| peak.device == Some(device.index));
+            usage.live_bytes = usage.live_bytes.saturating_add(peak.map_or(0, |peak| peak.live_bytes));
             usage.reserved_bytes = usage.reserved_bytes.saturating_add(device.reserved_bytes());
             usage.used_and_total_bytes =
                 usage.used_and_total_bytes.max(device.device_used_bytes.zip(device.device_total_bytes));

@@ -7,7 +7,8 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 use syclscope_proto::v1::{
-    GetProcessRequest, GetTimelineRequest, GetTimelineResponse, ListProcessesRequest, Process, ProcessSelector,
+    Focus, GetProcessRequest, GetTimelineRequest, GetTimelineResponse, ListProcessesRequest, MemoryKind, Process,
+    ProcessSelector,
 };
 use tokio::sync::watch;
 use tokio::task::JoinSet;
@@ -19,6 +20,7 @@ const PERIOD: Duration = Duration::from_secs(1);
 /// The processes on the screen, by their ids. Only they are asked about.
 #[derive(Clone, Default, PartialEq)]
 pub struct Wanted {
+    pub focus: Focus,
     pub timelines: Vec<String>,
     pub in_full: Option<String>,
 }
@@ -100,18 +102,31 @@ async fn running(mut source: Source, wanted: Wanted) -> Result<Snapshot> {
     details(&mut source, processes, &wanted).await
 }
 
-async fn details(source: &mut Source, processes: Vec<Process>, wanted: &Wanted) -> Result<Snapshot> {
+async fn details(source: &mut Source, mut processes: Vec<Process>, wanted: &Wanted) -> Result<Snapshot> {
+    let focus = &wanted.focus;
+    processes.retain(|process| focus.device.is_none_or(|index| (index as usize) < process.devices.len()));
+    for process in &mut processes {
+        focus.narrow(process);
+        // The overview's figures are those of the devices, unless the host is all that there is.
+        process.peaks.iter_mut().for_each(|peak| peak.host &= focus.kind() != MemoryKind::Host);
+    }
     let mut snapshot = Snapshot { processes, ..Snapshot::default() };
     let is_here = |id: &&String| snapshot.processes.iter().any(|process| process.id == **id);
     // The one that is open is asked for even if it is not listed, since it may have ended.
     for id in wanted.timelines.iter().filter(is_here).chain(&wanted.in_full) {
-        let timeline =
-            if_known(source.client.get_timeline(GetTimelineRequest { process: ProcessSelector::by_id(id) }).await)?;
+        let timeline = if_known(
+            source
+                .client
+                .get_timeline(GetTimelineRequest { process: ProcessSelector::by_id(id), focus: focus.if_any() })
+                .await,
+        )?;
         snapshot.timelines.extend(timeline.map(|timeline| (id.clone(), timeline)));
     }
     if let Some(id) = &wanted.in_full {
-        let answer =
-            source.client.get_process(GetProcessRequest { process: ProcessSelector::by_id(id), rules: None }).await;
+        let answer = source
+            .client
+            .get_process(GetProcessRequest { process: ProcessSelector::by_id(id), rules: None, focus: focus.if_any() })
+            .await;
         snapshot.in_full = Some((id.clone(), if_known(answer)?.and_then(|answer| answer.process)));
     }
     Ok(snapshot)

@@ -8,9 +8,9 @@ mod screen;
 mod state;
 mod widgets;
 
+use crate::focus::MemoryArgs;
 use crate::source::Source;
 use anyhow::{Result, ensure};
-use feed::Wanted;
 use ratatui::crossterm::event::{self, Event};
 use screen::Screen;
 use state::{Outcome, State};
@@ -26,11 +26,14 @@ Enter opens a process and then a call site, Esc goes back, and q quits.
 
 Examples:
   syclscope top
+  syclscope top --device 1 --kind device
   syclscope top --data-dir ./recording")]
 pub struct Args {
     /// Browse this recording [default: what runs under the collector, and under your `syclscope run`s]
     #[arg(long, value_name = "DIR")]
     data_dir: Option<PathBuf>,
+    #[command(flatten)]
+    memory: MemoryArgs,
 }
 
 /// Returns the exit status.
@@ -43,8 +46,8 @@ pub async fn run(args: Args) -> Result<u8> {
         Some(directory) => Some(Source::find(Some(directory)).await?),
         None => None,
     };
-    let mut state = State::new(stored.is_none());
-    let (wanted, snapshots) = (watch::Sender::new(Wanted::default()), watch::Sender::new(Default::default()));
+    let mut state = State::new(stored.is_none(), args.memory.focus()?);
+    let (wanted, snapshots) = (watch::Sender::new(state.wanted()), watch::Sender::new(Default::default()));
     let mut latest = snapshots.subscribe();
     let mut feed = tokio::spawn(feed::run(stored, wanted.subscribe(), snapshots));
     let signals = [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup(), SignalKind::quit()];

@@ -9,6 +9,7 @@ use ratatui::Frame;
 use ratatui::layout::{Constraint, Layout, Rect};
 use ratatui::text::Line;
 use ratatui::widgets::{Paragraph, TableState, Wrap};
+use syclscope_proto::names::Named;
 use syclscope_proto::v1::Process;
 use syclscope_wording::processes;
 use syclscope_wording::{size, time};
@@ -26,7 +27,9 @@ pub fn title(state: &State) -> String {
     };
     let (count, source) =
         (counted(processes.len() as u64, "process"), if state.is_live { "running" } else { "recorded" });
-    format!("syclscope top: {count} {source}, {} live, by {order}", size(live))
+    let kind = (state.focus.kind != 0).then(|| format!(" of {} memory", state.focus.kind().name())).unwrap_or_default();
+    let device = state.focus.device.map(|index| format!(" on device {index}")).unwrap_or_default();
+    format!("syclscope top: {count} {source}, {}{kind} live{device}, by {order}", size(live))
 }
 
 pub fn draw(frame: &mut Frame, area: Rect, state: &mut State) {

@@ -6,7 +6,7 @@ use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 use ratatui::widgets::TableState;
 use std::cmp::Reverse;
 use std::sync::Arc;
-use syclscope_proto::v1::{End, GetTimelineResponse, Holder, Process};
+use syclscope_proto::v1::{End, Focus, GetTimelineResponse, Holder, Process};
 use syclscope_wording::processes;
 
 const PAGE: isize = 10;
@@ -27,6 +27,8 @@ pub enum Order {
 
 pub struct State {
     pub is_live: bool,
+    /// It names no moment.
+    pub focus: Focus,
     pub snapshot: Arc<Snapshot>,
     pub devices: Devices,
     pub order: Order,
@@ -68,9 +70,10 @@ fn moved(from: Option<usize>, step: isize, length: usize) -> usize {
 }
 
 impl State {
-    pub fn new(is_live: bool) -> Self {
+    pub fn new(is_live: bool, focus: Focus) -> Self {
         Self {
             is_live,
+            focus,
             snapshot: Arc::default(),
             devices: Devices::default(),
             order: if is_live { Order::Live } else { Order::Peak },
@@ -83,6 +86,7 @@ impl State {
 
     pub fn wanted(&self) -> Wanted {
         Wanted {
+            focus: self.focus.clone(),
             timelines: self.visible.clone(),
             in_full: self.opened.as_ref().map(|opened| opened.process.id.clone()),
         }
@@ -90,7 +94,7 @@ impl State {
 
     pub fn update(&mut self, snapshot: Arc<Snapshot>) {
         if snapshot.tick != self.snapshot.tick {
-            self.devices.sample(&snapshot.processes);
+            self.devices.sample(&snapshot.processes, &self.focus);
         }
         if let Some(opened) = &mut self.opened {
             opened.update(&snapshot);

@@ -5,7 +5,7 @@ use super::{fit, holders};
 use std::cmp::Reverse;
 use syclscope_proto::v1::{End, ObjectCounts, Peak, Process};
 use syclscope_wording::counted;
-use syclscope_wording::{caches, devices, findings, losses, processes, tensors};
+use syclscope_wording::{caches, devices, findings, losses, marks, processes, tensors};
 use syclscope_wording::{size, time};
 
 pub fn labelled(label: &str, value: &str, columns: usize) -> String {
@@ -19,11 +19,7 @@ pub fn peaks(process: &Process, most: usize, with_holders: bool, columns: usize)
     let rest = devices.split_off(if devices.len() > most.saturating_add(1) { most } else { devices.len() });
     devices.sort_by_key(|peak| (peak.device.is_none(), peak.device));
     let line = |peak: &Peak| {
-        let mark = if peak.after_mark.is_empty() {
-            String::new()
-        } else {
-            format!(" after {:?}", fit::start_of(&peak.after_mark, 24))
-        };
+        let mark = marks::after(peak, process, |name| fit::start_of(name, 24));
         let figures =
             format!("peak {} at {}{mark}, {} live", size(peak.bytes), time(peak.time_micros), size(peak.live_bytes));
         let largest = peak.holders.first().filter(|holder| with_holders && holder.others.is_none()).map(|holder| {

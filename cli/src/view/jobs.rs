@@ -6,6 +6,7 @@ use super::text::user;
 use super::{facts, fit};
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use syclscope_proto::v1::{Job, Process};
+use syclscope_wording::ranks::{self, Imbalance};
 use syclscope_wording::{counted, printable};
 
 const WORST_RANKS: usize = 5;
@@ -76,11 +77,18 @@ pub fn left_out(processes: &[Process]) -> String {
 }
 
 pub fn of(processes: &[Process]) -> String {
-    let one = |launch: &Launch| format!("\n{}{}", launch.coverage(usize::MAX), launch.worst(WORST_RANKS));
+    let one = |launch: &Launch| {
+        let difference = launch.difference(usize::MAX, usize::MAX);
+        format!("\n{}{}{difference}", launch.coverage(usize::MAX), launch.worst(WORST_RANKS))
+    };
     launches(processes).iter().map(one).collect()
 }
 
-impl Launch<'_> {
+impl<'a> Launch<'a> {
+    pub fn id(&self) -> &'a str {
+        &self.job.id
+    }
+
     /// How many ranks are here, and which are not. The list of those takes at most `columns`.
     pub fn coverage(&self, columns: usize) -> String {
         let (Job { id, ranks, .. }, distinction) = (self.job, &self.distinction);
@@ -102,6 +110,22 @@ impl Launch<'_> {
         ranks.sort_by_cached_key(|process| weight(process));
         ranks.truncate(most);
         worst(&ranks)
+    }
+
+    /// `None` if no rank is above the median, or if the processes have no holders, as in a listing.
+    pub fn imbalance(&self) -> Option<Imbalance> {
+        ranks::imbalance(self.by_rank.iter().flat_map(|(&rank, all)| all.iter().map(move |&process| (rank, process))))
+    }
+
+    /// Up to `most` holders that make the fullest rank differ, in lines of up to `columns`.
+    pub fn difference(&self, most: usize, columns: usize) -> String {
+        let Some(imbalance) = self.imbalance() else { return String::new() };
+        let lines = imbalance.holders.iter().take(most).map(|holder| {
+            let line = format!("    {} by {}", holder.amount(), printable(&holder.name));
+            fit::start_of(&line, columns) + "\n"
+        });
+        format!("  {}{}\n", imbalance.headline(), if imbalance.holders.is_empty() { "" } else { ":" })
+            + &String::from_iter(lines)
     }
 }
 

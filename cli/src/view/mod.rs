@@ -9,6 +9,8 @@ pub mod fit;
 pub mod holders;
 pub mod jobs;
 mod layers;
+mod marks;
+pub mod moment;
 pub mod output;
 pub mod owner;
 pub mod processes;

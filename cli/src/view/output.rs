@@ -1,17 +1,29 @@
 //! Writes text and JSON to a terminal or a pipe.
 
+use super::jobs;
 use anstream::stream::RawStream;
 use anstream::{AutoStream, ColorChoice};
 use std::io;
 use syclscope_proto::v1::Process;
 use syclscope_wording::printable_json;
+use syclscope_wording::ranks::Imbalance;
 
 pub fn json(processes: &[Process]) -> serde_json::Result<Vec<u8>> {
     #[derive(serde::Serialize)]
     struct Report<'a> {
         processes: &'a [Process],
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        imbalances: Vec<JobImbalance<'a>>,
     }
-    json_of(&Report { processes })
+    #[derive(serde::Serialize)]
+    struct JobImbalance<'a> {
+        job: &'a str,
+        #[serde(flatten)]
+        imbalance: Imbalance,
+    }
+    let launches = jobs::launches(processes);
+    let imbalances = launches.iter().filter_map(|it| Some(JobImbalance { job: it.id(), imbalance: it.imbalance()? }));
+    json_of(&Report { processes, imbalances: imbalances.collect() })
 }
 
 pub fn json_of(value: &impl serde::Serialize) -> serde_json::Result<Vec<u8>> {

@@ -57,7 +57,9 @@ fn overview(all: &[Process], worst_first: &[&Process], is_one_rank: bool) -> Str
     text.extend(launches.iter().rev().take(JOBS).rev().map(|launch| launch.coverage(64)));
     match &launches[..] {
         _ if all.len() == 1 => text,
-        [launch] if super::text::rank(worst_first[0]).is_some() => text + &launch.worst(WORST),
+        [launch] if super::text::rank(worst_first[0]).is_some() => {
+            text + &launch.worst(WORST) + &launch.difference(1, COLUMNS)
+        }
         _ => text + &processes::worst(&worst_first[..WORST.min(all.len())]),
     }
 }

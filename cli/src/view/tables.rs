@@ -2,13 +2,11 @@
 
 use super::style::headed;
 use super::text::table;
-use super::{fit, holders, layers};
+use super::{fit, holders, layers, marks};
 use syclscope_proto::names::Named;
 use syclscope_proto::v1::{End, Holder, Process};
 use syclscope_wording::holders::scope as scope_path;
-use syclscope_wording::{number, printable, processes, size, time};
-
-const MARKS: usize = 20;
+use syclscope_wording::{number, printable, processes, size};
 
 pub fn of(process: &Process) -> String {
     // Otherwise the findings say who held memory at the end.
@@ -23,7 +21,7 @@ pub fn of(process: &Process) -> String {
         shown(pools(process)),
         shown(handles(process)),
         shown(graphs(process)),
-        shown(marks(process)),
+        Some(marks::of(process)),
     ];
     let peaks = process.peaks.iter().filter_map(|peak| {
         let place = processes::space_in_full(process, peak.device, peak.host);
@@ -58,7 +56,7 @@ fn unless_empty(headings: &[&str], rows: impl Iterator<Item = Vec<String>>) -> O
 fn memory(process: &Process) -> Option<String> {
     let rows = process.memory.iter().map(|memory| {
         let totals = memory.totals.unwrap_or_default();
-        let device = memory.device.and_then(|index| process.devices.get(index as usize));
+        let device = memory.device.and_then(|index| process.devices.iter().find(|device| device.index == index));
         let device = device.map_or_else(|| "-".into(), |device| format!("{} {}", device.index, device.name));
         vec![
             device,
@@ -110,12 +108,4 @@ fn graphs(process: &Process) -> Option<String> {
         ]
     });
     unless_empty(&["GRAPH", ">NODES", ">REFERS TO", ">OWNS", ">REPLAYS", "FINALISED BY"], rows)
-}
-
-fn marks(process: &Process) -> Option<String> {
-    let latest = &process.marks[process.marks.len().saturating_sub(MARKS)..];
-    unless_empty(
-        &["MARK", ">TIME", ">LIVE"],
-        latest.iter().map(|mark| vec![mark.name.clone(), time(mark.time_micros), size(mark.live_bytes)]),
-    )
 }

@@ -1,13 +1,17 @@
 //! Every allocation of a process, from its making to its free.
 
+use super::cut::Cut;
 use super::feed::{Feed, MESSAGE_BYTES};
+use super::focus::Focused;
+use super::past::Past;
 use super::replay::Replay;
 use prost::Message;
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
-use syclscope_ledger::Ledger;
-use syclscope_ledger::memory::{Allocation, Freed};
+use syclscope_ledger::events::Kind;
+use syclscope_ledger::memory::{Allocation, Freed, Key, Selection};
 use syclscope_ledger::stacks::NamedStacks;
+use syclscope_ledger::{Ledger, StretchSummary};
 use syclscope_proto::v1::{Lifetime, StackTree, StreamLifetimesRequest, StreamLifetimesResponse};
 use syclscope_wording::holders;
 use tonic::Status;
@@ -28,12 +32,65 @@ struct Sender<'a> {
     largest: (BinaryHeap<Reverse<u64>>, usize),
 }
 
+/// Which of a replay's allocations are asked for.
+struct Filter {
+    selection: Selection,
+    made_after: Option<Cut>,
+    made_before: Option<Cut>,
+    with_segments: bool,
+}
+
+impl Filter {
+    fn has_live(&self, ledger: &Ledger, key: Key, live: &Allocation) -> bool {
+        self.selection.has(ledger.memory.class(live).account())
+            && self.made_after.as_ref().is_none_or(|cut| cut.comes_before(key, live))
+            && self.made_before.as_ref().is_none_or(|cut| !cut.comes_before(key, live))
+    }
+
+    /// However old it is, since the blocks that are asked for may lie in it.
+    fn has_segment(&self, ledger: &Ledger, segment: &Allocation) -> bool {
+        self.with_segments
+            && self.selection.has(ledger.memory.class(segment).account())
+            && self.made_before.as_ref().is_none_or(|cut| segment.since <= cut.time)
+    }
+
+    #[inline]
+    fn has_freed(&mut self, ledger: &Ledger, freed: &Freed) -> bool {
+        if freed.is_segment {
+            return self.has_segment(ledger, &freed.allocation);
+        }
+        let is_late_enough = self.made_after.as_mut().is_none_or(|cut| cut.came_before(freed));
+        let is_early_enough = self.made_before.as_mut().is_none_or(|cut| !cut.came_before(freed));
+        let is_chosen = self.selection.has(ledger.memory.class(&freed.allocation).account());
+        is_late_enough && is_early_enough && is_chosen
+    }
+}
+
 pub fn send(
-    mut replay: Replay,
+    focused: &Focused,
     request: StreamLifetimesRequest,
     feed: &Feed<StreamLifetimesResponse>,
 ) -> Result<(), Status> {
-    let stacks = NamedStacks::new(&replay.stream.ledger(), &syclscope_rules::with_built_in(request.rules));
+    let with_segments = request.with_segments;
+    let made_after = |ledger: &Ledger| focused.since.as_ref().map(|(_, cut)| cut.seen_from(ledger));
+    let mut replays: Box<dyn Iterator<Item = Result<_, Status>>> =
+        if request.overlapping || request.focus.as_ref().is_none_or(|focus| focus.at.is_none()) {
+            let replay = focused.replay()?;
+            let made_after = made_after(&replay.ledger).filter(|_| !request.overlapping);
+            Box::new(
+                [Ok((Filter { selection: focused.selection, made_after, made_before: None, with_segments }, replay))]
+                    .into_iter(),
+            )
+        } else {
+            Box::new(focused.moments()?.into_iter().map(|(selection, stop)| {
+                let replay = focused.past.replay_from(stop)?;
+                let (made_after, made_before) = (made_after(&replay.ledger), Some(Cut::here(&replay.ledger)));
+                Ok((Filter { selection, made_after, made_before, with_segments }, replay))
+            }))
+        };
+    // After the first replay has begun, so that all its stacks are known.
+    let first = replays.next();
+    let stacks = NamedStacks::new(&focused.past.stream.ledger(), &syclscope_rules::with_built_in(request.rules));
     let mut sender = Sender {
         feed,
         stacks,
@@ -42,47 +99,74 @@ pub fn send(
         bytes: 0,
         largest: (BinaryHeap::new(), request.largest as usize),
     };
-    replay.ledger.memory.departed = Some(Vec::new());
-    loop {
-        let more = replay.step(|_, _, _| {})?;
-        let mut departed = replay.ledger.memory.departed.take().unwrap_or_default();
-        let certain = departed.len().saturating_sub(if more { IN_DOUBT } else { 0 });
-        for freed in departed.drain(..certain).filter(|freed| !freed.is_segment || request.with_segments) {
-            if sender.wants(freed.allocation.bytes)? {
-                sender.add_freed(&replay.ledger, freed)?;
-            }
-        }
-        replay.ledger.memory.departed = Some(departed);
-        feed.check()?;
-        if !more {
-            break;
-        }
-    }
-    let ledger = &replay.ledger;
-    // What was freed in the missing part would pass for live.
-    if ledger.has_gap() && !replay.stream.ledger().has_gap() {
-        return Err(Status::data_loss(
-            "some of its events are damaged, or retention removed them while they were read",
-        ));
-    }
-    sender.largest.0.clear();
-    for (key, allocation) in ledger.memory.live(None) {
-        if sender.wants(allocation.bytes)? {
-            let (address, buffer_id) = ledger.memory.address_and_buffer(key);
-            let lifetime = sender.describe(ledger, allocation);
-            sender.add(Lifetime { address, buffer_id, ..lifetime })?;
-        }
-    }
-    for (address, segment) in ledger.memory.live_segments().filter(|_| request.with_segments) {
-        if sender.wants(segment.bytes)? {
-            let lifetime = sender.describe(ledger, segment);
-            sender.add(Lifetime { address, is_segment: true, ..lifetime })?;
-        }
+    for replay in first.into_iter().chain(replays) {
+        let (filter, replay) = replay?;
+        sender.send_all(&focused.past, replay, filter)?;
     }
     sender.flush()
 }
 
 impl Sender<'_> {
+    fn send_all(&mut self, past: &Past, mut replay: Replay, mut filter: Filter) -> Result<(), Status> {
+        let ledger = &replay.ledger;
+        // What was live at one moment is known in advance, so the replay can end with the last free of it.
+        let live = || ledger.memory.live(None).filter(|&(key, live)| filter.has_live(ledger, key, live)).count();
+        let mut outstanding = if filter.made_before.is_some() && !filter.with_segments { live() } else { usize::MAX };
+        replay.ledger.memory.departed = Some(Vec::new());
+        self.largest.0.clear();
+        loop {
+            let more = outstanding > 0 && replay.step(|_, _, _| {})?;
+            let mut departed = replay.ledger.memory.departed.take().unwrap_or_default();
+            // The cuts must see every free.
+            if more && filter.made_after.is_none() && filter.made_before.is_none() {
+                self.pass_over_small_frees(past, &mut replay, filter.selection)?;
+            }
+            let certain = departed.len().saturating_sub(if more { IN_DOUBT } else { 0 });
+            for freed in departed.drain(..certain).filter(|freed| filter.has_freed(&replay.ledger, freed)) {
+                outstanding = outstanding.saturating_sub(1);
+                if self.wants(freed.allocation.bytes)? {
+                    self.add_freed(&replay.ledger, freed)?;
+                }
+            }
+            replay.ledger.memory.departed = Some(departed);
+            self.feed.check()?;
+            if !more {
+                break;
+            }
+        }
+        replay.check_whole()?;
+        let ledger = &replay.ledger;
+        self.largest.0.clear();
+        for (key, allocation) in ledger.memory.live(None).filter(|&(key, live)| filter.has_live(ledger, key, live)) {
+            if self.wants(allocation.bytes)? {
+                let (address, buffer_id) = ledger.memory.address_and_buffer(key);
+                let lifetime = self.describe(ledger, allocation);
+                self.add(Lifetime { address, buffer_id, ..lifetime })?;
+            }
+        }
+        for (address, segment) in ledger.memory.live_segments().filter(|(_, it)| filter.has_segment(ledger, it)) {
+            if self.wants(segment.bytes)? {
+                let lifetime = self.describe(ledger, segment);
+                self.add(Lifetime { address, is_segment: true, ..lifetime })?;
+            }
+        }
+        Ok(())
+    }
+
+    fn pass_over_small_frees(&mut self, past: &Past, replay: &mut Replay, selection: Selection) -> Result<(), Status> {
+        let (sizes, wanted) = &self.largest;
+        let Some(&Reverse(least)) = sizes.peek().filter(|_| sizes.len() == *wanted) else { return Ok(()) };
+        let is_small = |stretch: &StretchSummary| stretch.largest_bytes <= least && !stretch.may_have(Kind::FreeFailed);
+        let frees = |ledger: &Ledger| {
+            let rows = ledger.memory.accounts.rows.iter().filter(|row| selection.has(row.account));
+            rows.map(|row| row.gauge.totals().frees).sum::<u64>()
+        };
+        if let Some(before) = past.pass_over(replay, is_small)? {
+            self.message.left_out += frees(&replay.ledger).saturating_sub(frees(&before));
+        }
+        Ok(())
+    }
+
     #[inline]
     fn wants(&mut self, bytes: u64) -> Result<bool, Status> {
         let (sizes, wanted) = &mut self.largest;

@@ -2,25 +2,31 @@
 
 mod budget;
 mod call;
+mod cut;
 mod events;
 mod feed;
+mod focus;
 mod lifetimes;
 mod owners;
 mod paging;
+mod past;
 mod profile;
 mod replay;
 mod segments;
 mod stack_timeline;
 mod story;
+#[cfg(test)]
+mod tests;
+mod timeline;
 
 use crate::ingest::spool::Spool;
-use crate::recording::{Recording, Stream};
+use crate::recording::{Recording, Stream, diagnosis};
 use crate::serving::access::{Caller, Owner};
 use crate::serving::status::{unreadable, unstored};
 use crate::serving::usage::Usage;
 use budget::Budget;
 use call::Call;
-use replay::Replay;
+use focus::Focused;
 use std::sync::Arc;
 use syclscope_proto::event::OutsideMark;
 use syclscope_proto::v1::query_service_server::QueryService;
@@ -74,12 +80,14 @@ impl QueryService for Query {
     }
 
     async fn get_process(&self, request: Request<GetProcessRequest>) -> Answer<GetProcessResponse> {
-        self.answer(request, |call, GetProcessRequest { process, rules }| {
+        self.answer(request, |call, GetProcessRequest { process, rules, focus }| {
             let (stream, _grant) = call.select_for_work(process.as_ref())?;
             let history_from_micros = stream.history_from_micros().map_err(unreadable)?;
-            Ok(GetProcessResponse {
-                process: Some(Process { history_from_micros, ..stream.diagnosis(&rules.unwrap_or_default()) }),
-            })
+            let rules = rules.unwrap_or_default();
+            let held = |focus| profile::held(&Focused::new(&call.recording, &stream, Some(focus))?, &rules);
+            let held = focus.as_ref().map(held).transpose()?;
+            let process = diagnosis::narrowed(&stream.ledger(), &stream.identity, &rules, &focus.unwrap_or_default());
+            Ok(GetProcessResponse { process: Some(Process { history_from_micros, held, ..process }) })
         })
     }
 
@@ -97,8 +105,11 @@ impl QueryService for Query {
     }
 
     async fn get_timeline(&self, request: Request<GetTimelineRequest>) -> Answer<GetTimelineResponse> {
-        self.answer(request, |call, request| {
-            Ok(call.select(request.process.as_ref())?.ledger().memory.accounts.timeline.to_response())
+        self.answer(request, |call, GetTimelineRequest { process, focus }| {
+            let stream = call.select(process.as_ref())?;
+            let may_replay = focus.as_ref().is_some_and(Focus::names_a_moment);
+            let _grant = may_replay.then(|| call.budget.for_work_on(&stream, false)).transpose()?;
+            timeline::of(&Focused::new(&call.recording, &stream, focus.as_ref())?)
         })
     }
 
@@ -118,7 +129,7 @@ impl QueryService for Query {
     async fn get_profile(&self, request: Request<GetProfileRequest>) -> Answer<GetProfileResponse> {
         self.answer(request, |call, request| {
             let (stream, _grant) = call.select_for_work(request.process.as_ref())?;
-            profile::of(&call.recording, &stream, &request)
+            profile::of(&Focused::new(&call.recording, &stream, Some(&profile::focus_of(&request)))?, &request)
         })
     }
 
@@ -147,9 +158,10 @@ impl QueryService for Query {
     }
 
     async fn get_stack_timeline(&self, request: Request<GetStackTimelineRequest>) -> Answer<GetStackTimelineResponse> {
-        self.answer(request, |call, GetStackTimelineRequest { process, rules }| {
+        self.answer(request, |call, GetStackTimelineRequest { process, rules, focus }| {
             let (stream, _grant) = call.select_for_work(process.as_ref())?;
-            stack_timeline::of(Replay::from_start(&call.recording, &stream)?, &syclscope_rules::with_built_in(rules))
+            let focused = Focused::new(&call.recording, &stream, focus.as_ref())?;
+            stack_timeline::of(&focused, &syclscope_rules::with_built_in(rules))
         })
     }
 
@@ -165,10 +177,10 @@ impl QueryService for Query {
     async fn stream_lifetimes(&self, request: Request<StreamLifetimesRequest>) -> Answer<Self::StreamLifetimesStream> {
         self.answer(request, |call, request| {
             let (stream, grant) = call.select_for_work(request.process.as_ref())?;
-            let replay = Replay::from_start(&call.recording, &stream)?;
+            let focused = Focused::new(&call.recording, &stream, request.focus.as_ref())?;
             feed::spawn(call.share, move |feed| {
                 let _grant = grant;
-                lifetimes::send(replay, request, feed)
+                lifetimes::send(&focused, request, feed)
             })
         })
     }

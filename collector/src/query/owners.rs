@@ -1,8 +1,9 @@
 //! Whose an address is or was, which may need the past.
 
 use super::Call;
-use super::replay::Replay;
-use crate::recording::Stream;
+use super::past::{self, Past};
+use super::replay::Stop;
+use crate::recording::{Stream, Stretch};
 use std::sync::Arc;
 use syclscope_ledger::Ledger;
 use syclscope_proto::v1::ProcessSelector;
@@ -44,23 +45,37 @@ fn locate_in_the_past(call: &Call, stream: &Arc<Stream>, address: u64) -> Result
     drop(ledger);
     if may_be_older {
         let _grant = call.budget.for_work_on(stream, false)?;
-        let (mut replay, mut last) = (Replay::from_start(&call.recording, stream)?, None);
-        loop {
-            replay.ledger.memory.departed.get_or_insert_default().clear();
-            // At once, since only the latest slabs are remembered.
-            let mut seen = 0;
-            let mut look = |ledger: &Ledger| {
-                let departed = ledger.memory.departed.as_deref().unwrap_or_default();
-                let new = departed.get(std::mem::replace(&mut seen, departed.len())..).unwrap_or_default();
-                last = new.iter().rev().find_map(|freed| ledger.if_it_held(freed, address)).or(last);
-            };
-            let more = replay.step(|ledger, _, _| look(ledger))?;
-            look(&replay.ledger);
-            if !more {
+        let past = Past::new(&call.recording, stream);
+        let may_have_it = |stretch: &&Stretch| stretch.summary.as_ref().is_none_or(|it| it.may_have_freed(address));
+        let candidates = Vec::from_iter(past.stretches()?.iter().rev().filter(may_have_it));
+        // The latest first, since the last free is wanted.
+        for stretches in candidates.chunks(past::replays_at_once(stream)) {
+            let found = past::in_parallel(stretches, |stretch| last_owner_in(&past, stretch, address))?;
+            if let Some(found) = found.into_iter().flatten().next() {
+                owner = Some(found);
                 break;
             }
         }
-        owner = last.map(|(freed, slab)| replay.ledger.former_owner(freed, slab)).or(owner);
     }
     Ok(owner.map(|owner| named(stream, owner)))
+}
+
+fn last_owner_in(past: &Past, stretch: &Stretch, address: u64) -> Result<Option<Owner>, Status> {
+    let (mut replay, mut last) = (past.replay_towards(Stop::Sequence(stretch.from.sequence))?, None);
+    replay.stop = Stop::Sequence(stretch.to.sequence);
+    loop {
+        replay.ledger.memory.departed.get_or_insert_default().clear();
+        // At once, since only the latest slabs are remembered.
+        let mut seen = 0;
+        let mut look = |ledger: &Ledger| {
+            let departed = ledger.memory.departed.as_deref().unwrap_or_default();
+            let new = departed.get(std::mem::replace(&mut seen, departed.len())..).unwrap_or_default();
+            last = new.iter().rev().find_map(|freed| ledger.if_it_held(freed, address)).or(last);
+        };
+        let more = replay.step(|ledger, _, _| look(ledger))?;
+        look(&replay.ledger);
+        if !more {
+            return Ok(last.map(|(freed, slab)| replay.ledger.former_owner(freed, slab)));
+        }
+    }
 }

@@ -2,20 +2,57 @@
 
 use crate::recording::{Recording, Stream};
 use crate::serving::status::unreadable;
-use crate::store::{Cursor, Place};
+use crate::store::{Cursor, Entry, Place};
 use std::sync::Arc;
-use syclscope_ledger::Ledger;
 use syclscope_ledger::events::Outline;
+use syclscope_ledger::{FoundMark, Ledger, Position};
 use syclscope_proto::event::Record;
-use syclscope_proto::v1::Process;
 use tonic::Status;
+
+/// A place between two records.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Stop {
+    /// After all that happened up to this time.
+    Time(u64),
+    /// Just after it.
+    Mark(FoundMark),
+    /// Just before the program's record with this sequence.
+    Sequence(u64),
+    End,
+}
+
+impl Stop {
+    #[inline]
+    fn comes_before(self, ledger: &Ledger, next: Record) -> bool {
+        match self {
+            Self::Time(time) => next.time() > time,
+            Self::Mark(mark) => ledger.position().marks >= mark.ordinal,
+            Self::Sequence(sequence) => ledger.next_sequence() >= sequence,
+            Self::End => false,
+        }
+    }
+
+    /// Whether a replay from `position` comes to it.
+    pub fn is_reached_from(self, position: Position) -> bool {
+        match self {
+            Self::Time(time) => position.time <= time,
+            Self::Mark(mark) => position.marks < mark.ordinal,
+            Self::Sequence(sequence) => position.sequence <= sequence,
+            Self::End => true,
+        }
+    }
+}
 
 pub struct Replay {
     recording: Arc<Recording>,
     pub stream: Arc<Stream>,
     pub ledger: Ledger,
+    /// It goes no further, until this is changed.
+    pub stop: Stop,
     cursor: Cursor,
     until: Place,
+    /// The entry that it stopped in.
+    unfinished: Option<Entry>,
 }
 
 impl Replay {
@@ -24,21 +61,14 @@ impl Replay {
         Ok(Self::from(recording, stream, stream.earliest().map_err(unreadable)?))
     }
 
-    pub fn from_before(
-        recording: &Arc<Recording>,
-        stream: &Arc<Stream>,
-        is_early: impl Fn(&Process) -> bool,
-    ) -> Result<Self, Status> {
-        Ok(Self::from(recording, stream, stream.before(is_early).map_err(unreadable)?))
-    }
-
     pub fn from_now(recording: &Arc<Recording>, stream: &Arc<Stream>) -> Self {
         Self::from(recording, stream, stream.latest())
     }
 
-    fn from(recording: &Arc<Recording>, stream: &Arc<Stream>, (ledger, last): (Ledger, Place)) -> Self {
-        let cursor = Cursor::new(&stream.store, stream.id(), last);
-        let mut replay = Self { recording: recording.clone(), stream: stream.clone(), ledger, cursor, until: last };
+    pub fn from(recording: &Arc<Recording>, stream: &Arc<Stream>, (ledger, last): (Ledger, Place)) -> Self {
+        let (cursor, recording, stream) =
+            (Cursor::new(&stream.store, stream.id(), last), recording.clone(), stream.clone());
+        let mut replay = Self { recording, stream, ledger, stop: Stop::End, cursor, until: last, unfinished: None };
         replay.extend();
         replay
     }
@@ -50,14 +80,46 @@ impl Replay {
         self.ledger.places.borrow_definitions(&self.stream.ledger().places);
     }
 
-    /// Shows `observe` the events of the next entry. Returns false if there was none.
+    /// Shows `observe` the events of the next entry. Returns false if there was none before the stop.
     pub fn step(&mut self, mut observe: impl FnMut(&Ledger, Record, Outline)) -> Result<bool, Status> {
-        let Some((_, entry)) = self.cursor.next(self.until).map_err(unreadable)? else { return Ok(false) };
-        self.ledger.apply(entry.records(), |ledger, record| {
+        self.apply_next(|ledger, record| {
             if let Some(outline) = ledger.outline(record) {
                 observe(ledger, record, outline);
             }
-        });
-        Ok(true)
+        })
+    }
+
+    /// Goes on to `stop`, unobserved.
+    pub fn advance(&mut self, stop: Stop) -> Result<(), Status> {
+        let later = std::mem::replace(&mut self.stop, stop);
+        while self.apply_next(|_, _| {})? {}
+        self.stop = later;
+        Ok(())
+    }
+
+    /// What was freed in a part that could not be read would pass for live.
+    pub fn check_whole(&self) -> Result<(), Status> {
+        if self.ledger.has_gap() && !self.ledger.is_silent() && !self.stream.ledger().has_gap() {
+            return Err(Status::data_loss(
+                "some of its events are damaged, or retention removed them while they were read",
+            ));
+        }
+        Ok(())
+    }
+
+    pub fn is_at_its_stop(&self) -> bool {
+        self.unfinished.is_some()
+    }
+
+    fn apply_next(&mut self, observe: impl FnMut(&Ledger, Record)) -> Result<bool, Status> {
+        let entry = match self.unfinished.take() {
+            Some(entry) => Some(entry),
+            None => self.cursor.next(self.until).map_err(unreadable)?.map(|(_, entry)| entry),
+        };
+        let (Some(entry), stop, before) = (entry, self.stop, self.ledger.position()) else { return Ok(false) };
+        let is_whole =
+            self.ledger.apply_until(entry.records(), |ledger, next| stop.comes_before(ledger, next), observe);
+        self.unfinished = (!is_whole).then_some(entry);
+        Ok(is_whole || self.ledger.position() != before)
     }
 }

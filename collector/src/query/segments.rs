@@ -1,5 +1,6 @@
 //! Pictures of the pools' segments, from a replay up to each moment.
 
+use super::past::Past;
 use super::replay::Replay;
 use crate::recording::diagnosis::HOLDERS;
 use crate::recording::{Recording, Stream};
@@ -25,8 +26,10 @@ pub fn of(
         let failures = request.failure_micros.iter().take(FAILURES).filter_map(|&since| ledger.failure_occasion(since));
         Vec::from_iter(failures.chain(ledger.peak_occasions().into_iter().take(PEAKS)))
     };
-    let Some(first) = occasions.iter().map(|occasion| occasion.time).min() else { return Ok(Default::default()) };
-    let mut replay = Replay::from_before(recording, stream, |then| then.duration_micros < first)?;
+    if occasions.is_empty() {
+        return Ok(Default::default());
+    }
+    let (past, mut replay) = (Past::new(recording, stream), Replay::from_start(recording, stream)?);
     let is_stored = |(_, occasion): &(usize, Occasion)| replay.ledger.now() < occasion.time;
     let mut to_come = Vec::from_iter(occasions.into_iter().enumerate().filter(is_stored));
 
@@ -37,7 +40,12 @@ pub fn of(
             pictures.extend(picture.map(|picture| (place, picture)));
         }
     };
-    while !to_come.is_empty() && replay.step(|ledger, _, _| look(ledger, &mut to_come))? {}
+    while let Some(next) = to_come.iter().map(|(_, occasion)| occasion.time).min() {
+        past.pass_over(&mut replay, |stretch| stretch.to.time < next)?;
+        if !replay.step(|ledger, _, _| look(ledger, &mut to_come))? {
+            break;
+        }
+    }
     look(&replay.ledger, &mut to_come);
 
     pictures.sort_by_key(|&(place, _)| place);

@@ -1,11 +1,12 @@
 //! The life story of one buffer.
 
-use super::replay::Replay;
-use crate::recording::{Recording, Stream};
+use super::past::Past;
+use super::replay::Stop;
+use crate::recording::{Recording, Stream, Stretch};
 use std::sync::Arc;
 use syclscope_ledger::events::Kind;
 use syclscope_ledger::stacks::Resolver;
-use syclscope_proto::v1::{GetBufferResponse, Process};
+use syclscope_proto::v1::GetBufferResponse;
 use tonic::Status;
 
 /// A buffer in a long loop gets an accessor, and perhaps a view, at each step.
@@ -17,11 +18,11 @@ pub fn of_buffer(recording: &Arc<Recording>, stream: &Arc<Stream>, id: u64) -> R
     }
     let mut story = GetBufferResponse::default();
     let mut parent = None;
-    // Each buffer, view and image takes the next id.
-    let ids = |then: &Process| {
-        [then.buffers, then.images].into_iter().flatten().map(|counts| counts.created + counts.views).sum::<u64>()
-    };
-    let mut replay = Replay::from_before(recording, stream, |then| ids(then) < id)?;
+    let past = Past::new(recording, stream);
+    let is_earlier = |stretch: &&Stretch| stretch.summary.as_ref().is_some_and(|it| it.next_buffer_id <= id);
+    let stretches = past.stretches()?;
+    let start = stretches.iter().rfind(is_earlier).map_or(stretches[0].from, |stretch| stretch.to);
+    let mut replay = past.replay_towards(Stop::Sequence(start.sequence))?;
     let mut resolver = Resolver::new(&replay.ledger.places, &Default::default());
     loop {
         let more = replay.step(|ledger, record, outline| {

@@ -162,20 +162,6 @@ impl Stream {
         Ok(self.latest())
     }
 
-    /// Like [`Self::earliest`], but the latest whose summary `is_early` enough.
-    pub(crate) fn before(&self, is_early: impl Fn(&Process) -> bool) -> Result<(Ledger, Place)> {
-        for folder in self.folders_with_events()?.rev() {
-            if folder.head(&self.store, self.id())?.is_some_and(|head| is_early(&head.summary))
-                && let Some((head, ledger)) = folder.load(&self.store, self.id())?
-                // A round may have replaced it meanwhile.
-                && is_early(&head.summary)
-            {
-                return Ok((ledger, head.last));
-            }
-        }
-        self.earliest()
-    }
-
     pub(crate) fn latest(&self) -> (Ledger, Place) {
         let ledger = self.ledger();
         (ledger.clone(), self.last())
@@ -191,17 +177,17 @@ impl Stream {
         Ok(heads.next().transpose()?.map_or_else(|| self.ledger().now(), |head| head.summary.duration_micros))
     }
 
-    fn has_its_start(&self) -> bool {
+    pub(super) fn has_its_start(&self) -> bool {
         self.store.log_file_path(self.first.log_file).exists()
     }
 
     fn folders_with_events(&self) -> io::Result<impl DoubleEndedIterator<Item = CheckpointFolder>> {
+        Ok(self.log_files()?.map(CheckpointFolder::LogFile))
+    }
+
+    /// Those that are left of the log files that may have its entries.
+    pub(super) fn log_files(&self) -> io::Result<impl DoubleEndedIterator<Item = u64>> {
         let span = self.first.log_file..=self.last().log_file;
-        Ok(self
-            .store
-            .log_file_numbers()?
-            .into_iter()
-            .filter(move |number| span.contains(number))
-            .map(CheckpointFolder::LogFile))
+        Ok(self.store.log_file_numbers()?.into_iter().filter(move |number| span.contains(number)))
     }
 }

@@ -3,10 +3,10 @@
 use itertools::Itertools;
 use prost::Message;
 use syclscope_ledger::findings::Verdict;
-use syclscope_ledger::memory::Amount;
+use syclscope_ledger::memory::{Amount, Selection};
 use syclscope_ledger::stacks::Detail;
 use syclscope_ledger::{Inquiry, Ledger};
-use syclscope_proto::v1::{Finding, Identity, Measure, OmittedFindings, Process, Rules};
+use syclscope_proto::v1::{Finding, Focus, Identity, Measure, OmittedFindings, Process, Rules};
 use syclscope_rules::with_built_in;
 use syclscope_wording::{findings, holders};
 
@@ -32,16 +32,29 @@ pub fn finding(inquiry: &mut Inquiry, verdict: &Verdict, process: &Process) -> F
 
 /// What `GetProcess` gives.
 pub fn of(ledger: &Ledger, identity: &Identity, rules: &Rules) -> Process {
+    narrowed(ledger, identity, rules, &Focus::default())
+}
+
+/// The same for the device and the kind of memory that `focus` chooses.
+pub fn narrowed(ledger: &Ledger, identity: &Identity, rules: &Rules, focus: &Focus) -> Process {
+    let selection = Selection::of(focus);
+    let amounts = |measure| {
+        let mut amounts = ledger.amounts(measure);
+        amounts.retain(|&(id, _)| selection.has(ledger.memory.holdings.get(id).account));
+        amounts
+    };
+    let (marks, phases) = ledger.marks_and_phases(selection);
     let rules = &with_built_in(Some(rules.clone()));
     let mut inquiry = Inquiry::new(ledger, rules, HOLDER_STACK_BYTES);
     let mut process = Process {
-        peaks: inquiry.peaks(HOLDERS),
-        held_now: inquiry.holders(&ledger.amounts(Measure::Now), HOLDERS),
-        held_at_peak: inquiry.holders(&ledger.amounts(Measure::Unspecified), HOLDERS),
+        peaks: inquiry.peaks_of(selection, HOLDERS),
+        held_now: inquiry.holders(&amounts(Measure::Now), HOLDERS),
+        held_at_peak: inquiry.holders(&amounts(Measure::Unspecified), HOLDERS),
         scopes: ledger.scopes(),
         caches: inquiry.caches(),
         graphs: inquiry.graphs(),
-        marks: ledger.marks.clone().into(),
+        marks,
+        phases,
         ..ledger.summary(identity)
     };
     let lists = process.peaks.iter_mut().map(|peak| &mut peak.holders);
@@ -71,6 +84,10 @@ pub fn of(ledger: &Ledger, identity: &Identity, rules: &Rules) -> Process {
             count,
             bytes,
         }));
+    }
+    focus.narrow(&mut process);
+    if let Some(fullest) = process.peaks.iter().max_by_key(|peak| peak.bytes).filter(|_| focus.chooses_memory()) {
+        (process.held_at_peak, process.peak_micros) = (fullest.holders.clone(), fullest.time_micros);
     }
     process
 }

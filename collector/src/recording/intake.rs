@@ -81,6 +81,7 @@ impl Recording {
         let entry = Entry { stream_id: stream.id().into(), ..entry };
         stream.apply(self.counting_failure(stream.store.append(&entry))?, &entry);
         self.changed.send_replace(());
+        self.end_stretch_if_due(stream);
         Ok(())
     }
 

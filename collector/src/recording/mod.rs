@@ -10,6 +10,7 @@ mod retention;
 mod roster;
 mod saving;
 mod stream;
+mod stretches;
 mod symbols;
 #[cfg(test)]
 mod tests;
@@ -17,6 +18,7 @@ mod tests;
 pub use retention::Retention;
 pub use roster::{Key, Row};
 pub use stream::Stream;
+pub use stretches::Stretch;
 
 use crate::recording::symbols::Symbolizers;
 use crate::serving::limits::Refusals;
@@ -47,6 +49,7 @@ pub struct Recording {
     adding: Mutex<()>,
     round: Mutex<saving::Round>,
     retention: Option<retention::Policy>,
+    pub(crate) stretch_records: u64,
     followers: Mutex<Vec<Weak<Queue>>>,
     changed: watch::Sender<()>,
     pub(crate) symbolizers: Symbolizers,
@@ -92,6 +95,7 @@ impl Recording {
             adding: Mutex::default(),
             round: round.into(),
             retention: None,
+            stretch_records: stretches::STRETCH_RECORDS,
             followers: Mutex::default(),
             changed: watch::Sender::new(()),
             symbolizers: Symbolizers::default(),

@@ -138,7 +138,8 @@ impl Recording {
                     open.iter().any(|stream| stream.id() == id && stream.intake.lock().unwrap().folder == Some(folder))
                 };
                 for id in store::names_in(&folder.directory(store))?.iter().filter(|id| !is_latest(id)) {
-                    fs::remove_file(folder.path(store, id))?;
+                    let path = folder.path(store, id);
+                    if path.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) }?;
                 }
                 let _ = fs::remove_dir(folder.directory(store));
             }

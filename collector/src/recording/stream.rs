@@ -86,6 +86,10 @@ impl Stream {
         *self.last.lock().unwrap() = place;
     }
 
+    pub(super) fn begin_stretch(&self) {
+        self.ledger.write().unwrap().begin_stretch();
+    }
+
     /// Packs each of `facts`, with `bytes`, as of now.
     pub(super) fn pack(&self, facts: &[impl Fact], bytes: &[u8]) -> Vec<u8> {
         let (mut packer, now) = (Packer::default(), self.ledger().now());

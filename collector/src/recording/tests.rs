@@ -160,15 +160,6 @@ fn the_size_stays_within_its_limit_and_a_replay_begins_where_the_events_do() {
         ledger.apply(entry.records(), |_, _| {});
     }
     assert_eq!(report(&ledger), report(&program.truth));
-
-    program.work(&recording, 40_000);
-    program.work(&recording, 10);
-    recording.save().unwrap();
-    let saved = program.truth.now();
-    let before = |time| stream.before(|then| then.duration_micros < time).unwrap();
-    assert_eq!(before(saved + 1).0.now(), saved);
-    assert!(before(saved).0.now() < saved);
-    assert_eq!(before(0).1, after);
 }
 
 #[test]

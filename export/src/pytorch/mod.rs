@@ -52,7 +52,9 @@ pub async fn write(query: &mut Query<'_>, processes: &[Process], out: impl Write
             (Stacks { tree, frames: HashMap::default(), lists: HashMap::default() }, Vec::new());
         for (space, lifetimes) in by_space {
             let is_there = |finding: &&Finding| {
-                Space::of(finding.device, finding.memory_kind()) == space && finding.since_micros >= from_micros
+                let until = process.held.as_ref().and_then(|held| held.at_micros).unwrap_or(u64::MAX);
+                Space::of(finding.device, finding.memory_kind()) == space
+                    && (from_micros..=until).contains(&finding.since_micros)
             };
             let failures = process.findings.iter().filter(|finding| finding.failure.is_some()).filter(is_there);
             segments.push((devices, trace(&mut pickle, &mut stacks, process, &lifetimes, failures.collect())?));

@@ -110,7 +110,11 @@ fn accounts(old: stored::Accounts) -> Accounts {
         });
         *of_space = gauge(space.device().and_then(|index| old.by_device.get(index as usize).copied()).unwrap_or(sum));
     }
-    (accounts.total, accounts.timeline) = (gauge(old.total), old.timeline);
+    accounts.total = gauge(old.total);
+    accounts.tracks.restore(old.timeline, |selection| {
+        let rows = accounts.rows.iter().filter(|row| selection.has(row.account));
+        rows.map(|row| row.gauge.live_bytes()).fold(0, u64::wrapping_add)
+    });
     accounts
 }
 
@@ -144,9 +148,11 @@ fn holdings(memory: &mut Memory, old: stored::Holders, freed: Vec<Allocation>) -
     for (site, stored) in
         (0..).map(Site).zip(old.by_site).filter(|(_, stored)| stored.habits.allocations + stored.now.count > 0)
     {
-        let (holding, at_peak) = (memory.holdings.of(site, main_accounts[site.0 as usize]), at_peak(&stored));
-        holding.at_peaks =
-            [(PEAK, at_peak), (PEAK, if peaked_then[site.0 as usize] { at_peak } else { Amount::default() })];
+        let (main, at_peak) = (main_accounts[site.0 as usize], at_peak(&stored));
+        let is_only_kind = memory.accounts.rows.iter().filter(|row| row.account.space() == main.space()).count() == 1;
+        let (holding, peaked_then) = (memory.holdings.of(site, main), peaked_then[site.0 as usize]);
+        let are_known = [true, peaked_then, peaked_then && is_only_kind];
+        holding.at_peaks = are_known.map(|is_known| (PEAK, if is_known { at_peak } else { Amount::default() }));
         holding.most = Amount { bytes: at_peak.bytes.max(stored.now.bytes), count: stored.most_count };
         (holding.history, holding.habits) = (stored.history, habits(stored.habits));
     }

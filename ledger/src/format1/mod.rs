@@ -11,6 +11,7 @@ pub use stored::Ledger as Stored;
 
 use crate::Ledger;
 use crate::losses::Losses;
+use crate::marks::Marks;
 use crate::memory::address_map::{PROGRAM, Placed, Range};
 use crate::memory::failures::{Failed, Failures, PostMortem, Streak};
 use crate::memory::freeing::{Pending, PendingFree};
@@ -48,12 +49,13 @@ impl From<Stored> for Ledger {
             sharing: old.sharing,
             buffers: old.buffers,
             objects: old.objects,
-            marks: old.marks,
+            marks: Marks::from_latest(old.marks),
             graphs: old.graphs,
             transfers: old.transfers,
             pending: pending(old.pending),
             ..Self::default()
         };
+        ledger.begin_stretch();
         ledger.graphs.executables.values_mut().for_each(|graph| graph.sound_at = None);
         // It is not known whether a misuse came before a gap or after it.
         let after_losses = ledger.losses_before(u64::MAX);

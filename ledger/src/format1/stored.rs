@@ -1,6 +1,7 @@
 //! A ledger as checkpoints of version 1 have it. The parts that have not changed since are read as today's.
 
 use crate::Moment;
+use crate::marks::KeptMark;
 use crate::memory::accounts::Class;
 use crate::memory::holdings::Cost;
 use crate::memory::mappings::Mappings;
@@ -19,7 +20,7 @@ use foldhash::HashMap;
 use serde::Deserialize;
 use std::collections::{BTreeMap, VecDeque};
 use syclscope_proto::event::{Location, PythonFrame};
-use syclscope_proto::v1::{Frame, Hook, Mark, MemoryKind, Pool, Slab, Totals, Transfers};
+use syclscope_proto::v1::{Frame, Hook, MemoryKind, Pool, Slab, Totals, Transfers};
 
 #[derive(Deserialize)]
 pub struct Ledger {
@@ -49,7 +50,7 @@ pub struct Ledger {
     pub(super) buffers: Buffers,
     pub(super) objects: Objects,
     pub(super) incidents: Incidents,
-    pub(super) marks: VecDeque<Mark>,
+    pub(super) marks: VecDeque<KeptMark>,
     pub(super) graphs: Graphs,
     pub(super) transfers: Transfers,
     pub(super) pending: Pending,

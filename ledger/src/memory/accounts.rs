@@ -3,7 +3,7 @@
 use super::allocation::Allocation;
 use super::histogram::Histograms;
 use super::peaks::{Gauge, When};
-use super::timeline::Timeline;
+use super::tracks::Tracks;
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 use syclscope_proto::v1::{MemoryKind, Peak, Totals};
@@ -66,7 +66,7 @@ pub struct Row {
 #[serde(default)]
 pub struct Accounts {
     pub total: Gauge,
-    pub timeline: Timeline,
+    pub tracks: Tracks,
     pub(crate) spaces: Vec<(Space, Gauge)>,
     pub rows: Vec<Row>,
     /// How many marks there have been.
@@ -148,6 +148,7 @@ impl Accounts {
         let space = self.spaces.iter().position(|&(space, _)| space == account.space()).unwrap_or(self.spaces.len());
         self.spaces.extend((space == self.spaces.len()).then(|| (account.space(), Gauge::default())));
         self.rows.push(Row { account, gauge: Gauge::default(), histograms: Histograms::default(), space });
+        self.tracks.add_row(&Vec::from_iter(self.rows.iter().map(|row| row.account)));
         self.rows.len() - 1
     }
 
@@ -183,27 +184,21 @@ impl Accounts {
         self.total.count_failed_free();
     }
 
-    /// Returns the numbers of the latest fixed peaks of the process and of the space.
+    /// Returns the numbers of the latest fixed peaks of the process, of the space and of the row.
     #[inline(always)]
-    pub(super) fn post(&mut self, time: u64, allocation: Allocation, change: Change) -> [u64; 2] {
+    pub(super) fn post(&mut self, time: u64, allocation: Allocation, change: Change) -> [u64; 3] {
         let Allocation { bytes, since, class, .. } = allocation;
-        let (when, before) = (When { time, marks: self.marks }, self.total.live_bytes());
+        let (when, place) = (When { time, marks: self.marks }, self.classes[class.0 as usize].1);
         let [process, space, row] = self.gauges(class);
-        let peaks = [process.post(when, bytes, change), space.post(when, bytes, change)];
-        row.post(when, bytes, change);
-        let histograms = &mut self.rows[self.classes[class.0 as usize].1].histograms;
+        let peaks = [process.post(when, bytes, change), space.post(when, bytes, change), row.post(when, bytes, change)];
+        let histograms = &mut self.rows[place].histograms;
         match change {
             Change::Allocate => histograms.bytes.add(bytes),
             Change::Free => histograms.lifetime_micros.add(time.saturating_sub(since)),
             Change::UndoAllocate => histograms.bytes.remove(bytes),
             Change::UndoFree => {}
         }
-        if change == Change::UndoAllocate {
-            // The timeline keeps a peak that has been fixed.
-            self.timeline.take_back(since.max(self.total.fell_at), bytes);
-        } else {
-            self.timeline.set(time, before, self.total.live_bytes());
-        }
+        self.tracks.post(place, when, since, bytes, change);
         peaks
     }
 }

@@ -43,7 +43,7 @@ impl Allocation {
 }
 
 /// What names a live allocation. Its order is the order of listings.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Key {
     Pointer(u64),
     Storage(u64),

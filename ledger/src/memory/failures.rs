@@ -171,6 +171,7 @@ impl Memory {
 impl Ledger {
     #[cold]
     pub(super) fn fail(&mut self, moment: Moment, site: Site, class: Class, bytes: u64, result: u64) {
+        self.memory.stretch.note_failure();
         let id = self.memory.accounts.class_id(class);
         self.memory.accounts.count_failed_allocation(id);
         if is_device_lost(result) {

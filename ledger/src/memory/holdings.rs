@@ -44,6 +44,7 @@ impl HoldingId {
 pub(crate) enum PeakOf {
     Process = 0,
     Space = 1,
+    Account = 2,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -59,7 +60,7 @@ pub struct Holding {
     pub(crate) history: History,
     pub(crate) habits: Habits,
     /// By [`PeakOf`]: the number of a fixed peak, and what it held then.
-    pub(crate) at_peaks: [(u64, Amount); 2],
+    pub(crate) at_peaks: [(u64, Amount); 3],
     /// It has had blocks of a pool.
     pub(crate) has_blocks: bool,
     /// Another of the same site.
@@ -123,7 +124,7 @@ impl Holding {
 
     /// `peaks` are the numbers of the latest fixed ones.
     #[inline(always)]
-    fn change(&mut self, time: u64, bytes: u64, change: Change, peaks: [u64; 2]) -> &mut Self {
+    fn change(&mut self, time: u64, bytes: u64, change: Change, peaks: [u64; 3]) -> &mut Self {
         let before = self.now;
         for (noted, peak) in self.at_peaks.iter_mut().zip(peaks).filter(|((noted, _), peak)| noted != peak) {
             *noted = (peak, before);
@@ -138,7 +139,7 @@ impl Holding {
 
     /// The same, kept out of the code that every allocation runs.
     #[inline(never)]
-    fn change_seldom(&mut self, time: u64, bytes: u64, change: Change, peaks: [u64; 2]) -> &mut Self {
+    fn change_seldom(&mut self, time: u64, bytes: u64, change: Change, peaks: [u64; 3]) -> &mut Self {
         self.change(time, bytes, change, peaks)
     }
 }
@@ -260,7 +261,7 @@ impl Holdings {
         account: Account,
         bytes: u64,
         change: Change,
-        peaks: [u64; 2],
+        peaks: [u64; 3],
     ) -> &mut Holding {
         let index = self.note_change(site, account);
         let holding = self.all[index].change(time, bytes, change, peaks);
@@ -274,7 +275,7 @@ impl Holdings {
         sites: [Site; 2],
         account: Account,
         bytes: u64,
-        peaks: [(u64, bool); 2],
+        peaks: [(u64, bool); 3],
     ) {
         let ([from, to], numbers) =
             (sites.map(|site| self.note_change(site, account)), peaks.map(|(number, _)| number));

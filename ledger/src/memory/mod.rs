@@ -28,21 +28,25 @@ mod renaming;
 pub(crate) mod reserved;
 mod scope_peaks;
 pub(crate) mod segments;
+mod selection;
 pub(crate) mod sharing;
 mod slabs;
 pub(crate) mod storage;
 pub(crate) mod tensors;
 pub(crate) mod timeline;
+mod tracks;
 
 pub use accounts::{Account, Space};
 pub use allocation::{Allocation, Key};
 pub use freed::Freed;
 pub use histogram::{Histogram, Histograms};
 pub use holdings::{Amount, HoldingId};
+pub use selection::Selection;
+pub use tracks::Level;
 
-use crate::Moment;
 use crate::stacks::Site;
 use crate::work::uses::{Place, Used, Uses};
+use crate::{Moment, StretchSummary};
 use accounts::{Accounts, Change, Class};
 use address_map::{AddressMap, BLOCKS, Depth, Placed, Range};
 use freed::{RecentlyFreed, What};
@@ -60,6 +64,7 @@ pub struct Memory {
     pub accounts: Accounts,
     pub holdings: Holdings,
     pub reserved: Reserved,
+    pub(crate) stretch: StretchSummary,
     pub(crate) scope_peaks: scope_peaks::ScopePeaks,
     pub(crate) capacity: capacity::Capacity,
     pub(crate) mirrors: mirrors::Mirrors,
@@ -123,6 +128,7 @@ impl Memory {
         if !freed.is_segment {
             self.post(freed.moment.time, freed.allocation, Change::Free).habits.freed(freed.allocation.bytes);
         }
+        self.stretch.note_free(&freed);
         if let Some(departed) = &mut self.departed {
             departed.push(freed);
         }

@@ -23,8 +23,6 @@ pub struct Gauge {
     totals: Totals,
     fixed_at: When,
     risen_at: When,
-    /// When live bytes fell from the fixed peak.
-    pub(super) fell_at: u64,
     /// How many peaks have been fixed. A holding notes what it had at its first change after each.
     fixed_peaks: u64,
 }
@@ -32,7 +30,7 @@ pub struct Gauge {
 impl Gauge {
     pub(crate) fn from_totals(totals: Totals, peak_time: u64, fixed_peaks: u64) -> Self {
         let peak = When { time: peak_time, marks: 0 };
-        Self { totals, fixed_at: peak, risen_at: peak, fell_at: peak_time, fixed_peaks }
+        Self { totals, fixed_at: peak, risen_at: peak, fixed_peaks }
     }
 
     /// Returns the number of the latest fixed peak.
@@ -40,7 +38,7 @@ impl Gauge {
     pub(super) fn post(&mut self, when: When, bytes: u64, change: Change) -> u64 {
         if change == Change::Free && self.is_above_fixed_peak() {
             (self.totals.peak_bytes, self.fixed_at) = (self.totals.live_bytes, self.risen_at);
-            (self.fixed_peaks, self.fell_at) = (self.fixed_peaks + 1, when.time);
+            self.fixed_peaks += 1;
         } else if change.is_rise() && bytes > 0 {
             self.risen_at = when;
         }
@@ -67,6 +65,10 @@ impl Gauge {
     #[inline]
     pub fn live_bytes(&self) -> u64 {
         self.totals.live_bytes
+    }
+
+    pub(crate) fn is_used(&self) -> bool {
+        self.totals.allocations > 0 || self.totals.failed_allocations > 0
     }
 
     pub fn totals(&self) -> Totals {

@@ -37,7 +37,8 @@ impl Memory {
         let before @ Allocation { bytes, since, .. } = *allocation;
         allocation.site = site;
         let account = self.class(&before).account();
-        let gauges = [Some(&self.accounts.total), self.accounts.of_space(account.space())];
+        let row = self.accounts.rows.iter().find(|row| row.account == account).map(|row| &row.gauge);
+        let gauges = [Some(&self.accounts.total), self.accounts.of_space(account.space()), row];
         let peaks = gauges.map(|gauge| gauge.map(|gauge| gauge.fixed_peak_since(since)).unwrap_or_default());
         self.holdings.transfer(time, [before.site, site], account, bytes, peaks);
     }

@@ -1,12 +1,12 @@
 //! Reserved bytes: what Level Zero has given the process, and the segments of its own pools that lie outside that.
 
-use super::ranges;
+use super::{Selection, Space, ranges};
 use crate::trends::History;
 use crate::window;
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, VecDeque};
-use syclscope_proto::v1::Slab;
+use syclscope_proto::v1::{MemoryKind, Slab};
 
 const RELEASED_WINDOW: usize = 1024;
 
@@ -48,6 +48,17 @@ impl Reserved {
     /// Takes back a release that Level Zero refused.
     pub(super) fn forget_release(&mut self, base: u64) {
         self.released.iter().rposition(|held| held.slab.base == base).map(|place| self.released.remove(place));
+    }
+
+    /// They are not kept by kind, so this has all kinds in the places that `selection` can be in.
+    pub fn of(&self, selection: Selection) -> u64 {
+        let off_devices = self.on_device(None).unwrap_or(0);
+        match (selection.space.map(Space::device), selection.kind) {
+            (Some(device), _) => self.on_device(device).unwrap_or(0),
+            (None, None) => self.bytes,
+            (None, Some(MemoryKind::Host)) => off_devices,
+            (None, Some(_)) => self.bytes.wrapping_sub(off_devices),
+        }
     }
 
     pub fn on_device(&self, device: Option<u32>) -> Option<u64> {

@@ -69,8 +69,7 @@ impl Memory {
 
     fn move_allocation(&mut self, time: u64, mut before: Allocation, after: Allocation) {
         // It stays live, so it leaves the timeline only for this instant.
-        let live_bytes = self.accounts.total.live_bytes();
-        self.accounts.timeline.set(time, live_bytes, live_bytes);
+        self.accounts.tracks.touch(time);
         before.since = time;
         self.post(time, before, Change::UndoAllocate);
         self.enter(time, after).habits.requested(after.bytes, 0);

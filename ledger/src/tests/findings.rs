@@ -51,7 +51,7 @@ fn only_a_clean_exit_has_leaks_and_only_a_kill_or_a_refusal_points_at_memory() {
 fn the_timeline_stays_small_and_keeps_the_peak() {
     let mut script = Script::default();
     (0..5000).for_each(|round| _ = script.add(1, alloc(8, if round == 1234 { 777 } else { 10 })).add(1, free(8)));
-    let points = script.ledger().memory.accounts.timeline.to_response().points;
+    let points = script.ledger().memory.accounts.tracks.timeline(crate::memory::Selection::ALL).points;
     assert!((512..=1024).contains(&points.len()));
     assert_eq!(points.iter().map(|point| point.max_bytes).max(), Some(777));
     assert_eq!(points.last().unwrap().live_bytes, 0);

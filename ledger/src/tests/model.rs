@@ -414,7 +414,7 @@ proptest! {
             }
         }
         prop_assert_eq!(device_peaks, model.device_peaks);
-        let timeline = ledger.memory.accounts.timeline.to_response().points;
+        let timeline = ledger.memory.accounts.tracks.timeline(crate::memory::Selection::ALL).points;
         prop_assert_eq!(timeline.iter().map(|point| point.max_bytes).max().unwrap_or(0), model.totals.peak_bytes);
     }
 }

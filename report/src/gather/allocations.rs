@@ -4,7 +4,7 @@ use super::ROWS;
 use super::largest::Largest;
 use anyhow::Result;
 use syclscope_endpoint::QueryClient;
-use syclscope_proto::v1::{Lifetime, Process, Rules, StackTree, StreamLifetimesRequest};
+use syclscope_proto::v1::{Focus, Lifetime, Process, Rules, StackTree, StreamLifetimesRequest};
 
 #[derive(Default)]
 pub struct Allocations {
@@ -19,6 +19,7 @@ pub async fn of(
     mut client: QueryClient,
     process: &Process,
     rules: &Rules,
+    focus: &Focus,
     advance: &dyn Fn(usize),
 ) -> Result<Allocations> {
     let request = StreamLifetimesRequest {
@@ -27,6 +28,8 @@ pub async fn of(
         rules: Some(rules.clone()),
         largest: ROWS as u32,
         as_tree: true,
+        focus: focus.if_any(),
+        overlapping: true,
     };
     let mut messages = client.stream_lifetimes(request).await?.into_inner();
     let (mut live, mut freed, mut tree) = (Largest::default(), Largest::default(), StackTree::default());

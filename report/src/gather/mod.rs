@@ -13,7 +13,7 @@ use anyhow::Result;
 use std::cell::Cell;
 use syclscope_endpoint::QueryClient;
 use syclscope_proto::v1::{
-    Finding, GetSegmentsRequest, GetStackTimelineRequest, GetStackTimelineResponse, GetTimelineRequest,
+    Finding, Focus, GetSegmentsRequest, GetStackTimelineRequest, GetStackTimelineResponse, GetTimelineRequest,
     GetTimelineResponse, Measure, Process, Rules, SegmentPicture,
 };
 
@@ -45,6 +45,7 @@ pub async fn subjects<'a>(
     client: &QueryClient,
     processes: &'a [Process],
     rules: &Rules,
+    focus: &Focus,
     progress: &dyn Fn(f64),
 ) -> Result<Vec<Subject<'a>>> {
     let mut processes: Vec<_> = processes.iter().collect();
@@ -59,32 +60,42 @@ pub async fn subjects<'a>(
     let mut subjects = Vec::new();
     for process in processes {
         let detail = if subjects.len() < DETAILED_PROCESSES {
-            Some(detail(client, process, rules, &advance).await?)
+            Some(detail(client, process, rules, focus, &advance).await?)
         } else {
             None
         };
-        let curve = if subjects.len() < DRAWN_PROCESSES { curve(client, process).await? } else { Default::default() };
+        let curve =
+            if subjects.len() < DRAWN_PROCESSES { curve(client, process, focus).await? } else { Default::default() };
         subjects.push(Subject { process, curve, detail });
     }
     Ok(subjects)
 }
 
-pub async fn curve(client: &QueryClient, process: &Process) -> Result<GetTimelineResponse> {
-    Ok(client.clone().get_timeline(GetTimelineRequest { process: process.selector() }).await?.into_inner())
+/// Of the whole run, whichever moments `focus` names.
+pub async fn curve(client: &QueryClient, process: &Process, focus: &Focus) -> Result<GetTimelineResponse> {
+    let focus = Focus { at: None, since: None, ..*focus }.if_any();
+    Ok(client.clone().get_timeline(GetTimelineRequest { process: process.selector(), focus }).await?.into_inner())
 }
 
-async fn detail(client: &QueryClient, process: &Process, rules: &Rules, advance: &dyn Fn(usize)) -> Result<Detail> {
+async fn detail(
+    client: &QueryClient,
+    process: &Process,
+    rules: &Rules,
+    focus: &Focus,
+    advance: &dyn Fn(usize),
+) -> Result<Detail> {
     let timeline = async {
-        let request = GetStackTimelineRequest { process: process.selector(), rules: Some(rules.clone()) };
+        let request =
+            GetStackTimelineRequest { process: process.selector(), rules: Some(rules.clone()), focus: focus.if_any() };
         Ok(client.clone().get_stack_timeline(request).await?.into_inner())
     };
-    let profile = |measure| Profile::of(client.clone(), process, rules, measure);
+    let profile = |measure| Profile::of(client.clone(), process, rules, focus, measure);
     let (timeline, peak, now, allocated, allocations, events, segments) = tokio::try_join!(
         timeline,
         profile(Measure::Unspecified),
         profile(Measure::Now),
         profile(Measure::Allocated),
-        allocations::of(client.clone(), process, rules, advance),
+        allocations::of(client.clone(), process, rules, focus, advance),
         events::of(client.clone(), process),
         segments(client.clone(), process, rules),
     )?;

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use syclscope_endpoint::QueryClient;
 use syclscope_proto::v1::get_profile_response::Amount;
-use syclscope_proto::v1::{GetProfileRequest, Measure, Process, Rules, StackTree};
+use syclscope_proto::v1::{Focus, GetProfileRequest, Measure, Process, Rules, StackTree};
 
 #[derive(Default)]
 pub struct Profile {
@@ -15,10 +15,22 @@ pub struct Profile {
 }
 
 impl Profile {
-    pub async fn of(mut client: QueryClient, process: &Process, rules: &Rules, measure: Measure) -> Result<Self> {
+    pub async fn of(
+        mut client: QueryClient,
+        process: &Process,
+        rules: &Rules,
+        focus: &Focus,
+        measure: Measure,
+    ) -> Result<Self> {
         let (process, rules) = (process.selector(), Some(rules.clone()));
-        let request =
-            GetProfileRequest { process, rules, measure: measure.into(), by_stack: true, ..Default::default() };
+        let request = GetProfileRequest {
+            process,
+            rules,
+            measure: measure.into(),
+            by_stack: true,
+            focus: focus.if_any(),
+            ..Default::default()
+        };
         let mut response = client.get_profile(request).await?.into_inner();
         response.amounts.sort_by_key(|amount| Reverse(amount.bytes));
         Ok(Self { tree: response.tree.unwrap_or_default(), amounts: response.amounts })

@@ -4,7 +4,7 @@ use crate::catalogue::Metric::*;
 use crate::samples::{Labels, OTHER, Samples};
 use std::cmp::Reverse;
 use syclscope_proto::names::Named;
-use syclscope_proto::v1::{End, Finding, Frame, Process};
+use syclscope_proto::v1::{End, Finding, Frame, Holder, Process};
 use syclscope_wording::frames;
 
 /// How many findings of one kind have their call site named.
@@ -36,23 +36,21 @@ pub fn sites(process: &Process) -> Samples {
 }
 
 fn add_holders(samples: &mut Samples, process: &Process) {
-    let mut rest = process.totals.unwrap_or_default().live_bytes;
     // By line, since the parts of a line come and go with their shares.
+    let line_of = |holder: &Holder| holder.others.is_none().then(|| site_labels(holder.call_site.as_ref()));
     let mut lines = Vec::<(Labels, u64)>::new();
-    for holder in process.held_now.iter().filter(|holder| holder.others.is_none()) {
-        let labels = site_labels(holder.call_site.as_ref());
+    for (labels, holder) in process.held_now.iter().filter_map(|holder| Some((line_of(holder)?, holder))) {
         match lines.iter_mut().find(|(known, _)| *known == labels) {
             Some((_, bytes)) => *bytes = bytes.saturating_add(holder.bytes),
             None => lines.push((labels, holder.bytes)),
         }
     }
     lines.sort_by_key(|&(_, bytes)| Reverse(bytes));
-    for (labels, bytes) in lines.into_iter().take(LINES) {
-        samples.add(CallSite, &labels, bytes);
-        rest = rest.saturating_sub(bytes);
-    }
-    if rest > 0 {
-        samples.add(CallSite, &Labels::of("function", OTHER), rest);
+    lines.truncate(LINES);
+    for holder in &process.held_now {
+        let site = line_of(holder).filter(|site| lines.iter().any(|(named, _)| named == site));
+        let memory = super::device_label(holder.device).and("kind", holder.kind().name());
+        samples.add(CallSite, &site.unwrap_or_else(|| Labels::of("function", OTHER)).joined(&memory), holder.bytes);
     }
 }
 

@@ -1,0 +1,236 @@
+//! A request's `Focus`, as it applies to one process: which memory, and between which two places in its records.
+
+use super::cut::Cut;
+use super::past::Past;
+use super::replay::{Replay, Stop};
+use crate::recording::{Recording, Stream};
+use std::cmp::Reverse;
+use std::sync::Arc;
+use std::time::SystemTime;
+use syclscope_ledger::memory::{Amount, HoldingId, Level, Selection, Space};
+use syclscope_ledger::{Ledger, Position};
+use syclscope_proto::v1::when::Is;
+use syclscope_proto::v1::{End, Focus, Landmark, Measure, MemoryKind, Peak, When};
+use syclscope_wording::{counted, time};
+use tonic::Status;
+
+/// Times are shown to this precision, so one that is copied from the screen may be a little past the end.
+const ROUNDING_MICROS: u64 = 10_000;
+
+pub type Amounts = [(HoldingId, Amount)];
+
+pub struct Focused {
+    pub past: Past,
+    pub selection: Selection,
+    pub since: Option<(Stop, Cut)>,
+    /// The end, if `is_at_peak`.
+    pub at: Stop,
+    /// Each device is wanted at its own peak.
+    pub is_at_peak: bool,
+}
+
+impl Focused {
+    pub fn new(recording: &Arc<Recording>, stream: &Arc<Stream>, focus: Option<&Focus>) -> Result<Self, Status> {
+        let everything = Focus::default();
+        let (focus, past) = (focus.unwrap_or(&everything), Past::new(recording, stream));
+        check_memory(stream, focus)?;
+        let is_at_peak = focus.at == Some(When::PEAK);
+        let mut focused = Self { past, selection: Selection::of(focus), since: None, at: Stop::End, is_at_peak };
+        if let Some(at) = focus.at.as_ref().filter(|_| !is_at_peak) {
+            focused.at = focused.stop_of(at)?;
+        }
+        if let Some(since) = &focus.since {
+            let stop = focused.stop_of(since)?;
+            let cut = Cut::at(&focused.past, stop)?;
+            let is_reversed = match (stop, focused.at) {
+                (Stop::Mark(since), Stop::Mark(at)) => since.ordinal > at.ordinal,
+                _ => focused.known_time().is_some_and(|at| cut.time > at),
+            };
+            if is_reversed {
+                let (since, at) = (time(cut.time), time(focused.known_time().unwrap_or(0)));
+                return Err(Status::invalid_argument(format!("`since` ({since}) comes after `at` ({at})")));
+            }
+            focused.since = Some((stop, cut));
+        }
+        Ok(focused)
+    }
+
+    /// The time of `at`, if that needs no replay.
+    pub fn known_time(&self) -> Option<u64> {
+        match self.at {
+            Stop::Time(time) => Some(time),
+            Stop::Mark(mark) => Some(mark.time),
+            Stop::Sequence(_) | Stop::End => None,
+        }
+    }
+
+    fn stop_of(&self, when: &When) -> Result<Stop, Status> {
+        let identity = &self.past.stream.identity;
+        match &when.is {
+            Some(Is::Mark(name)) => self.past.mark(name).map(Stop::Mark),
+            Some(Is::Micros(micros)) => self.stop_at_time(*micros),
+            Some(Is::UnixMicros(micros)) => match micros.checked_sub(identity.start_unix_micros) {
+                Some(micros) => self.stop_at_time(micros),
+                None => Err(Status::out_of_range(format!("process {} had not started by then", identity.pid))),
+            },
+            Some(Is::Sequence(sequence)) => Ok(Stop::Sequence(*sequence)),
+            Some(Is::Landmark(it)) if *it == Landmark::End as i32 => Ok(Stop::End),
+            Some(Is::Landmark(it)) if *it == Landmark::Peak as i32 => self.highest_peak(),
+            _ => Err(Status::invalid_argument("a `When` must name a landmark, a time, a mark or a sequence")),
+        }
+    }
+
+    fn stop_at_time(&self, micros: u64) -> Result<Stop, Status> {
+        let (identity, ledger) = (&self.past.stream.identity, self.past.stream.ledger());
+        let unix_micros = SystemTime::UNIX_EPOCH.elapsed().map_or(0, |now| now.as_micros() as u64);
+        let (verb, age) = match ledger.end() {
+            End::Running => ("has run for", unix_micros.saturating_sub(identity.start_unix_micros).max(ledger.now())),
+            _ => ("ended after", ledger.now()),
+        };
+        if micros > age.saturating_add(ROUNDING_MICROS) {
+            let (pid, age, asked) = (identity.pid, time(age), time(micros));
+            return Err(Status::out_of_range(format!("process {pid} {verb} {age}, and {asked} is beyond that")));
+        }
+        Ok(Stop::Time(micros))
+    }
+
+    /// The selection on each device and on the host.
+    pub fn parts(&self) -> Vec<Selection> {
+        self.past.stream.ledger().by_space(self.selection)
+    }
+
+    /// The peak of the fullest device, or else of the host.
+    fn highest_peak(&self) -> Result<Stop, Status> {
+        let parts = self.parts();
+        let peaks = parts.iter().zip(self.peak_stops(&parts)?);
+        let highest = peaks.min_by_key(|(part, (level, _))| (part.space == Some(Space::Host), Reverse(level.bytes)));
+        Ok(highest.map_or(Stop::End, |(_, (_, stop))| stop))
+    }
+
+    /// `at`, for a question that can have only one moment.
+    pub fn until(&self) -> Result<Stop, Status> {
+        if self.is_at_peak { self.highest_peak() } else { Ok(self.at) }
+    }
+
+    /// `at`, or for the peak each device with its own.
+    pub fn moments(&self) -> Result<Vec<(Selection, Stop)>, Status> {
+        if !self.is_at_peak {
+            return Ok(vec![(self.selection, self.at)]);
+        }
+        let parts = self.parts();
+        let stops = self.peak_stops(&parts)?.into_iter().map(|(_, stop)| stop);
+        Ok(parts.into_iter().zip(stops).collect())
+    }
+
+    /// From `since`, or from as far back as retention has left it, to [`Self::until`].
+    pub fn replay(&self) -> Result<Replay, Status> {
+        let mut replay = match &self.since {
+            Some((stop, _)) if self.past.has(*stop)? => self.past.replay_from(*stop)?,
+            _ => Replay::from_start(&self.past.recording, &self.past.stream)?,
+        };
+        replay.stop = self.until()?;
+        if replay.stop != Stop::End && !self.past.has(replay.stop)? { Err(self.past.removed()) } else { Ok(replay) }
+    }
+
+    /// What each holding has in `ledger`, of `selection` and of what was made after `since`.
+    pub fn held(&self, ledger: &Ledger, selection: Selection) -> Vec<(HoldingId, Amount)> {
+        let mut amounts = match self.since.as_ref().map(|(_, cut)| cut.seen_from(ledger)) {
+            Some(cut) => ledger.amounts_where(|key, live| cut.comes_before(key, live)),
+            None => ledger.amounts(Measure::Now),
+        };
+        amounts.retain(|&(id, _)| selection.has(ledger.memory.holdings.get(id).account));
+        amounts
+    }
+
+    /// The highest that each of `selections` was between `since` and `at`, and where that is.
+    fn peak_stops(&self, selections: &[Selection]) -> Result<Vec<(Level, Stop)>, Status> {
+        self.past.read(self.at, |ledger| Ending::of(ledger, selections))?.peak_stops(self, selections)
+    }
+
+    /// The peak of each of `selections` between `since` and `at`. `complete` is shown who held it, and in which ledger.
+    /// `at_end` is shown the ledger at `at` first.
+    pub fn peaks(
+        &self,
+        selections: &[Selection],
+        at_end: impl FnOnce(&Ledger),
+        mut complete: impl FnMut(&mut Peak, &Ledger, &Amounts),
+    ) -> Result<Vec<Peak>, Status> {
+        let (ending, mut peaks) = self.past.read(self.at, |ledger| {
+            at_end(ledger);
+            let kept = selections.iter().map(|&selection| {
+                let (mut peak, amounts) = self.since.is_none().then(|| ledger.kept_peak(selection))??;
+                complete(&mut peak, ledger, &amounts);
+                Some(peak)
+            });
+            (Ending::of(ledger, selections), Vec::from_iter(kept))
+        })?;
+        let has_removed_start =
+            self.since.as_ref().map_or(Ok(true), |(stop, _)| self.past.has(*stop)).is_ok_and(|has| !has);
+        if peaks.iter().any(Option::is_none) && (self.is_at_peak || !has_removed_start) {
+            for (place, (level, stop)) in ending.peak_stops(self, selections)?.into_iter().enumerate() {
+                if peaks[place].is_none() && level.bytes > 0 {
+                    peaks[place] = Some(self.past.read(stop, |ledger| {
+                        let (selection, live_bytes) = (selections[place], ending.levels[place].0.bytes);
+                        let mut peak = Peak { live_bytes, ..ledger.peak_at(selection, level) };
+                        complete(&mut peak, ledger, &self.held(ledger, selection));
+                        peak
+                    })?);
+                }
+            }
+        }
+        Ok(peaks.into_iter().flatten().collect())
+    }
+}
+
+/// What the search for peaks needs of the ledger at `at`.
+struct Ending {
+    position: Position,
+    /// For each selection: what is live, and the highest level that has ended since the start.
+    levels: Vec<(Level, Level)>,
+}
+
+impl Ending {
+    fn of(ledger: &Ledger, selections: &[Selection]) -> Self {
+        let tracks = selections.iter().map(|&selection| ledger.memory.accounts.tracks.get(selection));
+        let levels =
+            tracks.map(|track| track.map(|it| (it.level(ledger.next_sequence()), it.peak)).unwrap_or_default());
+        Self { position: ledger.position(), levels: levels.collect() }
+    }
+
+    fn peak_stops(&self, focused: &Focused, selections: &[Selection]) -> Result<Vec<(Level, Stop)>, Status> {
+        let (from, ended) = match &focused.since {
+            None => (Position::default(), self.levels.iter().map(|&(_, peak)| peak).collect()),
+            Some((stop, cut)) => {
+                let from = Position {
+                    time: cut.time,
+                    ..cut.position.map_or_else(|| focused.past.read(*stop, Ledger::position), Ok)?
+                };
+                (from, focused.past.highest(selections, from.sequence, self.position.sequence)?)
+            }
+        };
+        let is_still_there = || focused.past.stream.ledger().next_sequence() == self.position.sequence;
+        let stops = ended.into_iter().zip(&self.levels).map(|(ended, &(live, _))| {
+            let mut level = ended.or_higher(live);
+            (level.reached.time, level.reached.marks) =
+                (level.reached.time.max(from.time), level.reached.marks.max(from.marks));
+            let is_at_end = live.bytes > ended.bytes && (focused.at != Stop::End || is_still_there());
+            (level, if is_at_end { focused.at } else { Stop::Sequence(level.sequence) })
+        });
+        Ok(stops.collect())
+    }
+}
+
+fn check_memory(stream: &Stream, focus: &Focus) -> Result<(), Status> {
+    let (pid, devices) = (stream.identity.pid, stream.ledger().devices.indexes().len() as u64);
+    match focus.device {
+        _ if MemoryKind::try_from(focus.kind).is_err() => Err(Status::invalid_argument("`kind` is no kind of memory")),
+        Some(_) if focus.kind() == MemoryKind::Host => {
+            Err(Status::invalid_argument("host memory is on no device, so choose one or the other"))
+        }
+        Some(index) if u64::from(index) >= devices => Err(Status::not_found(format!(
+            "process {pid} has no device {index}; it has {}, counted from 0",
+            counted(devices, "device")
+        ))),
+        _ => Ok(()),
+    }
+}
