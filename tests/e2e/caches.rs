@@ -96,6 +96,11 @@ fn a_cache_of_the_users_is_told_in_every_view_and_has_its_own_switch() {
         assert!(page.contains("64 MiB on device 0 is the &lt;b&gt;arena&lt;/b&gt;."));
     }
 
+    let recording = folder.path("recording");
+    let recording = recording.to_str().unwrap();
+    record(&["--data-dir", recording], None);
+    assert!(view(&["diff", recording, recording]).contains(&format!("In both, {told}")));
+
     // The user's own choice stays, and the command to paste sets it aside.
     let overruled = record(&["--uncached"], Some("on"));
     assert!(overruled.stderr.contains("leaves your ARENA=on as it is") && unwrapped(&overruled.stderr).contains(told));

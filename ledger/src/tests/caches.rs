@@ -60,3 +60,24 @@ fn a_cache_that_doubles_is_one_finding_whichever_lines_pay_for_it() {
     assert_eq!(process.findings[0].evidence, "XLA's cache rose by 20.0 MiB a second for 3.15 s");
     assert_eq!(found(&doubling("allocate:1")), []);
 }
+
+#[test]
+fn each_built_in_cache_is_known_by_its_frames() {
+    for (function, kind, name) in [
+        (
+            "at::CachingHostAllocatorImpl<c10::xpu::XPUStream>::allocate",
+            MemoryKind::Host,
+            "PyTorch's pinned-memory cache",
+        ),
+        ("ggml_sycl_pool_leg::alloc", MemoryKind::Device, "ggml's scratch pool"),
+        ("umpire::strategy::QuickPool::allocate", MemoryKind::Device, "Umpire's pool"),
+        // Every allocation of Umpire's passes through this.
+        ("umpire::strategy::AllocationStrategy::allocate_internal", MemoryKind::Device, ""),
+    ] {
+        let (mut script, device) = (Script::default(), u64::from(kind != MemoryKind::Host));
+        script.hold_as(&format!("{function}:1 main:2"), Alloc { kind: kind as u64, device, ..alloc(0, MIB) });
+        let process = script.report();
+        assert_eq!(process.caches.first().map_or("", |cache| &cache.name), name);
+        assert_eq!(process.held_now[0].call_site.as_ref().unwrap().function, "main");
+    }
+}
