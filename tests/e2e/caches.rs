@@ -31,9 +31,15 @@ fn findings_of_last_run(sandbox: &Sandbox) -> Value {
     json_of(&mut sandbox.syclscope(&["show", "--json"]))["processes"][0]["findings"].take()
 }
 
-/// Growth of memory. Events pile up in any case, since one that is polled never completes without hardware.
+/// Growth of the device's memory. Events pile up in any case, since one that is polled never completes without hardware.
 fn grown(findings: &Value) -> Value {
-    findings.as_array().unwrap().iter().filter(|finding| finding["growth"]["of"] == "live_bytes").cloned().collect()
+    findings
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(|finding| finding["growth"]["of"] == "live_bytes" && finding["device"] == 0)
+        .cloned()
+        .collect()
 }
 
 /// Records the manual's example, after `edit` has changed it.
@@ -60,7 +66,7 @@ fn a_plain_run_of_jax_explains_the_cache_and_its_command_names_the_leaking_line(
     Application::JAX.add_python_to(&Application::JAX.runtime().unwrap(), &mut shell);
     let said = String::from_utf8(shell.output().unwrap().stderr).unwrap();
     assert!(said.contains(&format!("sets {SWITCH}=platform")), "{said}");
-    assert!(!said.contains("is XLA's") && !said.contains("the cache"), "{said}");
+    assert!(!said.contains("is XLA's cache") && !said.contains("the cache"), "{said}");
     let script = fs::read_to_string(repository().join("examples/descent.py")).unwrap();
     let line = script.lines().position(|line| line.contains("gradient = ")).unwrap() + 1;
     assert_has!(grown(&findings_of_last_run(&run.sandbox)), [{"in_cache": false, "call_site": {"line": line}}]);

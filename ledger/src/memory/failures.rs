@@ -123,12 +123,19 @@ impl Failures {
 
     /// Forgets the failures that the program has dealt with. Returns the result code of one of them.
     pub(super) fn withdraw(&mut self, is_dealt_with: impl Fn((Site, Account), &Failed) -> bool) -> Option<u32> {
-        let withdrawn = self.by_site.extract_if(.., |&key, failed| is_dealt_with(key, failed));
-        let (_, last) =
-            withdrawn.inspect(|((site, _), it)| self.surveys.note_withdrawn(*site, &it.first.survey)).last()?;
+        let mut result = None;
+        self.by_site.retain(|&key, failed| {
+            let is_withdrawn = is_dealt_with(key, failed);
+            if is_withdrawn {
+                self.surveys.note_withdrawn(key.0, &failed.first.survey);
+                result = Some(failed.first.result);
+            }
+            !is_withdrawn
+        });
+        let result = result?;
         let needed = foldhash::HashSet::from_iter(self.by_site.values().map(|failed| failed.first.holders));
         self.snapshots.retain(|key, _| needed.contains(key));
-        Some(last.first.result)
+        Some(result)
     }
 
     pub(super) fn extend_streak(&mut self, moment: Moment, key: (Site, Account), bytes: u64) {
