@@ -21,6 +21,11 @@ const JSON: &[(&str, &[&str])] = &[
     (r#"serialize_with = "crate::names::name::<Layer, _>""#, &["layer"]),
     (r#"serialize_with = "crate::names::name::<LossClass, _>""#, &["Loss.class"]),
     (r#"serialize_with = "crate::names::name::<LossCause, _>""#, &["Loss.cause"]),
+    (r#"serialize_with = "crate::names::name::<AdviceKind, _>""#, &["Advice.kind"]),
+    (r#"serialize_with = "crate::names::name::<crate::v1::AdviceObstacle, _>""#, &["obstacle"]),
+    (r#"serialize_with = "crate::names::name::<Certainty, _>""#, &["Advice.certainty"]),
+    (r#"serialize_with = "crate::names::names::<Doubt, _>""#, &["Advice.doubts"]),
+    (r#"serialize_with = "crate::names::name::<Direction, _>""#, &["TransferSite.direction"]),
     (r#"serialize_with = "crate::names::name::<Hook, _>""#, &["Process.level_zero_hook"]),
     (
         r#"serialize_with = "crate::names::name::<MemoryKind, _>""#,

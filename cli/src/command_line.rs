@@ -56,6 +56,7 @@ Examples:
   syclscope show --at 3s --device 1 --kind device
   syclscope show --since 'step#2' --at 'step#3'")]
     Show(ShowArgs),
+    Advise(crate::advise::Args),
     /// Print events in the order that they happened
     #[command(after_help = "\
 Examples:

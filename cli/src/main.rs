@@ -1,5 +1,6 @@
 //! The `syclscope` command.
 
+mod advise;
 mod args;
 mod command_line;
 mod config;
@@ -84,6 +85,7 @@ fn execute(command: Command) -> Result<u8> {
         Command::Doctor(args) => return block_on(doctor::run(args)),
         Command::Completions(args) => manual::completions(args, Cli::command()),
         Command::Man(args) => manual::man(args, Cli::command()),
+        Command::Advise(args) => block_on(advise::run(args)),
         Command::Whois(args) => block_on(query::whois(args)),
         Command::Mark(args) => block_on(query::mark(args)),
         Command::Env(args) => environment::print(&args),

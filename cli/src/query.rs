@@ -175,7 +175,7 @@ fn print_json(processes: &[Process]) -> Result<()> {
     Ok(io::stdout().write_all(&view::json(processes)?)?)
 }
 
-fn print(about_processes: &str) -> Result<()> {
+pub fn print(about_processes: &str) -> Result<()> {
     if about_processes.is_empty() {
         say("no process has been recorded here");
     }

@@ -17,7 +17,9 @@ use crate::objects::table::Objects;
 use crate::stacks::Places;
 use crate::window;
 use crate::work::Work;
+use crate::work::copy_causes::CopyCauses;
 use crate::work::graphs::Graphs;
+use crate::work::transfer_sites::TransferSites;
 use serde::{Deserialize, Serialize};
 use std::collections::VecDeque;
 use syclscope_proto::event::{Caveat, Event, Fact, Lost, ObjectRelease, Record};
@@ -59,6 +61,8 @@ pub struct Ledger {
     pub(crate) graphs: Graphs,
     pub(crate) work: Work,
     pub(crate) transfers: Transfers,
+    pub(crate) transfer_sites: TransferSites,
+    pub(crate) copy_causes: CopyCauses,
     pub(crate) pending: Pending,
     pub(crate) overheads: Overheads,
 }
@@ -204,6 +208,7 @@ impl Ledger {
             }
             Event::Dissociate(link) => self.work.dissociate(link),
             Event::Destruct(destruct) => {
+                self.forget_copy_causes(destruct.object);
                 self.buffers.destruct(destruct.object);
                 self.release_object(moment, ObjectRelease { handle: destruct.object, level_zero: 0 });
             }

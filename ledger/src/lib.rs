@@ -8,6 +8,7 @@
 
 #![forbid(unsafe_code)]
 
+pub mod advice;
 mod caches;
 pub mod events;
 pub mod findings;

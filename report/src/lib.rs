@@ -14,6 +14,7 @@ mod stacks;
 mod text;
 mod verdict;
 
+pub use gather::advice_for;
 pub use source::Sources;
 
 use anyhow::Result;

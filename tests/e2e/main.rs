@@ -1,6 +1,7 @@
 //! Loads the release build of the library into real programs, on Intel's real runtimes.
 
 mod access;
+mod advice;
 mod applications;
 mod caches;
 mod command_line;
@@ -50,6 +51,7 @@ mod stacks;
 mod storage;
 mod terminal;
 mod top;
+mod transfers;
 mod upgrade;
 mod uses;
 mod wire;

@@ -1,5 +1,6 @@
 //! All that syclscope says of sizes, times, places, holders and findings, once for every view.
 
+pub mod advice;
 pub mod caches;
 pub mod devices;
 mod escape;
@@ -12,6 +13,7 @@ pub mod marks;
 pub mod processes;
 pub mod ranks;
 pub mod tensors;
+pub mod transfers;
 mod units;
 
 pub use escape::{printable, printable_json};

@@ -9,7 +9,7 @@ use crate::destination::Destination;
 use crate::process::say;
 use crate::sockets::{self, Sockets};
 use crate::source::Source;
-use crate::{environment, progress, report, rules, state, uncached, view};
+use crate::{advise, environment, progress, report, rules, state, uncached, view};
 use anyhow::Result;
 use child::Signals;
 use gate::Gates;
@@ -22,7 +22,7 @@ use std::time::Duration;
 use syclscope_collector::{Recording, Server, Settings};
 use syclscope_endpoint as endpoint;
 use syclscope_endpoint::job;
-use syclscope_proto::v1::Process;
+use syclscope_proto::v1::{Process, ProcessAdvice};
 
 const GATE_FAILED: u8 = 3;
 /// A shared file system may hang.
@@ -114,7 +114,8 @@ async fn record(args: RunArgs, signals: Signals) -> Result<u8> {
         let processes = source.in_full(listed, &rules).await?;
         // With no room, an empty recording says nothing of what the program did.
         if is_stored || !processes.is_empty() {
-            tell(&args, &processes, args.data_dir.as_deref().unwrap_or(&directory));
+            let advice = advise::if_quick(&source.client, &processes, &rules).await;
+            tell(&args, &processes, advice.as_ref(), args.data_dir.as_deref().unwrap_or(&directory));
         }
         if let Some(file) = json {
             file.write(&view::json(&processes)?)?;
@@ -149,7 +150,7 @@ async fn record(args: RunArgs, signals: Signals) -> Result<u8> {
 }
 
 /// The ranks of a job that share a recording leave it to one reading of the whole.
-fn tell(args: &RunArgs, processes: &[Process], recording: &Path) {
+fn tell(args: &RunArgs, processes: &[Process], advice: Option<&ProcessAdvice>, recording: &Path) {
     let quoted = |path: &Path| shlex::try_quote(&path.to_string_lossy()).unwrap_or_default().into_owned();
     let rules = args.suppress.as_deref().map(|file| format!(" --suppress {}", quoted(file)));
     let next = format!("syclscope show --data-dir {}{}", quoted(recording), rules.unwrap_or_default());
@@ -158,7 +159,10 @@ fn tell(args: &RunArgs, processes: &[Process], recording: &Path) {
         (Some(_), true) => {}
         (rank, _) => {
             let again = uncached::next_step(args, processes);
-            drop(view::emit(io::stderr(), &view::summary::of_run(processes, rank.is_some(), again.as_deref(), &next)))
+            drop(view::emit(
+                io::stderr(),
+                &view::summary::of_run(processes, advice, rank.is_some(), again.as_deref(), &next),
+            ))
         }
     }
 }

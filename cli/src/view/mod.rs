@@ -1,5 +1,6 @@
 //! Query's answers as text for people, and as JSON.
 
+pub mod advice;
 pub mod details;
 pub mod diff;
 pub mod events;

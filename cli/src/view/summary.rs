@@ -4,8 +4,8 @@ use super::findings::{self, Room};
 use super::fit::{self, COLUMNS, rows};
 use super::style::{STRONG, paint, paint_lines};
 use super::text::headline;
-use super::{facts, jobs, processes};
-use syclscope_proto::v1::Process;
+use super::{advice, facts, jobs, processes};
+use syclscope_proto::v1::{Process, ProcessAdvice};
 use syclscope_wording::{counted, printable};
 
 /// Of 24. The others are for the verdict of `--fail-on`, and for the prompt.
@@ -18,7 +18,13 @@ const PREFIX: &str = "syclscope: ";
 
 /// If this `run` `is_one_rank` of many, the others are not missing: other runs have them.
 /// `uncached` is a line on how to see into a cache.
-pub fn of_run(processes: &[Process], is_one_rank: bool, uncached: Option<&str>, next_command: &str) -> String {
+pub fn of_run(
+    processes: &[Process],
+    advice: Option<&ProcessAdvice>,
+    is_one_rank: bool,
+    uncached: Option<&str>,
+    next_command: &str,
+) -> String {
     if processes.is_empty() {
         let why = "No process on this node started SYCL or Level Zero with our variables set. Either the program ended \
                    before it used them, or a launcher (sudo, env -i, ssh, a container) dropped LD_PRELOAD and the \
@@ -27,7 +33,8 @@ pub fn of_run(processes: &[Process], is_one_rank: bool, uncached: Option<&str>, 
         return what + &fit::wrapped("  ", why, COLUMNS) + "Next: syclscope doctor\n";
     }
     let uncached = uncached.map(|line| format!("{}\n", printable(line))).unwrap_or_default();
-    let next = format!("{uncached}Next: {}\n", paint(STRONG, &printable(next_command)));
+    let hint = advice::hint(advice, processes.len() > 1);
+    let next = format!("{hint}{uncached}Next: {}\n", paint(STRONG, &printable(next_command)));
 
     let mut worst_first = Vec::from_iter(processes);
     worst_first.sort_by_cached_key(|process| processes::weight(process));

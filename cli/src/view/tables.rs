@@ -6,7 +6,7 @@ use super::{fit, holders, layers, marks};
 use syclscope_proto::names::Named;
 use syclscope_proto::v1::{End, Holder, Process};
 use syclscope_wording::holders::scope as scope_path;
-use syclscope_wording::{number, printable, processes, size};
+use syclscope_wording::{number, printable, processes, size, transfers};
 
 pub fn of(process: &Process) -> String {
     // Otherwise the findings say who held memory at the end.
@@ -19,6 +19,7 @@ pub fn of(process: &Process) -> String {
         shown(memory(process)),
         Some(layers::of(process)),
         shown(pools(process)),
+        shown(transfer_sites(process)),
         shown(handles(process)),
         shown(graphs(process)),
         Some(marks::of(process)),
@@ -82,6 +83,17 @@ fn pools(process: &Process) -> Option<String> {
         vec![format!("{:#x}", pool.handle), state.into(), size(pool.live_bytes), pool.allocations.to_string()]
     });
     unless_empty(&["POOL", "STATE", ">LIVE", ">ALLOCATIONS"], rows)
+}
+
+fn transfer_sites(process: &Process) -> Option<String> {
+    let rows = process.transfer_sites.iter().map(|site| {
+        let name = match site.others {
+            Some(_) => site.name.clone(),
+            None => fit::holder(site.call_site.as_ref(), site.part.as_ref(), usize::MAX),
+        };
+        vec![size(site.bytes), number(site.count), transfers::direction(site.direction()).into(), name]
+    });
+    unless_empty(&[">MOVED", ">TRANSFERS", "DIRECTION", "BY"], rows)
 }
 
 fn handles(process: &Process) -> Option<String> {

@@ -34,6 +34,11 @@ impl Budget {
         self.take(bytes, follows)
     }
 
+    pub fn for_advice_on(&self, stream: &Stream) -> Result<Grant, Status> {
+        let bytes = syclscope_ledger::advice::working_bytes(&stream.ledger());
+        self.take(bytes, false)
+    }
+
     fn take(&self, bytes: usize, follows: bool) -> Result<Grant, Status> {
         if bytes <= SMALL_BYTES {
             return Ok(Grant(self.clone(), Taken::default()));

@@ -1,5 +1,6 @@
 //! The Query service. What is live comes from the ledgers; what is past is replayed from the store.
 
+mod advice;
 mod budget;
 mod call;
 mod cut;
@@ -169,6 +170,19 @@ impl QueryService for Query {
         self.answer(request, |call, request| {
             let (stream, _grant) = call.select_for_work(request.process.as_ref())?;
             segments::of(&call.recording, &stream, request)
+        })
+    }
+
+    type AdviseStream = BoxStream<AdviseResponse>;
+
+    async fn advise(&self, request: Request<AdviseRequest>) -> Answer<Self::AdviseStream> {
+        self.answer(request, |call, AdviseRequest { process, rules }| {
+            let stream = call.select(process.as_ref())?;
+            let grant = call.budget.for_advice_on(&stream)?;
+            feed::spawn(call.share, move |feed| {
+                let _grant = grant;
+                advice::send(&call.recording, &stream, &syclscope_rules::with_built_in(rules), feed)
+            })
         })
     }
 

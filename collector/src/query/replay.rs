@@ -5,7 +5,7 @@ use crate::serving::status::unreadable;
 use crate::store::{Cursor, Entry, Place};
 use std::sync::Arc;
 use syclscope_ledger::events::Outline;
-use syclscope_ledger::{FoundMark, Ledger, Position};
+use syclscope_ledger::{FoundMark, Ledger, Position, Records};
 use syclscope_proto::event::Record;
 use tonic::Status;
 
@@ -111,12 +111,22 @@ impl Replay {
         self.unfinished.is_some()
     }
 
-    fn apply_next(&mut self, observe: impl FnMut(&Ledger, Record)) -> Result<bool, Status> {
-        let entry = match self.unfinished.take() {
+    /// Leaves it to `apply` to give the next entry to the ledger, whatever the stop. Returns false if there was none.
+    pub fn step_with(&mut self, apply: impl FnOnce(&mut Ledger, Records)) -> Result<bool, Status> {
+        Ok(self.next_entry()?.map(|entry| apply(&mut self.ledger, entry.records())).is_some())
+    }
+
+    fn next_entry(&mut self) -> Result<Option<Entry>, Status> {
+        Ok(match self.unfinished.take() {
             Some(entry) => Some(entry),
             None => self.cursor.next(self.until).map_err(unreadable)?.map(|(_, entry)| entry),
+        })
+    }
+
+    fn apply_next(&mut self, observe: impl FnMut(&Ledger, Record)) -> Result<bool, Status> {
+        let (Some(entry), stop, before) = (self.next_entry()?, self.stop, self.ledger.position()) else {
+            return Ok(false);
         };
-        let (Some(entry), stop, before) = (entry, self.stop, self.ledger.position()) else { return Ok(false) };
         let is_whole =
             self.ledger.apply_until(entry.records(), |ledger, next| stop.comes_before(ledger, next), observe);
         self.unfinished = (!is_whole).then_some(entry);

@@ -8,7 +8,7 @@ use syclscope_ledger::stacks::Detail;
 use syclscope_ledger::{Inquiry, Ledger};
 use syclscope_proto::v1::{Finding, Focus, Identity, Measure, OmittedFindings, Process, Rules};
 use syclscope_rules::with_built_in;
-use syclscope_wording::{findings, holders};
+use syclscope_wording::{findings, holders, transfers};
 
 pub const HOLDERS: Detail = Detail { lines: 10, parts: true };
 const FINDINGS_OF_A_KIND: usize = 100;
@@ -53,12 +53,14 @@ pub fn narrowed(ledger: &Ledger, identity: &Identity, rules: &Rules, focus: &Foc
         scopes: ledger.scopes(),
         caches: inquiry.caches(),
         graphs: inquiry.graphs(),
+        transfer_sites: inquiry.transfer_sites(HOLDERS),
         marks,
         phases,
         ..ledger.summary(identity)
     };
     let lists = process.peaks.iter_mut().map(|peak| &mut peak.holders);
     lists.chain([&mut process.held_now, &mut process.held_at_peak]).for_each(|list| holders::give_names(list));
+    process.transfer_sites.iter_mut().for_each(transfers::give_name);
 
     let mut room = FINDING_BYTES;
     let verdicts = verdicts(&mut inquiry);

@@ -2,7 +2,8 @@
 
 use super::accounts::Class;
 use super::address_map::{BLOCKS, Depth, PROGRAM, Range};
-use super::kind_of;
+use super::turnover::Turn;
+use super::{Key, kind_of};
 use crate::{Ledger, Moment};
 use syclscope_proto::event::{Alloc, pytorch, role};
 use syclscope_proto::v1::MemoryKind;
@@ -24,7 +25,7 @@ impl Ledger {
             return self.memory.place(moment, site, depth, address, segment);
         }
         self.memory.place(moment, site, depth, address, Range::Allocation(allocation));
-        let holding = self.memory.enter(moment.time, allocation);
+        let holding = self.memory.enter(moment.time, Key::Pointer(address), allocation, Turn::Made);
         // A pool is there to hand out the same sizes again and again, so its blocks are never churn.
         if depth < BLOCKS {
             holding.habits.requested(bytes, alloc.nanos);

@@ -3,6 +3,7 @@
 use super::accounts::Class;
 use super::address_map::{PROGRAM, Range};
 use super::ranges::{self, Extent};
+use super::{Key, turnover::Turn};
 use crate::{Ledger, Moment};
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
@@ -91,7 +92,7 @@ impl Ledger {
             return memory.place(moment, site, PROGRAM, map.address, segment);
         }
         memory.place(moment, site, PROGRAM, map.address, Range::Allocation(allocation));
-        memory.enter(moment.time, allocation).habits.requested(map.bytes, 0);
+        memory.enter(moment.time, Key::Pointer(map.address), allocation, Turn::Made).habits.requested(map.bytes, 0);
     }
 
     pub(crate) fn unmap(&mut self, moment: Moment, unmap: Unmap) {

@@ -35,6 +35,7 @@ pub(crate) mod storage;
 pub(crate) mod tensors;
 pub(crate) mod timeline;
 mod tracks;
+pub(crate) mod turnover;
 
 pub use accounts::{Account, Space};
 pub use allocation::{Allocation, Key};
@@ -57,6 +58,7 @@ use std::collections::BTreeMap;
 use std::ops::Bound::{Excluded, Unbounded};
 use storage::Storage;
 use syclscope_proto::v1::{MemoryKind, Pool};
+use turnover::Turn;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -85,6 +87,9 @@ pub struct Memory {
     /// Every free, for a replay that asks for them by setting this.
     #[serde(skip)]
     pub departed: Option<Vec<Freed>>,
+    /// The same for all that enters and leaves the totals.
+    #[serde(skip)]
+    pub(crate) turnover: Option<Vec<(Key, Allocation, Turn)>>,
 }
 
 pub(crate) fn kind_of(number: u64) -> MemoryKind {
@@ -99,7 +104,8 @@ impl Memory {
 
     /// Puts an allocation into the totals and its holding.
     #[inline]
-    fn enter(&mut self, time: u64, allocation: Allocation) -> &mut Holding {
+    fn enter(&mut self, time: u64, key: Key, allocation: Allocation, turn: Turn) -> &mut Holding {
+        self.note_turn(key, allocation, turn);
         self.post(time, allocation, Change::Allocate)
     }
 
@@ -126,6 +132,8 @@ impl Memory {
     #[inline]
     fn leave(&mut self, freed: Freed) {
         if !freed.is_segment {
+            let key = freed.storage().map_or(Key::Pointer(freed.address), |(handle, _)| Key::Storage(handle));
+            self.note_turn(key, freed.allocation, Turn::Freed(freed.site));
             self.post(freed.moment.time, freed.allocation, Change::Free).habits.freed(freed.allocation.bytes);
         }
         self.stretch.note_free(&freed);
@@ -225,7 +233,11 @@ impl Memory {
         }
         match &range {
             Range::Segment(segment) => self.count_segment(time, segment, true),
-            _ => range.owned().into_iter().for_each(|&allocation| _ = self.post(time, allocation, Change::UndoFree)),
+            &Range::Allocation(allocation) => {
+                self.note_turn(Key::Pointer(base), allocation, Turn::Restored);
+                self.post(time, allocation, Change::UndoFree);
+            }
+            _ => {}
         }
         self.map.insert(depth, base, range);
         true

@@ -3,7 +3,8 @@
 use super::Memory;
 use super::accounts::{Change, Class};
 use super::address_map::{BLOCKS, Depth, PROGRAM, Range, Segment};
-use super::allocation::Allocation;
+use super::allocation::{Allocation, Key};
+use super::turnover::Turn;
 use crate::stacks::Site;
 use crate::{Ledger, Moment};
 use syclscope_proto::event::SegmentDeclare;
@@ -60,6 +61,7 @@ impl Memory {
         match self.map.get_mut(depth, base) {
             Some(Range::Segment(segment)) => segment.is_provisional = false,
             Some(&mut Range::Allocation(allocation)) => {
+                self.note_turn(Key::Pointer(base), allocation, Turn::BecameSegment);
                 self.post(time, allocation, Change::UndoAllocate);
                 self.map.remove(depth, base);
                 let segment = self.new_segment(time, base, allocation, false);
@@ -77,7 +79,7 @@ impl Memory {
         {
             *range = Range::Allocation(segment.allocation);
             self.count_segment(time, &segment, false);
-            self.enter(time, segment.allocation);
+            self.enter(time, Key::Pointer(base), segment.allocation, Turn::Restored);
         }
     }
 

@@ -1,7 +1,8 @@
 //! Gives a live allocation another site, when the program names it. No total changes.
 
 use super::address_map::{BLOCKS, Depth, Range};
-use super::{Allocation, Memory};
+use super::turnover::Turn;
+use super::{Allocation, Key, Memory};
 use crate::stacks::Site;
 
 /// What an allocator may add to a small request, for its own header or for alignment.
@@ -27,15 +28,19 @@ impl Memory {
 
     pub(crate) fn move_to_site(&mut self, time: u64, (depth, base): Target, site: Site) {
         let allocation = match self.map.get_mut(depth, base) {
-            Some(Range::Allocation(allocation)) => Some(allocation),
-            Some(Range::Storage { handle, .. }) => self.storage.get_mut(handle).map(|storage| &mut storage.allocation),
+            Some(Range::Allocation(allocation)) => Some((Key::Pointer(base), allocation)),
+            Some(&mut Range::Storage { handle, .. }) => {
+                self.storage.get_mut(&handle).map(|storage| (Key::Storage(handle), &mut storage.allocation))
+            }
             // A segment is in no holding.
             Some(Range::Segment(segment)) => return segment.allocation.site = site,
             _ => None,
         };
-        let Some(allocation) = allocation else { return };
+        let Some((key, allocation)) = allocation else { return };
         let before @ Allocation { bytes, since, .. } = *allocation;
         allocation.site = site;
+        let after = *allocation;
+        self.note_turn(key, after, Turn::Described);
         let account = self.class(&before).account();
         let row = self.accounts.rows.iter().find(|row| row.account == account).map(|row| &row.gauge);
         let gauges = [Some(&self.accounts.total), self.accounts.of_space(account.space()), row];

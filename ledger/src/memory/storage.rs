@@ -2,8 +2,9 @@
 
 use super::accounts::{Change, Class};
 use super::address_map::{PROGRAM, Range};
-use super::allocation::Allocation;
+use super::allocation::{Allocation, Key};
 use super::freed::{Freed, What};
+use super::turnover::Turn;
 use super::{Memory, kind_of};
 use crate::stacks::Site;
 use crate::work::uses::Place;
@@ -53,7 +54,7 @@ impl Memory {
         let before = *allocation;
         (allocation.site, *owner) = (site, Some(buffer_id));
         let after = *allocation;
-        self.move_allocation(time, before, after);
+        self.move_allocation(time, handle, before, after);
     }
 
     /// In a context of several devices, storage is on the device that first uses it.
@@ -63,16 +64,16 @@ impl Memory {
         if class.device.is_none() {
             allocation.class = self.accounts.class_id(Class { device: Some(device), ..class });
             let after = *allocation;
-            self.move_allocation(time, before, after);
+            self.move_allocation(time, handle, before, after);
         }
     }
 
-    fn move_allocation(&mut self, time: u64, mut before: Allocation, after: Allocation) {
+    fn move_allocation(&mut self, time: u64, handle: u64, mut before: Allocation, after: Allocation) {
         // It stays live, so it leaves the timeline only for this instant.
         self.accounts.tracks.touch(time);
         before.since = time;
         self.post(time, before, Change::UndoAllocate);
-        self.enter(time, after).habits.requested(after.bytes, 0);
+        self.enter(time, Key::Storage(handle), after, Turn::Described).habits.requested(after.bytes, 0);
     }
 
     pub(crate) fn retain_storage(&mut self, handle: u64) {
@@ -111,7 +112,7 @@ impl Ledger {
         if let Some(displaced) = memory.storage.insert(handle, storage) {
             memory.discard_storage(moment, site, handle, displaced);
         }
-        memory.enter(moment.time, allocation).habits.requested(bytes, 0);
+        memory.enter(moment.time, Key::Storage(handle), allocation, Turn::Made).habits.requested(bytes, 0);
         if device.is_none() && self.pending.unplaced.len() < MAX_UNPLACED {
             self.pending.unplaced.push((moment.thread, handle));
             self.pending.had_unplaced = true;

@@ -30,8 +30,11 @@ pub fn is_view(buffer: BufferConstruct) -> bool {
 
 /// Of an accessor's `sycl::target`: a host buffer, a host image or a host task.
 pub fn is_for_host(target: u64) -> bool {
-    matches!(target, 2018 | 2019 | 2021)
+    matches!(target, 2018 | 2019 | HOST_TASK)
 }
+
+/// `sycl::target::host_task`
+pub const HOST_TASK: u64 = 2021;
 
 /// The name and pixel size of a `sycl::image_format`.
 pub fn image_format(number: u64) -> (&'static str, u32) {

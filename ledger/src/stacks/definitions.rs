@@ -241,6 +241,13 @@ impl Places {
         maker.is_some_and(|module| Path::new(&module.path).file_name() == Some(library.as_ref()))
     }
 
+    /// False for a thread of the runtime's.
+    pub(crate) fn has_program_frame(&self, site: Site) -> bool {
+        let all = &self.definitions;
+        let mut words = all.tree.values(all.stack(self.origin(site)).0).map(|number| all.words[number as usize]);
+        words.any(|word| all.native(word).is_none_or(|(module, _)| module.owner == Owner::Program))
+    }
+
     /// Whether both lie within one call from the program to the runtime.
     pub(crate) fn are_one_call(&self, sites: [Site; 2]) -> bool {
         let [first, second] = sites.map(|site| self.definitions.stack(self.origin(site)).0);

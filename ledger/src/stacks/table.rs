@@ -133,6 +133,12 @@ impl StackTable {
         self.frame_ids(stack).take_while(move |_| is_named).filter(|&frame| self.facts(frame).traits.is_name)
     }
 
+    /// The number of the name that the program gave the memory, as [`Self::series_or_name`] has it.
+    pub(crate) fn name_of(&self, stack: StackId) -> Option<u32> {
+        let innermost = self.names_of(stack).next();
+        innermost.filter(|&frame| self.peek(frame).kind() == FrameKind::Name).map(|frame| self.series_or_name(frame))
+    }
+
     /// The same for the names of one series, and otherwise for one name.
     pub(super) fn series_or_name(&self, frame: FrameId) -> u32 {
         let Facts { line, function, .. } = self.facts(frame);

@@ -1,5 +1,6 @@
 //! Streams that are written by hand or by a model, and what a ledger makes of them.
 
+mod advice;
 mod caches;
 mod findings;
 mod fragmentation;

@@ -7,12 +7,12 @@ use syclscope_proto::v1::Holder;
 const SECOND: u64 = 1_000_000;
 
 impl Script {
-    fn name(&mut self, address: u64, name: &str) -> &mut Self {
+    pub(super) fn name(&mut self, address: u64, name: &str) -> &mut Self {
         self.add_with(1, Name { address, bytes: 0 }, name.as_bytes())
     }
 
     /// `path` has a `/` between scopes.
-    fn enter(&mut self, path: &str) -> &mut Self {
+    pub(super) fn enter(&mut self, path: &str) -> &mut Self {
         self.add_with(1, Scopes::default(), path.replace('/', "\0").as_bytes())
     }
 

@@ -1,6 +1,7 @@
 //! Graphs: what was recorded into each, so that it can count at every replay.
 
 use super::submissions::Enqueue;
+use super::transfer_sites::Moved;
 use super::uses::Via;
 use crate::stacks::Site;
 use crate::window;
@@ -30,6 +31,7 @@ pub enum Reference {
 pub struct Contents {
     pub nodes: u64,
     pub transfers: Transfers,
+    pub(super) moved: Moved,
     pub references: BTreeMap<u64, Reference>,
     /// The addresses and handles that its nodes are given, each with the name of the first kernel that is, or 0.
     pub(super) operands: BTreeMap<(u64, Via), u32>,

@@ -1,9 +1,11 @@
 //! Work that is given to a device: its order, the memory that it uses, and graphs.
 
+pub(crate) mod copy_causes;
 pub(crate) mod graphs;
 pub(crate) mod order;
 mod replays;
 mod submissions;
+pub(crate) mod transfer_sites;
 mod transfers;
 pub(crate) mod uses;
 mod waits;

@@ -85,6 +85,7 @@ impl Ledger {
         let (site, map) = (self.places.site(replay.origin), &self.memory.map);
         let Some(graph) = self.graphs.executables.get_mut(&replay.graph) else { return };
         add(&mut self.transfers, graph.contents.transfers, replay.result != 0);
+        self.transfer_sites.add(site, graph.contents.moved, replay.result != 0);
         if replay.result != 0 {
             graph.replays = graph.replays.saturating_sub(1);
             return;

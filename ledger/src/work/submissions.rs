@@ -127,6 +127,7 @@ impl Ledger {
 
     /// An accessor for a device shows in its launch or copy.
     pub(crate) fn note_accessor(&mut self, moment: Moment, accessor: Accessor) {
+        self.note_copy_cause(accessor);
         if !crate::objects::buffers::is_for_host(accessor.target) {
             return;
         }

@@ -1,6 +1,7 @@
 //! Applies fills and copies: counts them, and checks the memory that they touch.
 
 use super::submissions::Enqueue;
+use super::transfer_sites::Moved;
 use super::uses::Via;
 use crate::memory::address_map::{BLOCKS, Range};
 use crate::memory::misuses::{Call, Subject};
@@ -8,7 +9,7 @@ use crate::memory::ranges;
 use crate::stacks::Site;
 use crate::{Ledger, Moment};
 use syclscope_proto::event::{Transfer, transfer};
-use syclscope_proto::v1::{FindingKind, MemoryKind, Transfers, WorkKind};
+use syclscope_proto::v1::{Direction, FindingKind, MemoryKind, Transfers, WorkKind};
 use syclscope_proto::work::Words;
 
 /// No host pointer lies above this.
@@ -60,30 +61,28 @@ impl Ledger {
         if call.result != 0 && !is_refusal {
             return;
         }
+        let cause = self.cause_of(call, site).unwrap_or(site);
         self.order_transfer(moment, call, Words::of(events), sides.clone().map(|(side, _)| side).filter(|_| bytes > 0));
 
-        let mut counted = if is_fill {
-            Transfers { fills: 1, fill_bytes: bytes, ..Transfers::default() }
-        } else {
-            Transfers { copies: 1, copy_bytes: bytes, ..Transfers::default() }
-        };
         let on_device = |kind: Option<MemoryKind>| kind.is_some_and(|kind| kind != MemoryKind::Host);
-        *match (on_device(from_kind), on_device(to_kind)) {
-            (false, true) => &mut counted.host_to_device_bytes,
-            (true, false) => &mut counted.device_to_host_bytes,
-            (true, true) => &mut counted.device_to_device_bytes,
-            (false, false) => &mut counted.host_to_host_bytes,
-        } = counted.copy_bytes;
+        let direction = match (on_device(from_kind), on_device(to_kind)) {
+            _ if is_fill => Direction::Fill,
+            (false, true) => Direction::ToDevice,
+            (true, false) => Direction::FromDevice,
+            (true, true) => Direction::OnDevice,
+            (false, false) => Direction::OnHost,
+        };
+        let counted = Moved::once(direction, bytes);
         match self.graphs.recording(call.target) {
             Some(contents) if is_refusal => {
-                add(&mut contents.transfers, counted, true);
+                contents.count_transfer(counted, true);
                 contents.nodes = contents.nodes.saturating_sub(1);
             }
             Some(contents) => {
-                add(&mut contents.transfers, counted, false);
+                contents.count_transfer(counted, false);
                 self.add_node(call.target, sides.filter(|(side, _)| !side.is_handle).map(|(side, _)| side.address));
             }
-            None => add(&mut self.transfers, counted, is_refusal),
+            None => self.count_transfer(cause, counted, is_refusal),
         }
     }
 

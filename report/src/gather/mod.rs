@@ -1,10 +1,12 @@
 //! Asks the Query service for all that a page shows. What is kept does not grow with the number of events.
 
+mod advice;
 mod allocations;
 mod events;
 mod largest;
 mod profile;
 
+pub use advice::advice_for;
 pub use allocations::Allocations;
 pub use events::{BufferStory, Events};
 pub use profile::Profile;
@@ -14,12 +16,12 @@ use std::cell::Cell;
 use syclscope_endpoint::QueryClient;
 use syclscope_proto::v1::{
     Finding, Focus, GetSegmentsRequest, GetStackTimelineRequest, GetStackTimelineResponse, GetTimelineRequest,
-    GetTimelineResponse, Measure, Process, Rules, SegmentPicture,
+    GetTimelineResponse, Measure, Process, ProcessAdvice, Rules, SegmentPicture,
 };
 
 /// The most that are drawn side by side.
 pub const DRAWN_PROCESSES: usize = 2048;
-/// Each takes up to three replays of its recording, and a share of the file.
+/// Each takes up to four replays of its recording, and a share of the file.
 pub const DETAILED_PROCESSES: usize = 16;
 /// The most that a table has of live things, and the most of those that are gone.
 pub const ROWS: usize = 2000;
@@ -38,6 +40,7 @@ pub struct Detail {
     pub allocations: Allocations,
     pub events: Events,
     pub segments: Vec<SegmentPicture>,
+    pub advice: ProcessAdvice,
 }
 
 /// The one with the most to say first.
@@ -90,7 +93,7 @@ async fn detail(
         Ok(client.clone().get_stack_timeline(request).await?.into_inner())
     };
     let profile = |measure| Profile::of(client.clone(), process, rules, focus, measure);
-    let (timeline, peak, now, allocated, allocations, events, segments) = tokio::try_join!(
+    let (timeline, peak, now, allocated, allocations, events, segments, advice) = tokio::try_join!(
         timeline,
         profile(Measure::Unspecified),
         profile(Measure::Now),
@@ -98,8 +101,9 @@ async fn detail(
         allocations::of(client.clone(), process, rules, focus, advance),
         events::of(client.clone(), process),
         segments(client.clone(), process, rules),
+        advice::of(client.clone(), process, rules, focus),
     )?;
-    Ok(Detail { timeline, profiles: [peak, now, allocated], allocations, events, segments })
+    Ok(Detail { timeline, profiles: [peak, now, allocated], allocations, events, segments, advice })
 }
 
 async fn segments(mut client: QueryClient, process: &Process, rules: &Rules) -> Result<Vec<SegmentPicture>> {

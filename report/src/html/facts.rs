@@ -1,22 +1,31 @@
 //! A process's devices, handles and transfers.
 
-use super::{cells, table};
+use super::{cells, frames, table};
 use crate::budget::Share;
 use crate::gather::Subject;
 use crate::text::{self, counted, number, spaced, tame};
 use maud::{Markup, html};
-use syclscope_proto::v1::Process;
-use syclscope_wording::{devices, size};
+use syclscope_proto::v1::{Process, TransferSite};
+use syclscope_wording::{devices, size, transfers};
 
 const ROWS: usize = 1024;
 
 pub fn section(subjects: &[Subject], share: Share) -> Markup {
     html! {
         section #facts {
-            h2 { "Devices and handles" }
+            h2 { "Devices, handles and transfers" }
             @for subject in subjects.iter().filter(|subject| subject.detail.is_some()) { (of(subject.process, share)) }
         }
     }
+}
+
+fn transfer_site(site: &TransferSite) -> Vec<Markup> {
+    let mut row = cells([size(site.bytes), number(site.count), transfers::direction(site.direction()).into()]);
+    row.push(match site.others {
+        Some(_) => html! { span.place { (site.name) } },
+        None => frames::site(site.call_site.as_ref(), site.part.as_ref()),
+    });
+    row
 }
 
 fn of(process: &Process, share: Share) -> Markup {
@@ -78,6 +87,7 @@ fn of(process: &Process, share: Share) -> Markup {
                     (table(&["Transfers", ">Bytes"], transfers))
                 }
             }
+            (table(&[">Moved", ">Transfers", "Direction", "By"], share.cut(&process.transfer_sites, ROWS).0.iter().map(transfer_site)))
         }
     }
 }

@@ -1,5 +1,6 @@
 //! The two pages. `maud` escapes every value, so only our own scripts and styles are written as they are.
 
+mod advice;
 mod curve;
 mod diff;
 mod explorer;
@@ -35,6 +36,7 @@ pub fn report(subjects: &[Subject], sources: &Sources) -> String {
             @if !subjects.is_empty() {
                 (peaks::section(subjects, share))
                 @if let Some(segments) = &segments { (segments) }
+                (advice::section(subjects, sources, share))
                 (explorer::sections(subjects.len() > 1))
                 (facts::section(subjects, share))
             }
@@ -47,7 +49,13 @@ pub fn report(subjects: &[Subject], sources: &Sources) -> String {
     if !subjects.is_empty() {
         links.push(("peaks", "Peaks"));
         links.extend(segments.is_some().then_some(("segments", "Segments")));
-        links.extend([("timeline", "Timeline"), ("flame", "Flame graph"), ("tables", "Tables"), ("facts", "Devices")]);
+        links.extend([
+            ("advice", "Advice"),
+            ("timeline", "Timeline"),
+            ("flame", "Flame graph"),
+            ("tables", "Tables"),
+            ("facts", "Devices"),
+        ]);
     }
     shell::page(&overview::title(subjects), &links, &body, &data, &[shell::ECHARTS, shell::REPORT])
 }

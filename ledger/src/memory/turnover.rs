@@ -1,0 +1,24 @@
+//! What enters and leaves the totals, in order, for a replay that follows each allocation.
+
+use super::{Allocation, Key, Memory};
+use crate::stacks::Site;
+
+#[derive(Clone, Copy)]
+pub(crate) enum Turn {
+    Made,
+    /// It has been there for a while without counting: a free was refused, or a segment is no segment after all.
+    Restored,
+    /// It has another site, or its device is now known.
+    Described,
+    BecameSegment,
+    Freed(Site),
+}
+
+impl Memory {
+    #[inline]
+    pub(super) fn note_turn(&mut self, key: Key, allocation: Allocation, turn: Turn) {
+        if let Some(turnover) = &mut self.turnover {
+            turnover.push((key, allocation, turn));
+        }
+    }
+}
