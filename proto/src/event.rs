@@ -45,7 +45,7 @@ impl Record<'_> {
 }
 
 /// The fields of one kind of record.
-pub trait Fact: Copy {
+pub trait Fact: Copy + 'static {
     const KIND: u8;
 
     /// The record's words, with trailing zeros where it has no fields.

@@ -110,21 +110,21 @@ impl Recorder {
 
     /// Returns whether the record was kept.
     #[inline(always)]
-    pub fn record_with<F: Fact>(&self, fact: F, bytes: &[u8]) -> bool {
-        let record = Record { kind: F::KIND, words: &fact.words(self.micros(), os::thread_id()), bytes };
-        self.known_memory.learn_from(record);
-        self.append(record, Urgency::Ordinary)
+    pub fn record_with(&self, fact: impl Fact, bytes: &[u8]) -> bool {
+        self.known_memory.learn_from(fact);
+        self.record_at(self.micros(), fact, bytes, Urgency::Ordinary)
     }
 
     /// For a use of memory or a wait, which are the first to be dropped. Returns whether the record was kept.
     #[inline(always)]
     pub fn record_use(&self, fact: impl Fact) -> bool {
-        self.record_use_with(fact, &[])
+        self.record_at(self.micros(), fact, &[], Urgency::Use)
     }
 
+    /// For records that share one reading of the clock, and that announce no memory.
     #[inline(always)]
-    pub fn record_use_with<F: Fact>(&self, fact: F, bytes: &[u8]) -> bool {
-        self.append(Record { kind: F::KIND, words: &fact.words(self.micros(), os::thread_id()), bytes }, Urgency::Use)
+    pub fn record_at<F: Fact>(&self, micros: u64, fact: F, bytes: &[u8], urgency: Urgency) -> bool {
+        self.append(Record { kind: F::KIND, words: &fact.words(micros, os::thread_id()), bytes }, urgency)
     }
 
     #[inline(always)]

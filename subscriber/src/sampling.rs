@@ -31,7 +31,8 @@ pub fn nanos() -> u64 {
     }
 }
 
-/// Roughly how many events are live. There is one for each submission.
+/// Roughly how many events are live. There is one for each submission, so the count takes no locked
+/// instruction, and threads that race may lose a step.
 pub struct LiveEvents {
     now: AtomicI64,
     most: AtomicI64,
@@ -45,16 +46,15 @@ impl LiveEvents {
     /// Counts one more, and tells whether their number is growing.
     #[inline]
     pub fn add(&self) -> bool {
-        let now = self.now.fetch_add(1, Relaxed) + 1;
+        let now = self.now.load(Relaxed) + 1;
+        self.now.store(now, Relaxed);
         now > MANY || now > self.most.load(Relaxed) && self.most.fetch_max(now, Relaxed) < now
     }
 
     /// A retained event is released twice, which must not hide that many later leaks.
     #[inline]
     pub fn remove(&self) {
-        if self.now.fetch_sub(1, Relaxed) <= 0 {
-            self.now.fetch_add(1, Relaxed);
-        }
+        self.now.store((self.now.load(Relaxed) - 1).max(0), Relaxed);
     }
 }
 

@@ -1,6 +1,6 @@
 //! Turns Level Zero's calls into records.
 
-use super::roles::{self, Role};
+use super::roles::{self, FUNCTIONS, Role};
 use super::work::{self, Work};
 use super::{Words, ask, code_sizes, ipc, residency};
 use crate::recorder::Recorder;
@@ -14,6 +14,14 @@ use syclscope_proto::v1::{Layer, MemoryKind, ObjectKind};
 
 static LOGS_ALL: LazyLock<bool> = LazyLock::new(|| std::env::var_os(CALLS_VARIABLE).is_some_and(|value| value == "1"));
 static EVENTS: LiveEvents = LiveEvents::new();
+
+/// Whether this call needs a look only if it fails. Most of an adapter's calls are such, and each launch makes several.
+#[inline]
+pub fn is_routine(function: usize) -> bool {
+    static IS_ROUTINE: LazyLock<[bool; FUNCTIONS]> =
+        LazyLock::new(|| std::array::from_fn(|function| roles::role(function) == Role::Other && !*LOGS_ALL));
+    IS_ROUTINE[function] && ur::is_inside()
+}
 
 /// A call in progress.
 pub struct Call<'a> {

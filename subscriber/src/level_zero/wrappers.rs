@@ -1,6 +1,6 @@
 //! What stands in the loader's dispatch tables in place of each function.
 
-use super::calls::Call;
+use super::calls::{self, Call};
 use super::roles::{self, CORE, EXTENSIONS, FUNCTIONS, Role};
 use super::{WORDS, Words};
 use crate::{guard, os, recorder};
@@ -49,7 +49,8 @@ unsafe fn intercept(function: usize, words: &Words) -> u64 {
     let recorder = || recorder::get().or_else(|| recorder::start_in_child(takes));
     // SAFETY: promised by the caller.
     let call = || recorder().map(|recorder| unsafe { Call::new(recorder, function, words) });
-    let began = guard::contain(|| call().map(|call| call.begin())).flatten();
+    let is_routine = guard::contain(|| calls::is_routine(function)) == Some(true);
+    let began = if is_routine { Some(0) } else { guard::contain(|| call().map(|call| call.begin())).flatten() };
     let [a, b, c, d, e, f, g, h, i, j, k, l, m, n] = *words;
     // SAFETY: a wrapper is handed out only after its next function is stored.
     let result = unsafe {
@@ -57,6 +58,9 @@ unsafe fn intercept(function: usize, words: &Words) -> u64 {
             a, b, c, d, e, f, g, h, i, j, k, l, m, n,
         )
     };
+    if is_routine && result as u32 == 0 {
+        return result;
+    }
     guard::contain(|| {
         call().zip(began).inspect(|(call, began)| call.end(result as u32, *began));
         if result as u32 == 0 && roles::role(function) == Role::FindExtension {

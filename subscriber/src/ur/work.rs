@@ -9,6 +9,7 @@ use crate::scope::origin;
 use crate::uses::submissions::{self, Refusal};
 use crate::uses::{polls, tables};
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use syclscope_journal::Urgency;
 use syclscope_proto::event::*;
 use syclscope_proto::v1::{Layer, ObjectKind};
 use syclscope_proto::work::{self, command, wait};
@@ -140,7 +141,9 @@ fn submitted(recorder: &Recorder, call: Planned, queue: u64) {
             known => known,
         };
         unrecorded_events::forget(handle);
-        recorder.record(ObjectCreate { origin, handle, ..made(ObjectKind::Event, queue) });
+        // With the work's time it costs no reading of the clock, and next to nothing on disk.
+        let event = ObjectCreate { origin, handle, ..made(ObjectKind::Event, queue) };
+        recorder.record_at(submission.micros, event, &[], Urgency::Ordinary);
     }
     if call.is_blocking() && submission.is_kept {
         recorder.record_use(Wait { scope: wait::LATEST_WORK, handle: queue, flags: 0 });

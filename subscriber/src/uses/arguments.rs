@@ -39,13 +39,16 @@ impl Arguments {
         (self.lengths, self.is_partial) = ([0; 5], false);
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, list: List, word: u64) {
         if self.words.len() == MAX_WORDS {
             self.is_partial = true;
         } else if word != 0 {
             self.lengths[list as usize] += 1;
-            self.words.insert(self.lengths[..=list as usize].iter().sum::<usize>() - 1, word.to_le_bytes());
+            match self.lengths[list as usize + 1..].iter().sum::<usize>() {
+                0 => self.words.push(word.to_le_bytes()),
+                later => self.words.insert(self.words.len() - later, word.to_le_bytes()),
+            }
         }
     }
 
@@ -58,8 +61,8 @@ impl Arguments {
     #[inline]
     pub fn find_addresses(known: &KnownMemory, value: &[u8], mut found: impl FnMut(List, u64)) {
         let is_small = value.len() <= SMALL_ARGUMENT_BYTES;
-        // A packed struct can have a pointer anywhere. A large one of whole words is unlikely to be packed.
-        let step = if is_small || !value.len().is_multiple_of(WORD) { 1 } else { WORD / 2 };
+        // A packed struct can have a pointer anywhere. One of whole words is unlikely to be packed so tightly.
+        let step = if value.len().is_multiple_of(WORD) { WORD / 2 } else { 1 };
         let mut offset = 0;
         while let Some(word) = value.get(offset..).and_then(<[u8]>::first_chunk).copied().map(u64::from_le_bytes) {
             if known.contains(word) {
@@ -79,7 +82,7 @@ impl Arguments {
         let [lengths @ .., _] = self.lengths;
         let flags = launch.flags | if self.is_partial { PARTLY_READ } else { 0 };
         let launch = Launch { counts: Operands::counts(lengths), flags, ..launch };
-        super::submissions::note(launch.origin, recorder.record_use_with(launch, self.words.as_flattened()));
+        super::submissions::record(recorder, launch.origin, launch, &self.words);
     }
 }
 

@@ -5,10 +5,11 @@
 //! - The ranges are sorted and apart. When they are too many, those with the smallest gaps are joined.
 //! - Readers take no lock, unless `version` shows that a writer is at work.
 
+use std::any::Any;
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::*, fence};
 use std::sync::{Mutex, MutexGuard, PoisonError};
-use syclscope_proto::event::{Event, Record};
+use syclscope_proto::event::{Alloc, DeviceRange, Fact, Import, Map, SegmentDeclare, SlabCreate};
 use syclscope_proto::v1::MemoryKind::{Image, Physical};
 
 const MAX_RANGES: usize = 2048;
@@ -41,20 +42,20 @@ impl Default for KnownMemory {
 }
 
 impl KnownMemory {
-    /// Adds the memory that a record announces. This is nothing for most kinds, which the compiler sees.
+    /// Adds the memory that a record announces.
     #[inline(always)]
-    pub fn learn_from(&self, record: Record) {
-        match record.event() {
-            Event::Alloc(made) => self.add(made.address, made.bytes),
-            // The others are named by a handle.
-            Event::SlabCreate(made) if ![Image as u64, Physical as u64].contains(&made.kind) => {
-                self.add(made.address, made.bytes)
-            }
-            Event::SegmentDeclare(made) => self.add(made.address, made.bytes),
-            Event::Map(made) => self.add(made.address, made.bytes),
-            Event::Import(made) => self.add(made.address, made.bytes),
-            Event::DeviceRange(made) => self.add(made.address, made.bytes),
-            _ => {}
+    pub fn learn_from(&self, fact: impl Fact) {
+        let fact: &dyn Any = &fact;
+        // Once inlined, each test is of constants, so all other kinds pay nothing.
+        macro_rules! ranges_of {
+            ($($kind:ident),*) => {
+                $(fact.downcast_ref().inspect(|made: &&$kind| self.add(made.address, made.bytes));)*
+            };
+        }
+        ranges_of!(Alloc, SegmentDeclare, Map, Import, DeviceRange);
+        // Images and physical memory are named by a handle.
+        if fact.downcast_ref().is_some_and(|slab: &SlabCreate| ![Image as u64, Physical as u64].contains(&slab.kind)) {
+            ranges_of!(SlabCreate);
         }
     }
 

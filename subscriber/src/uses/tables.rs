@@ -4,6 +4,7 @@ use super::{MAX_WORDS, Word};
 use crate::os;
 use crate::recorder::Recorder;
 use smallvec::{SmallVec, smallvec};
+use syclscope_journal::Urgency;
 use syclscope_proto::event::{AddressTable, Transfer, transfer};
 use syclscope_proto::work::MAX_SCANNED_BYTES;
 
@@ -39,6 +40,6 @@ pub fn scan(recorder: &Recorder, table: AddressTable, source: u64, bytes: u64) {
         }
     }
     for addresses in words[..kept].chunks(MAX_WORDS) {
-        recorder.record_use_with(table, addresses.as_flattened());
+        recorder.record_at(recorder.micros(), table, addresses.as_flattened(), Urgency::Use);
     }
 }
