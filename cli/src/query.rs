@@ -67,7 +67,7 @@ pub struct EventsArgs {
     /// Only the life story of the buffer or image with this id
     #[arg(long, value_name = "ID")]
     pub buffer: Option<u64>,
-    /// Only the Level Zero calls whose names fit, such as 'zeMem*'
+    /// Only the launches and Level Zero calls whose names fit, such as 'zeMem*'
     #[arg(long, value_name = "PATTERN")]
     pub function: Option<String>,
     /// Only the calls that failed

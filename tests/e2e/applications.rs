@@ -17,7 +17,8 @@ fn record(application: Application, arguments: &[&str], variables: &[(&str, &str
         run.env("UR_LOG_TRACING", format!("level:info;flush:info;output:file,{}", log.path().display()));
         application.add_to(&setup.runtime, run.envs(variables.iter().copied())).args(arguments)
     });
-    let logged = Logged::read(&fs::read_to_string(log.path()).unwrap());
+    let log = fs::read_to_string(log.path()).unwrap();
+    let logged = Logged::read(&log);
     assert!(!logged.allocations.is_empty(), "it did not use SYCL's memory");
     assert_has!(run.process(), {
         "allocations": logged.allocations.len(), "frees": logged.frees, "failed_allocations": 0, "failed_frees": 0,
@@ -35,7 +36,36 @@ fn record(application: Application, arguments: &[&str], variables: &[(&str, &str
     for theirs in &logged.allocations {
         assert_eq!(count(&ours, theirs), count(&logged.allocations, theirs), "{theirs}");
     }
+    check_uses(&run, &log);
     Some(run)
+}
+
+/// The launches, their pointer arguments and the waits are those of the log.
+fn check_uses(run: &Run, log: &str) {
+    let calls = |name: &'static str| {
+        log.lines().filter(move |line| line.contains(name) && line.ends_with("-> UR_RESULT_SUCCESS;"))
+    };
+    let events = run.events(&["--kind", "launch,wait"]);
+    let ours = |pattern: Value| Vec::from_iter(events.as_array().unwrap().iter().filter(|event| has(event, &pattern)));
+    let launches = ours(json!({"kind": "launch"}));
+    assert_eq!(launches.len(), calls("<--- urEnqueueKernelLaunch").count());
+    assert!(launches.iter().all(|launch| launch["function"].is_string() && launch["stack"][0].is_object()));
+
+    let set = calls("<--- urKernelSetArgPointer(").flat_map(|line| line.split(".pArgValue = ").skip(1));
+    let passed = calls("<--- urEnqueueKernelLaunch").flat_map(|line| line.split(".pointer = ").skip(1));
+    let logged = set.chain(passed).filter_map(|rest| rest.split([')', '}', ',']).next());
+    let mut logged = Vec::from_iter(logged.filter(|&pointer| pointer != "nullptr"));
+    let pointers = launches.iter().flat_map(|launch| launch["work"]["pointers"].as_array().unwrap());
+    let mut pointers = Vec::from_iter(pointers.filter_map(Value::as_str));
+    logged.sort_unstable();
+    pointers.sort_unstable();
+    assert!(pointers == logged, "{} pointers, and {} in the log", pointers.len(), logged.len());
+
+    let waited =
+        calls("<--- urEventWait(").map(|line| between(line, ".numEvents = ", ",").unwrap().parse::<usize>().unwrap());
+    assert_eq!(ours(json!({"detail": "event"})).len(), waited.sum::<usize>());
+    assert_eq!(ours(json!({"detail": "queue"})).len(), calls("<--- urQueueFinish(").count());
+    println!("{} launches with {} pointers", launches.len(), pointers.len());
 }
 
 #[derive(Default)]

@@ -122,6 +122,16 @@ static void work(sycl::queue &queue, const std::string &what, long count) {
     queue.wait();
     for (int *array : arrays)
       sycl::free(array, queue);
+  } else if (what == "upload") {
+    static const char source[256] = {};
+    void *memory = sycl::malloc_device(sizeof source, queue);
+    for (long i = 0; i < count; ++i) {
+      queue.memcpy(memory, source, sizeof source);
+      if (i % 64 == 63)
+        queue.wait();
+    }
+    queue.wait();
+    sycl::free(memory, queue);
   } else if (what == "hold") {
     for (long i = 0; i < count; ++i)
       sycl::malloc_device(64, queue);

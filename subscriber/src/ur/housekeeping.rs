@@ -6,7 +6,6 @@
 use elf::ElfStream;
 use elf::endian::AnyEndian;
 use foldhash::HashSet;
-use std::cell::Cell;
 use std::fs::File;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -25,13 +24,10 @@ pub struct Housekeeping(Mutex<Known>);
 struct Known {
     /// SYCL's module id and its file.
     library: Option<(u16, PathBuf)>,
-    /// Where [`FUNCTIONS`] lie in it. They are read when they are first needed.
+    /// Where [`FUNCTIONS`] lie in it. They are read at the first kernel or poll, so that a program starts no later.
     functions: Option<Vec<Range<u64>>>,
     stacks: HashSet<StackId>,
 }
-
-// A call path that leads to a question is new only when it is asked, so no other stack needs a look.
-thread_local!(static IS_ASKING: Cell<bool> = const { Cell::new(false) });
 
 impl Housekeeping {
     fn known(&self) -> MutexGuard<'_, Known> {
@@ -42,13 +38,16 @@ impl Housekeeping {
         self.known().library.get_or_insert((module, path.into()));
     }
 
+    /// No stack that is new before this is taken for housekeeping.
+    pub fn prepare(&self) {
+        if let Known { library: Some((_, path)), functions: unread @ None, .. } = &mut *self.known() {
+            *unread = Some(find_functions(path).unwrap_or_default());
+        }
+    }
+
     /// For each new stack.
     pub fn note_stack(&self, id: StackId, frames: &[Frame]) {
-        if !IS_ASKING.get() {
-            return;
-        }
-        let Known { library: Some((sycl, path)), functions, stacks } = &mut *self.known() else { return };
-        let functions = functions.get_or_insert_with(|| find_functions(path).unwrap_or_default());
+        let Known { library: Some((sycl, _)), functions: Some(functions), stacks } = &mut *self.known() else { return };
         let is_housekeeping = |frame: &Frame| match *frame {
             Frame::Native { module, offset } if module == *sycl => {
                 functions.iter().any(|function| function.contains(&offset.wrapping_sub(1)))
@@ -60,10 +59,8 @@ impl Housekeeping {
 
     /// Whether the runtime makes the call in progress for its own housekeeping.
     pub fn is_running(&self, sink: &impl Definitions) -> bool {
-        IS_ASKING.set(true);
-        let stack = syclscope_stacks::capture(sink);
-        IS_ASKING.set(false);
-        stack.is_some_and(|stack| self.known().stacks.contains(&stack))
+        self.prepare();
+        syclscope_stacks::capture(sink).is_some_and(|stack| self.known().stacks.contains(&stack))
     }
 }
 

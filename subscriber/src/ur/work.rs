@@ -8,6 +8,7 @@ use crate::sampling::LiveEvents;
 use crate::scope::origin;
 use crate::uses::submissions::{self, Refusal};
 use crate::uses::{polls, tables};
+use std::cell::Cell;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use syclscope_journal::Urgency;
 use syclscope_proto::event::*;
@@ -17,6 +18,8 @@ use syclscope_proto::work::{self, command, wait};
 /// How many graphs are being recorded.
 static RECORDING: AtomicU32 = AtomicU32::new(0);
 static EVENTS: LiveEvents = LiveEvents::new();
+
+thread_local!(static LATEST_EVENT: Cell<u64> = const { Cell::new(0) });
 
 fn is_recording() -> bool {
     RECORDING.load(Relaxed) > 0
@@ -48,7 +51,10 @@ pub fn began(recorder: &Recorder, call: Planned) {
             EVENTS.remove();
             let handle = call.word(Slot::Target);
             if !unrecorded_events::skips(recorder, handle) {
-                recorder.record(ObjectRelease { handle, level_zero: 0 });
+                // Most events are dropped as soon as their work is submitted, and its time will do for them too.
+                let micros =
+                    if LATEST_EVENT.take() == handle { submissions::latest().micros } else { recorder.micros() };
+                recorder.record_at(micros, ObjectRelease { handle, level_zero: 0 }, &[], Urgency::Ordinary);
             }
         }
         Role::Launch => launches::record(recorder, call, origin(recorder)),
@@ -144,6 +150,7 @@ fn submitted(recorder: &Recorder, call: Planned, queue: u64) {
         // With the work's time it costs no reading of the clock, and next to nothing on disk.
         let event = ObjectCreate { origin, handle, ..made(ObjectKind::Event, queue) };
         recorder.record_at(submission.micros, event, &[], Urgency::Ordinary);
+        LATEST_EVENT.set(handle);
     }
     if call.is_blocking() && submission.is_kept {
         recorder.record_use(Wait { scope: wait::LATEST_WORK, handle: queue, flags: 0 });
@@ -176,7 +183,10 @@ fn succeeded(recorder: &Recorder, call: Planned, target: u64) {
             recorder.record(ObjectCreate { origin, handle, device, ..made(kind, target) });
             describe(recorder, call, kind, handle);
         }
-        Role::Wait(scope) => waits::record_wait(recorder, call, scope),
+        Role::Wait(scope) => {
+            LATEST_EVENT.set(0);
+            waits::record_wait(recorder, call, scope);
+        }
         Role::NativeOf(kind) => link(recorder, kind, target, call.output(Slot::Made)),
         Role::View => recorder.record(StorageView { handle: call.output(Slot::Made), parent: target }),
         Role::AddRange => {
@@ -212,6 +222,9 @@ fn succeeded(recorder: &Recorder, call: Planned, target: u64) {
 /// Records what else the ledger must know of a new object.
 fn describe(recorder: &Recorder, call: Planned, kind: ObjectKind, handle: u64) {
     let native = call.word(Slot::Native);
+    if kind == ObjectKind::Kernel {
+        recorder.housekeeping.prepare();
+    }
     match kind {
         ObjectKind::Kernel if native != 0 => recorder.kernel_names.set(handle, recorder.kernel_names.get(native)),
         ObjectKind::Kernel => recorder.kernel_names.set(handle, definitions::text(recorder, call.name())),

@@ -4,7 +4,7 @@ use foldhash::HashMap;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-const SLOT_BITS: u32 = 10;
+const SLOT_BITS: u32 = 8;
 /// A handle is a host address, which leaves this many bits of a word for its name.
 const NAME_BITS: u32 = 17;
 
@@ -12,12 +12,12 @@ pub struct KernelNames {
     /// A handle stays until another kernel takes its address, so this grows only with the program's heap.
     all: Mutex<HashMap<u64, u32>>,
     /// Spares launches the lock, which writers hold.
-    recent: Box<[AtomicU64]>,
+    recent: [AtomicU64; 1 << SLOT_BITS],
 }
 
 impl Default for KernelNames {
     fn default() -> Self {
-        Self { all: Mutex::default(), recent: (0..1 << SLOT_BITS).map(|_| AtomicU64::new(0)).collect() }
+        Self { all: Mutex::default(), recent: [const { AtomicU64::new(0) }; _] }
     }
 }
 

@@ -24,6 +24,7 @@ const LAUNCHES: &[Workload] = &[
     ("Launch on Intel's driver", Intel(IntelGpu::Max, 2), "launch", 100_000, 1),
     ("Launch on Intel's driver, v1 adapter", Intel(IntelGpu::Max, 1), "launch", 100_000, 1),
     ("Memset on Intel's driver", Intel(IntelGpu::Max, 2), "memset", 100_000, 1),
+    ("Upload of 256 bytes on Intel's driver", Intel(IntelGpu::Max, 2), "upload", 20_000, 1),
 ];
 
 const SUBMISSIONS: &[Workload] = &[
