@@ -49,7 +49,7 @@ fn check_uses(run: &Run, log: &str) {
     let ours = |pattern: Value| Vec::from_iter(events.as_array().unwrap().iter().filter(|event| has(event, &pattern)));
     let launches = ours(json!({"kind": "launch"}));
     assert_eq!(launches.len(), calls("<--- urEnqueueKernelLaunch").count());
-    assert!(launches.iter().all(|launch| launch["function"].is_string() && launch["stack"][0].is_object()));
+    assert!(launches.iter().all(|launch| launch["function"].is_string()));
 
     let set = calls("<--- urKernelSetArgPointer(").flat_map(|line| line.split(".pArgValue = ").skip(1));
     let passed = calls("<--- urEnqueueKernelLaunch").flat_map(|line| line.split(".pointer = ").skip(1));

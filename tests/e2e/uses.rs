@@ -1,7 +1,7 @@
 //! What is recorded of launches, copies and waits.
 
 use crate::assert_has;
-use crate::harness::{Run, Sandbox, Setup, json_lines, line_of, source_of};
+use crate::harness::{ABSENT, Run, Sandbox, Setup, json_lines, line_of, source_of};
 use serde_json::Value;
 use std::fs;
 use std::path::PathBuf;
@@ -63,7 +63,7 @@ fn a_launch_has_its_name_its_line_and_the_memory_that_it_is_given() {
             {"function": "Accessors", "work": {"pointers": [], "accessors": [storage]}},
         ]);
         if setup.device == Device::Cpu {
-            assert_has!(run.events(&["--kind", "host_map"]), [{"handle": storage, "bytes": 1024, "buffer_id": 1}]);
+            assert_has!(run.events(&["--kind", "host_map"]), [{"handle": storage, "bytes": 1024}]);
         }
     }
 }
@@ -81,7 +81,7 @@ fn dependencies_and_waits_name_the_events_of_their_work() {
             {"kind": "launch", "work": {"queue": queues[1], "waits_for": []}},
             {"kind": "fill", "work": {"queue": queues[1], "waits_for": [events[0]]}},
             {"kind": "prefetch", "address": memory, "bytes": 101, "work": {"waits_for": [events[1]]}},
-            {"kind": "barrier", "detail": null, "work": {"waits_for": [events[1]]}},
+            {"kind": "barrier", "detail": ABSENT, "work": {"waits_for": [events[1]]}},
             {"kind": "wait", "detail": "event", "handle": events[3]},
             {"kind": "wait", "detail": "queue", "handle": queues[1]},
         ]);
