@@ -10,8 +10,9 @@ use crate::source::{self, Listing, Source};
 use anyhow::Result;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use syclscope_proto::v1::{Focus, Process, Rules};
+use syclscope_proto::v1::{Focus, Held, Process, Rules};
 use syclscope_report::Sources;
+use syclscope_wording::time;
 
 const STANDARD_OUTPUT: &str = "-";
 
@@ -46,7 +47,10 @@ pub async fn run(args: Args) -> Result<u8> {
     let sources = if args.no_source { Sources::none() } else { Sources::at_hand() };
     let progress = Progress::start("Making the report");
     let focus = args.focus.focus(&listed)?;
-    let processes = source.in_focus(listed, &rules, &focus).await?;
+    let mut processes = source.in_focus(listed, &rules, &focus).await?;
+    for process in processes.iter_mut().filter(|_| focus.names_a_moment()) {
+        process.notes.extend(process.held.as_ref().map(note_on_stretch));
+    }
     let page =
         syclscope_report::render(&source.client, &processes, &rules, &focus, &sources, &|done| progress.set(done))
             .await?;
@@ -58,6 +62,14 @@ pub async fn run(args: Args) -> Result<u8> {
         say(&format!("wrote {}; open it in a browser", args.output.display()));
     }
     Ok(0)
+}
+
+fn note_on_stretch(held: &Held) -> String {
+    let (from, to) =
+        (held.since_micros.map_or("the start".into(), time), held.at_micros.map_or("the peak".into(), time));
+    format!(
+        "The timeline and the table of allocations are of the stretch from {from} to {to}. The rest is of the whole run."
+    )
 }
 
 /// The report of `processes`, which have their findings.

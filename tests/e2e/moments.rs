@@ -173,6 +173,7 @@ fn the_other_commands_take_the_same_choices() {
     let line = |name| format!("phases.cpp:{}", line_of("phases.cpp", name));
     let page = ask("report --output - --device 1 --since step#1 --at trained");
     assert!(page.contains(&line("shard")) && !page.contains(&line("staging")) && !page.contains(&line("scratch")));
+    assert!(page.contains("are of the stretch from"));
 }
 
 #[test]

@@ -4,7 +4,7 @@ import syclscope
 
 syclscope.start()
 
-import dpnp  # noqa: E402
+import dpnp
 
 MB = 1_000_000
 
@@ -44,11 +44,13 @@ with syclscope.measure() as block:
         array(50, "host")
         array(1)
     kept = step()
-assert (block.peak.device, block.peak.bytes, block.peak.added_bytes) == (0, 30 * MB, 22 * MB), block
-assert [(peak.host, peak.bytes) for peak in block.peaks] == [(False, 30 * MB), (True, 50 * MB)], block.peaks
+device, host = block.peaks
+assert block.peak == device and device.device == 0, block
+assert (device.bytes, device.added_bytes) == (30 * MB, 22 * MB), device
+assert (host.host, host.bytes) == (True, 50 * MB), host
 assert [(peak.host, peak.bytes) for peak in staged.peaks] == [(True, 50 * MB)], staged
 (left,) = block.holders
-assert (left.bytes, left.count, left.kind, left.device) == (2 * MB, 1, "device", 0), left
+assert (left.bytes, left.count, left.kind, left.device) == (2 * MB, 1, "device", 0)
 assert left.call_site and left.call_site.file == __file__, left.call_site
 assert "step" in [frame.function for frame in left.stack] and not block.findings
 

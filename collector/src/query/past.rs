@@ -216,14 +216,17 @@ pub fn replays_at_once(stream: &Stream) -> usize {
     (PARALLEL_BYTES / stream.ledger().working_bytes().max(1)).clamp(1, cores.min(MAX_THREADS))
 }
 
-/// Gives each of `items` a thread.
+/// Gives each of `items` a thread. The first has the caller's, since glibc keeps what a thread has freed for that thread.
 pub fn in_parallel<I: Sync, T: Send>(
     items: &[I],
     work: impl Fn(&I) -> Result<T, Status> + Sync,
 ) -> Result<Vec<T>, Status> {
+    let work = &work;
     std::thread::scope(|scope| {
-        let threads =
-            Vec::from_iter(items.iter().map(|item| std::thread::Builder::new().spawn_scoped(scope, || work(item))));
-        threads.into_iter().map(|thread| thread?.join().map_err(|_| Status::internal("a replay failed"))?).collect()
+        let spawn = |item| std::thread::Builder::new().spawn_scoped(scope, move || work(item));
+        let threads = Vec::from_iter(items.iter().skip(1).map(spawn));
+        let others =
+            threads.into_iter().map(|thread| thread?.join().map_err(|_| Status::internal("a replay failed"))?);
+        items.first().map(work).into_iter().chain(others).collect()
     })
 }

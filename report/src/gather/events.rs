@@ -6,7 +6,7 @@ use anyhow::Result;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use syclscope_endpoint::QueryClient;
-use syclscope_proto::v1::{Buffer, Event, Frame, Process, StreamEventsRequest};
+use syclscope_proto::v1::{Buffer, Event, Focus, Frame, Process, StreamEventsRequest};
 
 const BUFFER_KINDS: [&str; 5] = ["buffer_create", "image_create", "view_create", "associate", "destroy"];
 /// Of one buffer.
@@ -46,7 +46,7 @@ impl BufferStory {
     }
 }
 
-pub async fn of(mut client: QueryClient, process: &Process) -> Result<Events> {
+pub async fn of(mut client: QueryClient, process: &Process, focus: &Focus) -> Result<Events> {
     let has_buffers = [process.buffers, process.images].into_iter().flatten().any(|counts| counts.created > 0);
     let has_failures = process.totals.unwrap_or_default().failed_allocations > 0;
     let mut events = Events::default();
@@ -61,6 +61,7 @@ pub async fn of(mut client: QueryClient, process: &Process) -> Result<Events> {
         let stacks: Vec<Site> = message.stacks.into_iter().map(|stack| stack.frames.into()).collect();
         for event in message.events {
             let list = match event.kind.as_str() {
+                "alloc_failed" if !is_in_focus(&event, process, focus) => continue,
                 "alloc_failed" => &mut events.failures,
                 "gap" => &mut events.gaps,
                 _ => {
@@ -75,6 +76,13 @@ pub async fn of(mut client: QueryClient, process: &Process) -> Result<Events> {
     let mut live = Largest::default();
     buffers.live.into_values().for_each(|story| live.offer(story.bytes(), story));
     Ok(Events { live_buffers: live.finish(), destroyed_buffers: buffers.destroyed.finish(), ..events })
+}
+
+/// A failure that names no memory may be of any.
+fn is_in_focus(failure: &Event, process: &Process, focus: &Focus) -> bool {
+    let (since, at) = process.held.as_ref().map_or((None, None), |held| (held.since_micros, held.at_micros));
+    (since.unwrap_or(0)..=at.unwrap_or(u64::MAX)).contains(&failure.time_micros)
+        && (failure.memory_kind.is_none() || focus.has(failure.device, failure.memory_kind()))
 }
 
 #[derive(Default)]

@@ -92,14 +92,16 @@ async fn detail(
             GetStackTimelineRequest { process: process.selector(), rules: Some(rules.clone()), focus: focus.if_any() };
         Ok(client.clone().get_stack_timeline(request).await?.into_inner())
     };
-    let profile = |measure| Profile::of(client.clone(), process, rules, focus, measure);
+    // The page sets these beside the whole run's peak and end.
+    let memory = Focus { at: None, since: None, ..*focus };
+    let profile = |measure| Profile::of(client.clone(), process, rules, &memory, measure);
     let (timeline, peak, now, allocated, allocations, events, segments, advice) = tokio::try_join!(
         timeline,
         profile(Measure::Unspecified),
         profile(Measure::Now),
         profile(Measure::Allocated),
         allocations::of(client.clone(), process, rules, focus, advance),
-        events::of(client.clone(), process),
+        events::of(client.clone(), process, focus),
         segments(client.clone(), process, rules),
         advice::of(client.clone(), process, rules, focus),
     )?;
