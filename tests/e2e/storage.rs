@@ -211,8 +211,9 @@ fn the_checkpoints_of_the_fixture_give_what_its_segments_give() {
             let mut processes = stored_processes(&sandbox);
             for process in processes.as_array_mut().unwrap() {
                 process["history_from_micros"].take();
-                // A checkpoint of version 1 lacks each layer's and phase's peak, and has a misuse's facts only in words.
+                // A checkpoint of version 1 lacks transfers' sites, each layer's and phase's peak, and has a misuse's facts only in words.
                 process["phases"].take();
+                process["transfer_sites"].take();
                 process["devices"]
                     .as_array_mut()
                     .unwrap()

@@ -27,7 +27,7 @@ pub fn title(state: &State) -> String {
     };
     let (count, source) =
         (counted(processes.len() as u64, "process"), if state.is_live { "running" } else { "recorded" });
-    let kind = (state.focus.kind != 0).then(|| format!(" of {} memory", state.focus.kind().name())).unwrap_or_default();
+    let kind = if state.focus.kind == 0 { String::new() } else { format!(" of {} memory", state.focus.kind().name()) };
     let device = state.focus.device.map(|index| format!(" on device {index}")).unwrap_or_default();
     format!("syclscope top: {count} {source}, {}{kind} live{device}, by {order}", size(live))
 }

@@ -10,7 +10,9 @@ use syclscope_wording::{marks, number, processes, size, time};
 
 const ROWS: usize = 20;
 
-#[derive(Default)]
+/// Whether it is shown, its heading, and its cells.
+type Column<'a> = (bool, &'a str, &'a dyn Fn(&Row) -> String);
+
 struct Row {
     name: String,
     count: u64,
@@ -97,7 +99,7 @@ pub fn of(process: &Process) -> String {
         Some((_, mark)) => mark.clone(),
         None => String::new(),
     };
-    let columns: [(bool, &str, &dyn Fn(&Row) -> String); _] = [
+    let columns: [Column; _] = [
         (true, "MARK", &|row| row.name.clone()),
         (is_grouped, ">COUNT", &|row| if row.count > 0 { number(row.count) } else { String::new() }),
         (true, if is_grouped { ">FIRST" } else { ">TIME" }, &|row| time(row.time_micros)),
