@@ -149,6 +149,14 @@ fn what_onemkl_uses_unseen_on_the_cpu_device_is_not_called_unused() {
 }
 
 #[test]
+fn a_framework_whose_kernels_are_not_seen_gets_no_advice() {
+    // This PyTorch has its tensors on the device, and computes on the host.
+    let Some(run) = crate::pytorch::record("pytorch/transformer.py", &["output", "mended"], "") else { return };
+    let process = &json_of(&mut run.sandbox.syclscope(&["advise", "--json"]))["processes"][0];
+    assert_has!(process, {"obstacle": "kernels_unseen", "devices": [{"advice": [], "conditional_advice": []}]});
+}
+
+#[test]
 fn blocks_and_idle_memory_get_advice_and_memory_that_may_be_in_use_gets_none() {
     for setup in with_kernels().filter(|setup| !setup.plain) {
         let program = setup.runtime.build_with_kernels(&format!("tests/programs/{CASES}"));

@@ -72,10 +72,10 @@ pub fn amount(advice: &Advice) -> String {
 /// `The peak falls from 120 MiB to 80 MiB.`
 pub fn gain(advice: &Advice) -> String {
     let [before, after] = [advice.peak_before_bytes, advice.peak_after_bytes].map(size);
-    if before == after {
-        format!("The peak stays at {before}, but the changes below need this one.")
-    } else {
-        format!("The peak falls from {before} to {after}.")
+    match advice.peak_before_bytes.saturating_sub(advice.peak_after_bytes) {
+        0 => format!("The peak stays at {before}, but the changes below need this one."),
+        gained if before == after => format!("The peak falls by {}, to {after}.", size(gained)),
+        _ => format!("The peak falls from {before} to {after}."),
     }
 }
 

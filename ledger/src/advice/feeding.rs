@@ -153,7 +153,7 @@ impl Adviser {
             let resolver = &mut self.lives.lines.resolver;
             let (stack, table) = (resolver.stack(ledger.places.origin(holding.site)), &resolver.table);
             let obstacle = match holding.account.kind {
-                _ if holding.has_blocks => continue,
+                _ if ledger.memory.holdings.has_blocks(holding) => continue,
                 MemoryKind::Image | MemoryKind::Physical => AdviceObstacle::Untraceable,
                 _ if table.has(stack, |traits| traits.is_cache) => AdviceObstacle::Cache,
                 _ if table.allocating_library(stack).is_some() => AdviceObstacle::Library,

@@ -302,6 +302,11 @@ impl Holdings {
         self.all.iter().enumerate().map(|(index, holding)| (HoldingId::of(index), holding))
     }
 
+    /// Whether it has had blocks of a pool, under any name or in any scope.
+    pub(crate) fn has_blocks(&self, holding: &Holding) -> bool {
+        holding.whole.map_or(holding, |whole| &self.wholes[whole.index()]).has_blocks
+    }
+
     /// The holdings as they would be if the program used no names or scopes.
     pub(crate) fn without_names(&self) -> impl Iterator<Item = &Holding> {
         self.all.iter().filter(|holding| holding.whole.is_none()).chain(&self.wholes)

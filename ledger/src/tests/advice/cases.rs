@@ -213,12 +213,17 @@ fn an_allocation_that_becomes_a_segment_is_in_no_peak_and_its_blocks_get_the_adv
     let mut program = Recorded::new();
     let segment = program.make("pool:1 main:1", 1000);
     for (line, offset, bytes) in [(2, 0, 30), (4, 100, 50)] {
-        let origin = program.at(&format!("main:{line}"));
+        let origin = program.at(&format!("XPUCachingAllocator::empty:1 main:{line}"));
         program.add(Alloc { origin, ..block(segment + offset, bytes) });
+        program.script.name(segment + offset, "tensor");
         program.launch(&format!("main:{}", line + 1), &[segment + offset]);
     }
     let device = &program.at_exit().devices[0];
-    assert_eq!((device.peak_bytes, listed(&device.advice)), (80, vec![(FreedLate, "main at app.py:2", 50)]));
+    assert_eq!(
+        (device.peak_bytes, listed(&device.advice)),
+        (80, vec![(FreedLate, "tensor: main at app.py:2", 50)]),
+        "{device:?}"
+    );
     assert!(device.advice[0].in_pool && device.unjudged.is_empty());
 }
 

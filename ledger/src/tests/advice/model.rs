@@ -37,6 +37,8 @@ struct Edit {
     kind: AdviceKind,
     after: Vec<(u32, bool)>,
     before: Vec<(u32, bool)>,
+    /// If set, it is only for the allocations whose last use is in their own statement, or only for the others.
+    is_temporary: Option<bool>,
 }
 
 /// Variables are made and freed in any order. Those that are made in the loop get another size in some rounds.
@@ -135,7 +137,9 @@ impl Program {
                 when(Action::Allocate(allocation)).unwrap()..when(Action::Free(allocation)).unwrap_or(levels.len()),
                 Vec::new(),
             );
-            for Edit { kind, after, before, .. } in edits.iter().filter(|edit| edit.line == line) {
+            let made = when(Action::Allocate(allocation)).unwrap();
+            let ends_there = uses.last().map(|&last| self.around(last, &[]).contains(&(made / 4)));
+            for Edit { kind, after, before, is_temporary, .. } in edits.iter().filter(|edit| edit.line == line) {
                 let (goes, comes) =
                     (|used| 4 * self.around(used, after).end - 1, |used| 4 * self.around(used, before).start + 1);
                 let is_at =
@@ -143,7 +147,9 @@ impl Program {
                 match (kind, &uses[..]) {
                     (NeverUsed, []) => live = 0..0,
                     (AllocatedEarly, &[first, ..]) => live.start = live.start.max(comes(first)),
-                    (FreedLate, &[.., last]) => live.end = live.end.min(goes(last)),
+                    (FreedLate, &[.., last]) if is_temporary.is_none() || *is_temporary == ends_there => {
+                        live.end = live.end.min(goes(last))
+                    }
                     (Idle, _) => {
                         let pairs = uses.iter().copied().tuple_windows();
                         gaps.extend(
@@ -161,8 +167,13 @@ impl Program {
     fn lowest_peak(&self) -> u64 {
         let lines = self.allocations.iter().map(|&(line, _)| line).unique();
         let choices = lines.map(|line| {
-            let edits =
-                [NeverUsed, AllocatedEarly, FreedLate].map(|kind| Edit { line, kind, after: vec![], before: vec![] });
+            let edits = [NeverUsed, AllocatedEarly, FreedLate].map(|kind| Edit {
+                line,
+                kind,
+                after: vec![],
+                before: vec![],
+                is_temporary: None,
+            });
             [0..0, 0..2, 1..3, 0..3].map(|some| edits[some].to_vec())
         });
         choices.multi_cartesian_product().map(|edits| self.peak_with(&edits.concat())).min().unwrap()
@@ -172,7 +183,13 @@ impl Program {
 fn edit(advice: &Advice, may_be_around_calls: bool) -> Edit {
     let place = |it: &UsePlace| (it.call_site.as_ref().unwrap().line, may_be_around_calls && it.outer_call.is_some());
     let [after, before] = [&advice.after, &advice.before].map(|places| places.iter().map(place).collect());
-    Edit { line: advice.call_site.as_ref().unwrap().line, kind: advice.kind(), after, before }
+    Edit {
+        line: advice.call_site.as_ref().unwrap().line,
+        kind: advice.kind(),
+        after,
+        before,
+        is_temporary: Some(advice.is_temporary),
+    }
 }
 
 #[test]
