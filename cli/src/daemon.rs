@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use std::path::PathBuf;
 use syclscope_collector::{Recording, Server};
 use syclscope_endpoint::Endpoint;
-use syclscope_fleet::Forwarder;
+use syclscope_forwarding::Forwarding;
 use syclscope_telemetry::ScrapePort;
 use tokio::net::TcpListener;
 use tokio::signal::unix::SignalKind;
@@ -51,17 +51,19 @@ pub async fn serve(args: CollectorArgs) -> Result<()> {
     crate::process::raise_descriptor_limit();
 
     let recording = Recording::open(&data_dir, Some(retention))?;
-    let forwarder = config.clickhouse.map(|config| Forwarder::new(config, &data_dir)).transpose()?;
+    let query = syclscope_collector::connect_in_process(recording.clone()).await?;
+    let fleet =
+        config.clickhouse.map(|config| syclscope_fleet::forwarder(&config, &data_dir, query.clone())).transpose()?;
+    let findings = syclscope_telemetry::findings_forwarder(&data_dir, query).await?;
     let metrics = bind_metrics(args.metrics.or(config.metrics.map(|Parsed(metrics)| metrics))).await?;
     let metrics_address = metrics.as_ref().map(TcpListener::local_addr).transpose()?;
     let metrics = metrics.map(|listener| ScrapePort::new(listener, settings.access.clone(), metrics_tls.as_deref()));
     // First, so that it sees every process that the journals bring.
     let telemetry = syclscope_telemetry::start(recording.clone(), metrics.transpose()?).await?;
     let server = Server::start(recording.clone(), &endpoints, settings).await?;
-    let forwarding = match forwarder {
-        Some(forwarder) => Some(forwarder.start(syclscope_collector::connect_in_process(recording.clone()).await?)),
-        None => None,
-    };
+    let mut forwarding = Forwarding::default();
+    forwarding.start(fleet);
+    forwarding.start(findings);
     metrics_address.inspect(|address| tracing::info!("metrics on http://{address}/metrics"));
     let listening: Vec<_> = server.endpoints().iter().map(Endpoint::to_string).collect();
     tracing::info!("storing in {}, listening on {}", data_dir.display(), listening.join(" and "));
@@ -69,9 +71,7 @@ pub async fn serve(args: CollectorArgs) -> Result<()> {
 
     stopped.await;
     server.stop().await;
-    if let Some(forwarding) = forwarding {
-        forwarding.stop().await;
-    }
+    forwarding.stop().await;
     recording.close();
     telemetry.stop().await;
     Ok(())

@@ -98,9 +98,13 @@ fn execute(command: Command) -> Result<u8> {
 }
 
 fn start_logging(command: &Command) {
+    use tracing_subscriber::{filter::filter_fn, prelude::*};
     let log = tracing_subscriber::fmt().with_writer(io::stderr).with_target(false).log_internal_errors(false);
     match command {
-        Command::Collector(_) => log.init(),
+        Command::Collector(_) => {
+            // The OTLP exporter says that what it could not send is lost. We send it again, and say so ourselves.
+            log.finish().with(filter_fn(|event| !event.name().starts_with("Export.Failed."))).init()
+        }
         _ => log.without_time().with_max_level(tracing::Level::WARN).init(),
     }
 }

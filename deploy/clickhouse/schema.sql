@@ -1,7 +1,8 @@
--- The tables of syclscope. Run this on every ClickHouse server. It can be run again.
+-- The tables of syclscope. `syclscope fleet schema --apply` runs this on one ClickHouse server, and can be run again.
+-- It also adds the columns that the tables of an earlier release lack, and turns on fsync where the server has it.
 --
 -- A row may arrive more than once. All rows of one host go to one shard, where the highest version of a key replaces
--- the others. That happens in the background, so read the tables with FINAL.
+-- the others in the background. Adding a shard moves hosts, so older versions may stay behind on another shard.
 --
 -- Looking up a job reads a granule of every day, so granules are small.
 
@@ -13,7 +14,7 @@ CREATE TABLE IF NOT EXISTS `syclscope`.processes_local
     day Date,                      -- of its start, in UTC
     job String,
     process String,                -- `id` in `syclscope show --json`
-    host String,
+    host String,                   -- as the process sees it, so in a container the container's
     version UInt64,
     executable String,
     pid UInt32,
@@ -36,8 +37,8 @@ CREATE TABLE IF NOT EXISTS `syclscope`.processes_local
     allocations UInt64,
     frees UInt64,
     failed_allocations UInt64,
-    live_bytes UInt64,
-    peak_bytes UInt64,
+    live_bytes UInt64,             -- on the device that has the most
+    peak_bytes UInt64,             -- the highest peak of any one device
     peaked DateTime,
     reserved_bytes UInt64,
     peak_reserved_bytes UInt64,
@@ -52,12 +53,27 @@ CREATE TABLE IF NOT EXISTS `syclscope`.processes_local
         bytes UInt64,
         evidence String,
         stack String               -- a frame on each line, innermost first
+    ),
+    node String,                   -- the machine
+    launch String,                 -- tells a job's launches apart, such as `restart 1, step 2`
+    restarts UInt32,               -- how often Slurm had requeued the job
+    host_live_bytes UInt64,        -- pinned host memory
+    host_peak_bytes UInt64,
+    devices Nested
+    (
+        device String,             -- its index within the process, or `unknown`
+        live_bytes UInt64,
+        peak_bytes UInt64,
+        peak_mirrored_bytes UInt64,
+        tensor_bytes UInt64,
+        peak_tensor_bytes UInt64,
+        idle_cache_bytes UInt64
     )
 )
 ENGINE = ReplacingMergeTree(version) PARTITION BY toYYYYMM(day) ORDER BY (day, job, process)
 SETTINGS index_granularity = 1024;
 
--- What the largest call sites of a process held: at each reading while it ran, and at its peak.
+-- What the largest call sites of a process held: at each reading while it ran, and at each device's peak.
 CREATE TABLE IF NOT EXISTS `syclscope`.samples_local
 (
     day Date,
@@ -70,10 +86,12 @@ CREATE TABLE IF NOT EXISTS `syclscope`.samples_local
     function String,
     place String,
     count UInt64,
-    bytes UInt64
+    bytes UInt64,
+    device String                  -- an index within the process, `host` or `unknown`
 )
 ENGINE = ReplacingMergeTree(version) PARTITION BY toYYYYMM(day)
-ORDER BY (day, job, process, time, at_peak, function, place)
+PRIMARY KEY (day, job, process, time, at_peak, function, place)
+ORDER BY (day, job, process, time, at_peak, function, place, device)
 SETTINGS index_granularity = 1024;
 
 -- Every allocation of the processes that have ended, from collectors with `allocations = true`.

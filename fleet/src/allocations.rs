@@ -1,7 +1,8 @@
 //! The allocations of a process that has ended, as rows.
 
-use crate::rows::{Batch, CallSite, Key, Reading, Table};
+use crate::rows::{ALLOCATIONS, CallSite, Key};
 use serde::Serialize;
+use syclscope_forwarding::{Batch, Reading};
 use syclscope_proto::names::Named;
 use syclscope_proto::v1::{Process, StreamLifetimesResponse};
 
@@ -61,7 +62,7 @@ impl<'a> Allocations<'a> {
                 thread: life.thread,
                 site: self.sites.get(life.stack as usize),
             };
-            batch.add(Table::Allocations, &self.key, row);
+            batch.add(ALLOCATIONS, &self.key.with(row));
             self.number += 1;
         }
     }
@@ -87,7 +88,7 @@ mod tests {
             (Batch::default(), Reading { unix_micros: 0, version: 1, interval: Default::default() });
         let message = StreamLifetimesResponse { lifetimes: lifetimes.collect(), ..Default::default() };
         Allocations::of(&process, reading).add_to(&mut batch, message);
-        let (_, rows) = batch.into_tables().next().unwrap();
+        let (_, rows) = batch.into_tables().pop_first().unwrap();
         let rows = serde_json::Deserializer::from_slice(&rows).into_iter::<Value>().map(Result::unwrap);
         rows.map(|row| (format!("{} {} {}", row["until_micros"], row["freed"], row["number"]), row["address"].clone()))
             .collect()

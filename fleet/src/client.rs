@@ -1,6 +1,6 @@
 //! ClickHouse's HTTP interface.
 
-use crate::{Config, Table};
+use crate::Config;
 use anyhow::{Context, Result, bail, ensure};
 use reqwest::multipart::{Form, Part};
 use reqwest::{Certificate, RequestBuilder, Url};
@@ -11,6 +11,8 @@ use std::time::Duration;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const TIMEOUT: Duration = Duration::from_secs(300);
 const MAX_ERROR_CHARS: usize = 500;
+/// NO_SUCH_COLUMN_IN_TABLE, UNKNOWN_IDENTIFIER, UNKNOWN_TABLE and UNKNOWN_DATABASE.
+const LACKS_SCHEMA: [&str; 4] = ["Code: 16", "Code: 47", "Code: 60", "Code: 81"];
 
 pub struct Client {
     http: reqwest::Client,
@@ -25,10 +27,11 @@ pub struct Client {
 pub(crate) struct Asked<'a> {
     pub name: &'a str,
     pub names: &'a [String],
+    pub kinds: &'a [String],
     pub since: u32,
 }
 
-const ASKED_COLUMNS: &str = "name String, names Array(String), since UInt32";
+const ASKED_COLUMNS: &str = "name String, names Array(String), kinds Array(String), since UInt32";
 
 impl Client {
     pub fn new(config: &Config) -> Result<Self> {
@@ -54,10 +57,16 @@ impl Client {
     }
 
     /// Returns once the rows, which are JSON lines, are on their shards.
-    pub async fn insert(&self, table: Table, rows: Vec<u8>) -> Result<()> {
-        let sql = format!("INSERT INTO {} FORMAT JSONEachRow", table.name());
-        // By default a Distributed table acknowledges first and forwards later, if its server lives that long.
-        let parameters = [("query", &*sql), ("database", &self.database), ("insert_distributed_sync", "1")];
+    pub async fn insert(&self, table: &str, rows: Vec<u8>) -> Result<()> {
+        let sql = format!("INSERT INTO {table} FORMAT JSONEachRow");
+        let parameters = [
+            ("query", &*sql),
+            ("database", &self.database),
+            // By default a Distributed table acknowledges first and forwards later, if its server lives that long.
+            ("insert_distributed_sync", "1"),
+            // The tables may be those of an earlier release.
+            ("input_format_skip_unknown_fields", "1"),
+        ];
         let answer = self.send(self.post(&parameters).body(rows)).await?;
         // The status 200 of some other web server is no reason to let go of the rows.
         ensure!(answer.is_empty(), "{} did not answer as ClickHouse does", self.url);
@@ -104,8 +113,7 @@ impl Client {
             return Ok(body.into());
         }
         let words: String = String::from_utf8_lossy(&body).trim().chars().take(MAX_ERROR_CHARS).collect();
-        // UNKNOWN_TABLE and UNKNOWN_DATABASE
-        let lacks_schema = ["Code: 60", "Code: 81"].contains(&words.split([',', '.']).next().unwrap_or_default());
+        let lacks_schema = LACKS_SCHEMA.contains(&words.split([',', '.']).next().unwrap_or_default());
         let remedy = if lacks_schema { "; run `syclscope fleet schema --apply` on every server" } else { "" };
         bail!("ClickHouse at {} answered {status}: {}{remedy}", self.url, words.replace(char::is_control, " "))
     }

@@ -6,42 +6,18 @@ use jiff::tz::Offset;
 use serde::Serialize;
 use std::collections::BTreeMap;
 use std::time::Duration;
+use syclscope_forwarding::{Batch, Reading};
 use syclscope_proto::names::Named;
-use syclscope_proto::v1::{End, Frame, Process};
-use syclscope_wording::file_name;
+use syclscope_proto::v1::{Device, End, Frame, MemoryKind, Peak, Process};
+use syclscope_wording::{file_name, processes};
 
 const DAY_SECONDS: u32 = 86_400;
 /// What a running process is given beyond two intervals, for slow inserts and clocks that differ.
 const GRACE: Duration = Duration::from_secs(60);
 
-#[derive(Clone, Copy)]
-pub enum Table {
-    Processes,
-    Samples,
-    Allocations,
-}
-
-impl Table {
-    pub const ALL: [Self; 3] = [Self::Processes, Self::Samples, Self::Allocations];
-
-    pub fn name(self) -> &'static str {
-        ["processes", "samples", "allocations"][self as usize]
-    }
-}
-
-/// One look at a node's processes.
-#[derive(Clone, Copy)]
-pub struct Reading {
-    pub unix_micros: u64,
-    /// Higher than that of any earlier reading on the node.
-    pub version: u64,
-    /// The time until the next.
-    pub interval: Duration,
-}
-
-/// JSON lines for each table.
-#[derive(Default)]
-pub struct Batch([Vec<u8>; 3]);
+pub const PROCESSES: &str = "processes";
+pub const SAMPLES: &str = "samples";
+pub const ALLOCATIONS: &str = "allocations";
 
 /// What every row begins with. Only `version` changes during a process's life.
 #[derive(Serialize)]
@@ -59,12 +35,13 @@ pub(crate) struct CallSite {
     place: String,
 }
 
+/// The columns of both.
 #[derive(Serialize)]
-struct Row<'a, T> {
+struct Joined<A, B> {
     #[serde(flatten)]
-    key: &'a Key<'a>,
+    first: A,
     #[serde(flatten)]
-    columns: T,
+    second: B,
 }
 
 #[derive(Serialize)]
@@ -73,53 +50,49 @@ struct Sample {
     at_peak: u8,
     #[serde(flatten)]
     site: CallSite,
+    device: String,
     count: u64,
     bytes: u64,
 }
 
-impl Batch {
-    pub fn bytes(&self) -> usize {
-        self.0.iter().map(Vec::len).sum()
-    }
+/// Its summary with its findings, and samples of its call sites: of now while it runs, and then of each peak.
+pub fn add_process(batch: &mut Batch, process: &Process, reading: Reading) {
+    let (key, running) = (Key::of(process, reading), process.end() == End::Running);
+    let after_start = |micros| seconds(process.start_unix_micros.saturating_add(micros));
+    let seen = if running { seconds(reading.unix_micros) } else { after_start(process.duration_micros) };
+    let peaked = after_start(processes::highest_peak(process).map_or(process.peak_micros, |peak| peak.time_micros));
+    let patience = if running { reading.interval.saturating_mul(2).saturating_add(GRACE).as_secs() } else { 0 };
+    let overdue = seconds((u64::from(seen) + patience).saturating_mul(1_000_000));
+    let first = summary(process, [after_start(0), seen, overdue, peaked]);
+    batch.add(PROCESSES, &key.with(Joined { first, second: memory(process) }));
 
-    /// The tables that have rows.
-    pub fn into_tables(self) -> impl Iterator<Item = (Table, Vec<u8>)> {
-        Table::ALL.into_iter().zip(self.0).filter(|(_, rows)| !rows.is_empty())
-    }
-
-    pub(crate) fn add(&mut self, table: Table, key: &Key, columns: impl Serialize) {
-        let rows = &mut self.0[table as usize];
-        serde_json::to_writer(&mut *rows, &Row { key, columns }).expect("rows are plain structures");
-        rows.push(b'\n');
-    }
-
-    /// Its summary with its findings, and samples of its call sites: of now while it runs, and then of its peak.
-    pub fn add_process(&mut self, process: &Process, reading: Reading) {
-        let (key, running) = (Key::of(process, reading), process.end() == End::Running);
-        let after_start = |micros| seconds(process.start_unix_micros.saturating_add(micros));
-        let seen = if running { seconds(reading.unix_micros) } else { after_start(process.duration_micros) };
-        let peaked = after_start(process.peak_micros);
-        let patience = if running { reading.interval.saturating_mul(2).saturating_add(GRACE).as_secs() } else { 0 };
-        let overdue = seconds((u64::from(seen) + patience).saturating_mul(1_000_000));
-        self.add(Table::Processes, &key, summary(process, [after_start(0), seen, overdue, peaked]));
-
-        let (time, holders) = if running { (seen, &process.held_now) } else { (peaked, &process.held_at_peak) };
-        // Holders that share a call site would have one key, and replace each other.
-        let mut sites = BTreeMap::<CallSite, (u64, u64)>::new();
+    let lists = match running {
+        true => vec![(seen, &process.held_now)],
+        false => process.peaks.iter().map(|peak| (after_start(peak.time_micros), &peak.holders)).collect(),
+    };
+    // Holders that share a call site and a device would have one key, and replace each other.
+    let mut sums = BTreeMap::<_, (u64, u64)>::new();
+    for (time, holders) in lists {
         for holder in holders.iter().filter(|holder| holder.others.is_none()) {
-            let (count, bytes) = sites.entry(CallSite::of(holder.call_site.as_ref())).or_default();
+            let device = device_name(holder.device, holder.kind() == MemoryKind::Host);
+            let (count, bytes) = sums.entry((time, device, CallSite::of(holder.call_site.as_ref()))).or_default();
             (*count, *bytes) = (count.saturating_add(holder.count), bytes.saturating_add(holder.bytes));
         }
-        for (site, (count, bytes)) in sites {
-            self.add(Table::Samples, &key, Sample { time, at_peak: (!running).into(), site, count, bytes });
-        }
     }
+    for ((time, device, site), (count, bytes)) in sums {
+        batch.add(SAMPLES, &key.with(Sample { time, at_peak: (!running).into(), site, device, count, bytes }));
+    }
+}
+
+fn device_name(index: Option<u32>, is_host: bool) -> String {
+    index.map_or_else(|| if is_host { "host" } else { "unknown" }.into(), |index| index.to_string())
 }
 
 fn summary(process: &Process, [started, seen, overdue, peaked]: [u32; 4]) -> serde_json::Value {
     let (job, totals) = (process.job.clone().unwrap_or_default(), process.totals.unwrap_or_default());
     let transfers = process.transfers.unwrap_or_default();
-    let busiest = process.devices.iter().max_by_key(|device| device.totals.unwrap_or_default().peak_bytes);
+    let busiest =
+        processes::highest_peak(process).and_then(|peak| device_of(process, peak)).or(process.devices.first());
     let findings = || process.findings.iter();
     let sites: Vec<_> = findings().map(|finding| CallSite::of(finding.call_site.as_ref())).collect();
     serde_json::json!({
@@ -144,11 +117,7 @@ fn summary(process: &Process, [started, seen, overdue, peaked]: [u32; 4]) -> ser
         "allocations": totals.allocations,
         "frees": totals.frees,
         "failed_allocations": totals.failed_allocations,
-        "live_bytes": totals.live_bytes,
-        "peak_bytes": totals.peak_bytes,
         "peaked": peaked,
-        "reserved_bytes": process.reserved_bytes,
-        "peak_reserved_bytes": process.peak_reserved_bytes,
         "fill_bytes": transfers.fill_bytes,
         "copy_bytes": transfers.copy_bytes,
         "findings.kind": Vec::from_iter(findings().map(|finding| finding.kind().name())),
@@ -158,6 +127,34 @@ fn summary(process: &Process, [started, seen, overdue, peaked]: [u32; 4]) -> ser
         "findings.bytes": Vec::from_iter(findings().map(|finding| finding.bytes)),
         "findings.evidence": Vec::from_iter(findings().map(|finding| &finding.evidence)),
         "findings.stack": Vec::from_iter(findings().map(|finding| stack_text(&finding.stack))),
+        "node": process.node,
+        "launch": job.launch,
+        "restarts": job.restarts,
+    })
+}
+
+fn device_of<'a>(process: &'a Process, peak: &Peak) -> Option<&'a Device> {
+    process.devices.iter().find(|device| Some(device.index) == peak.device)
+}
+
+fn memory(process: &Process) -> serde_json::Value {
+    let (peaks, host) = (|| processes::device_peaks(process), processes::host_peak(process));
+    let of_devices =
+        |bytes: fn(&Device) -> u64| Vec::from_iter(peaks().map(|peak| device_of(process, peak).map_or(0, bytes)));
+    serde_json::json!({
+        "live_bytes": processes::live_bytes(process),
+        "peak_bytes": processes::peak_bytes(process),
+        "reserved_bytes": process.reserved_bytes,
+        "peak_reserved_bytes": process.peak_reserved_bytes,
+        "host_live_bytes": host.map_or(0, |host| host.live_bytes),
+        "host_peak_bytes": host.map_or(0, |host| host.bytes),
+        "devices.device": Vec::from_iter(peaks().map(|peak| device_name(peak.device, false))),
+        "devices.live_bytes": Vec::from_iter(peaks().map(|peak| peak.live_bytes)),
+        "devices.peak_bytes": Vec::from_iter(peaks().map(|peak| peak.bytes)),
+        "devices.peak_mirrored_bytes": of_devices(|device| device.peak_mirrored_bytes),
+        "devices.tensor_bytes": of_devices(|device| device.tensors.unwrap_or_default().live_bytes),
+        "devices.peak_tensor_bytes": of_devices(|device| device.tensors.unwrap_or_default().peak_bytes),
+        "devices.idle_cache_bytes": of_devices(|device| device.tensors.map_or(0, |cache| cache.idle_bytes())),
     })
 }
 
@@ -182,6 +179,10 @@ impl<'a> Key<'a> {
         let started = Timestamp::from_second(if credible.contains(&started) { started.into() } else { 0 });
         let day = Offset::UTC.to_datetime(started.unwrap_or_default()).date();
         Self { day, job: job_name(process), process: &process.id, host: &process.host, version: reading.version }
+    }
+
+    pub fn with(&self, columns: impl Serialize) -> impl Serialize {
+        Joined { first: self, second: columns }
     }
 }
 
@@ -217,10 +218,10 @@ mod tests {
 
     const NOW: Reading = Reading { unix_micros: 1_800_000_000_000_000, version: 1, interval: Duration::from_secs(60) };
 
-    fn rows(process: &Process, table: Table) -> Vec<Value> {
+    fn rows(process: &Process, table: &str) -> Vec<Value> {
         let mut batch = Batch::default();
-        batch.add_process(process, NOW);
-        serde_json::Deserializer::from_slice(&batch.0[table as usize]).into_iter().map(Result::unwrap).collect()
+        add_process(&mut batch, process, NOW);
+        serde_json::Deserializer::from_slice(&batch.into_tables()[table]).into_iter().map(Result::unwrap).collect()
     }
 
     #[test]
@@ -228,7 +229,7 @@ mod tests {
         let call_site = Some(Frame { function: "f".into(), file: "a.cpp".into(), line: 3, ..Frame::default() });
         let holder = |bytes| Holder { bytes, count: 1, call_site: call_site.clone(), ..Holder::default() };
         let process = Process { end: End::Running.into(), held_now: vec![holder(5), holder(7)], ..Process::default() };
-        let [sample] = &rows(&process, Table::Samples)[..] else { panic!() };
+        let [sample] = &rows(&process, SAMPLES)[..] else { panic!() };
         assert_eq!(json!([sample["place"], sample["count"], sample["bytes"]]), json!(["a.cpp:3", 2, 12]));
     }
 
@@ -236,7 +237,7 @@ mod tests {
     fn incredible_starts_share_one_partition() {
         for (start_unix_micros, day) in [(NOW.unix_micros, "2027-01-15"), (1 << 48, "1970-01-01"), (!0, "1970-01-01")] {
             let process = Process { start_unix_micros, duration_micros: !0, ..Process::default() };
-            assert_eq!(rows(&process, Table::Processes)[0]["day"], day);
+            assert_eq!(rows(&process, PROCESSES)[0]["day"], day);
         }
     }
 

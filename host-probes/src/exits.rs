@@ -1,6 +1,7 @@
 //! How a process ended that is not our child, so that `wait` does not tell us.
 
 mod connector;
+mod recent;
 
 use connector::{Connector, Heard};
 use rustix::process::{Pid, PidfdFlags, pidfd_open};
@@ -8,6 +9,7 @@ use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use std::sync::Arc;
+use std::time::SystemTime;
 
 /// The kernel's two ways to tell: a pidfd since Linux 6.15, and the process connector.
 pub struct Exits {
@@ -29,6 +31,16 @@ impl Exits {
     /// `pid` is in our PID namespace, and must not have been reaped yet.
     pub fn watch(&self, pid: u32) -> Watch {
         Watch { heard: self.connector.as_ref().map(|connector| connector.watch(pid)), pidfd: open_pidfd(pid) }
+    }
+
+    /// Whether [`Self::of_unwatched`] can come to know of a process that started at this time.
+    pub fn was_listening_at(&self, started: SystemTime) -> bool {
+        self.connector.as_ref().is_some_and(|connector| connector.began <= started)
+    }
+
+    /// Of a process that has just ended, and that nobody had the time to watch. The PIDs are as it saw them.
+    pub fn of_unwatched(&self, pid: u32, parent: u32, started: SystemTime) -> Option<ExitStatus> {
+        self.connector.as_ref()?.recent().status(pid, parent, started, SystemTime::now()).map(ExitStatus::from_raw)
     }
 }
 

@@ -22,6 +22,13 @@ pub mod v1 {
         }
     }
 
+    impl TensorCache {
+        /// What PyTorch keeps for later tensors.
+        pub fn idle_bytes(&self) -> u64 {
+            self.reserved_bytes.saturating_sub(self.live_bytes)
+        }
+    }
+
     impl ProcessSelector {
         /// As a request's field takes it.
         pub fn by_id(id: &str) -> Option<Self> {

@@ -107,7 +107,12 @@ const LIFETIMES: Kind = Kind::Histogram(&[4, 7, 10, 13, 16, 19, 22, 25, 28, 31, 
 metrics! {
     Process {
         Live "live_bytes" Bytes SUM, "Bytes that a process holds now.";
-        Peak "peak_bytes" Bytes MOST, "The most that a process has held at once.";
+        Peak "peak_bytes" Bytes MOST, "The most that a process has held at once on one device.";
+        HostPeak "host_peak_bytes" Bytes MOST, "The most pinned host memory that a process has held at once.";
+        Mirrored "mirrored_bytes" Bytes SUM, "Bytes of a process that are resident on another card too.";
+        Tensors "tensor_bytes" Bytes SUM, "Bytes in PyTorch's tensors.";
+        TensorPeak "tensor_peak_bytes" Bytes MOST, "The most bytes that PyTorch's tensors have had at once.";
+        IdleCache "idle_cache_bytes" Bytes SUM, "Bytes that PyTorch's cache keeps and no tensor has.";
         Reserved "reserved_bytes" Bytes SUM, "Bytes that a process has from Level Zero or in its own pools.";
         Driver "driver_bytes" Bytes SUM, "Bytes that the kernel driver charges to a process.";
         Unexplained "unexplained_bytes" Bytes SUM, "Bytes that the driver charges beyond the reserved ones.";
@@ -119,6 +124,7 @@ metrics! {
         GraphBytes "graph_owned_bytes" Bytes SUM, "Bytes that a process's graphs have allocated for themselves.";
         DeviceOfProcess "process_device_info" Things MOST, "Which card a process's device is. Always 1.";
         CallSite "call_site_live_bytes" Bytes SUM, "Bytes that a process holds from each of its largest call sites.";
+        CallSiteAtPeak "call_site_peak_bytes" Bytes MOST, "Bytes that each of the largest call sites held at a device's peak.";
         Growth "growth_bytes_per_second" BytesPerSecond SUM, "How fast the memory from a call site keeps rising.";
         HandleGrowth "growth_handles_per_second" ThingsPerSecond SUM, "How fast the objects from a call site keep rising.";
         TimeToFull "time_to_full_seconds" Micros LEAST, "How long until a call site's growth fills the device.";

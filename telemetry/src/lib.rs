@@ -1,9 +1,10 @@
 //! Metrics for Prometheus, and metrics and findings for OpenTelemetry.
 //!
 //! The [`tracker`] turns what is [`watched`] into [`samples`] of the metrics in the [`catalogue`]. Both exporters,
-//! [`scrape`] and [`otlp`], read those.
+//! [`scrape`] and [`otlp`], read those. Findings go another way, from a stored position: see [`findings_forwarder`].
 
 mod catalogue;
+mod finding_id;
 mod measure;
 mod otlp;
 mod programs;
@@ -14,6 +15,7 @@ mod scrape_port;
 mod tracker;
 mod watched;
 
+pub use otlp::findings_forwarder;
 pub use scrape_port::ScrapePort;
 
 use anyhow::Result;

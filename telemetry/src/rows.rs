@@ -6,6 +6,9 @@ use crate::samples::{Labels, OTHER, Samples};
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 use syclscope_collector::Owner;
+use syclscope_proto::names::Named;
+use syclscope_proto::v1::FindingKind;
+use syclscope_wording::findings;
 
 /// How long an ended process keeps its series.
 pub const LINGER: Duration = Duration::from_secs(300);
@@ -27,7 +30,7 @@ impl Row {
         for (metric, own, value) in self.samples.iter() {
             match (metric.definition().scope, metric.definition().kind) {
                 (Scope::Node, _) => shown.merge(metric, own.clone(), value),
-                // A process that reuses a PID resets the counter. A sum would fall when the older one aged out.
+                // A process that fell silent and came back has two rows, of which the later has the whole count.
                 (_, Kind::Counter) => shown.replace(metric, own.joined(&self.labels), value),
                 _ => shown.merge(metric, own.joined(&self.labels), value),
             }
@@ -36,7 +39,7 @@ impl Row {
 
     /// Adds its gauges to the overflow. Its counters would make that fall; they are in its executable's.
     pub fn show_as_other(&self, shown: &mut Samples) {
-        let other = Labels::of("executable", OTHER).and("pid", OTHER);
+        let other = Labels::of("executable", OTHER).and("pid", OTHER).and("process", OTHER);
         for (metric, own, value) in self.samples.iter() {
             match (metric.definition().scope, metric.definition().kind) {
                 (Scope::Node, _) => shown.merge(metric, own.clone(), value),
@@ -50,10 +53,16 @@ impl Row {
         self.samples.iter().any(|(metric, labels, value)| match metric {
             Killed => value.number > 0 && !labels.iter().any(|(_, signal)| ["SIGTERM", "SIGINT"].contains(&signal)),
             ProcessDropped => value.number > 0,
-            FindingCases => labels.iter().any(|label| label == ("finding", "failed_allocation")),
+            FindingCases => labels.iter().any(|(name, kind)| name == "finding" && is_alerting(kind)),
             _ => false,
         })
     }
+}
+
+/// Whether the shipped rules alert on a finding of this kind.
+fn is_alerting(name: &str) -> bool {
+    let is_grave = |kind| findings::kind(kind).severity == findings::Severity::Grave;
+    FindingKind::all().any(|kind| kind.name() == name && (is_grave(kind) || kind == FindingKind::OverCapacity))
 }
 
 /// A place is kept for the whole of [`LINGER`], so that a flood of jobs is no flood of new series.
@@ -113,6 +122,16 @@ mod tests {
         ended.age_out(now);
         ended.show(&mut shown);
         (shown.iter().count(), shown.iter().map(|(_, _, value)| value.number).sum())
+    }
+
+    #[test]
+    fn the_shipped_rules_name_each_kind_that_alerts() {
+        let rules = include_str!("../../deploy/prometheus/syclscope.rules.yml");
+        let lists = rules.split("{finding=").skip(1).filter_map(|rest| rest.split('"').nth(1));
+        let named = Vec::from_iter(lists.flat_map(|list| list.split('|')));
+        for name in FindingKind::all().map(|kind| kind.name()) {
+            assert_eq!(named.contains(&&*name), is_alerting(&name), "{name}");
+        }
     }
 
     #[test]

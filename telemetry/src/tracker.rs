@@ -9,7 +9,7 @@ use crate::measure::health;
 use crate::programs::Programs;
 use crate::rows::{Ended, LINGER};
 use crate::samples::{Labels, Samples};
-use crate::watched::{Progress, Watched};
+use crate::watched::Watched;
 use std::sync::mpsc::Sender;
 use std::sync::{Arc, Mutex};
 use std::time::{Instant, SystemTime};
@@ -18,8 +18,8 @@ use syclscope_collector::{Arrivals, Recording, Scraper};
 /// How many open processes have series of their own.
 const MOST_OPEN: usize = 128;
 
-/// A process's progress, and the label of the executable that it was counted under.
-pub type News = (Progress, Labels);
+/// What a process's counters have gained, and the label of the executable that it was counted under.
+pub type News = (Samples, Labels);
 
 pub struct Tracker {
     recording: Arc<Recording>,
@@ -65,7 +65,7 @@ impl Tracker {
         let lingering = stopped.into_iter().filter(|watched| watched.ended.is_some_and(|at| at.elapsed() < LINGER));
         let rows: Vec<_> = running.into_iter().chain(lingering).map(|watched| &watched.row).collect();
         let (own, overflow) = rows.split_at(rows.len().min(MOST_OPEN));
-        // Running ones last, to take over the counters of a PID that has been reused.
+        // Running ones last, to take over the counters of an earlier row of the same process.
         own.iter().rev().for_each(|row| row.show(&mut shown));
         overflow.iter().for_each(|row| row.show_as_other(&mut shown));
         shown.add(Overflow, Labels::NONE, overflow.len() as u64);
@@ -105,9 +105,9 @@ impl State {
         let open = self.open.len();
         self.open.retain_mut(|watched| {
             if let Some(progress) = watched.look(now, diagnoses && watched.has_rested(now, open)) {
-                let executable = self.programs.count(&progress.process.executable, &progress.gains, now);
+                let executable = self.programs.count(&progress.executable, &progress.gains, now);
                 // Without OpenTelemetry nobody listens.
-                let _ = self.news.send((progress, executable));
+                let _ = self.news.send((progress.gains, executable));
             }
             if watched.is_settled {
                 self.ended.add(std::mem::take(&mut watched.row), now);

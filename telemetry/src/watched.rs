@@ -1,18 +1,17 @@
 //! Follows one open process, and works out what it has gained since the last look.
 
 use crate::catalogue::Metric::{Findings, NodeEnded};
+use crate::finding_id::FindingId;
 use crate::measure::{Replays, counts, holdings, process_labels, sites};
 use crate::rows::Row;
 use crate::samples::{Labels, Samples};
 use nix::time::ClockId;
 use std::collections::HashSet;
-use std::hash::BuildHasher;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 use syclscope_collector::{Owner, Stream};
 use syclscope_proto::names::Named;
-use syclscope_proto::v1::{End, Finding, Process, Rules};
-use syclscope_wording::frames;
+use syclscope_proto::v1::{End, Process, Rules};
 
 const DIAGNOSIS_INTERVAL: Duration = Duration::from_secs(2);
 /// A diagnosis holds up its process's ingest, so it gets no more than this part of the time.
@@ -34,17 +33,15 @@ pub struct Watched {
     /// The totals whose gains have been handed on.
     counted: Samples,
     replays: Replays,
-    /// A hash of each finding that has been counted.
-    known_findings: HashSet<u64>,
+    /// Each finding that has been counted.
+    known_findings: HashSet<FindingId>,
     finding_counts: Samples,
 }
 
 /// What is new in a process.
 pub struct Progress {
-    pub process: Process,
+    pub executable: String,
     pub gains: Samples,
-    /// Each with how many of the process's findings came before it.
-    pub findings: Vec<(usize, Finding)>,
 }
 
 impl Watched {
@@ -90,12 +87,12 @@ impl Watched {
             return None;
         }
         self.seen_revision = revision;
-        let (process, findings) =
-            if is_due || self.is_settled { self.diagnose(revision) } else { (self.stream.summary(), Vec::new()) };
+        let process = if is_due || self.is_settled { self.diagnose(revision) } else { self.stream.summary() };
 
         self.ended = (process.end() != End::Running).then(|| self.ended.unwrap_or(now));
         let owner = Some(Owner::of(&self.stream.identity));
-        self.row = Row { owner, labels: process_labels(&process), samples: holdings(&process) };
+        self.row =
+            Row { owner, labels: process_labels(&process), samples: holdings(&process, self.stream.has_connected()) };
         self.row.samples.merge_all(&self.sites, Labels::NONE);
         let mut totals = counts(&process, &self.stream.histograms());
         self.replays.add_to(&mut totals);
@@ -103,33 +100,22 @@ impl Watched {
         if self.is_settled {
             totals.add(NodeEnded, &Labels::of("end", process.end().name()), 1);
         }
-        Some(Progress { gains: self.counted.raise_to(totals), process, findings })
+        Some(Progress { gains: self.counted.raise_to(totals), executable: process.executable })
     }
 
-    fn diagnose(&mut self, revision: Option<u64>) -> (Process, Vec<(usize, Finding)>) {
+    fn diagnose(&mut self, revision: Option<u64>) -> Process {
         let (began, before) = (Instant::now(), thread_time());
-        let mut process = self.stream.diagnosis(&Rules::default());
+        let process = self.stream.diagnosis(&Rules::default());
         self.last_diagnosis = Some((began, thread_time().saturating_sub(before)));
         self.diagnosed_revision = revision;
         self.sites = sites(&process);
         self.replays.update(&process.graphs);
-        let mut new = Vec::new();
-        for finding in std::mem::take(&mut process.findings) {
-            if self.known_findings.insert(self.hash_of(&finding)) {
+        for finding in &process.findings {
+            if self.known_findings.insert(FindingId::of(&process, finding)) {
                 self.finding_counts.add(Findings, &Labels::of("finding", finding.kind().name()), 1);
-                new.push((self.known_findings.len() - 1, finding));
             }
         }
-        (process, new)
-    }
-
-    /// Of what stays the same while a finding grows.
-    fn hash_of(&self, finding: &Finding) -> u64 {
-        let series = finding.growth.as_ref().map(|growth| &growth.of);
-        // Its stack and its part of the line may change.
-        let line = finding.call_site.as_ref().map(frames::with_place);
-        let identity = (finding.kind, finding.object_kind, finding.layer, series, finding.device, line);
-        self.known_findings.hasher().hash_one(identity)
+        process
     }
 }
 

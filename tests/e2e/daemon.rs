@@ -15,11 +15,11 @@ fn a_live_program_shows_in_queries_and_metrics() {
         let pid = puppet.pid();
         puppet.allocate(5, 300);
         daemon.wait_for(pid, json!({"end": "running", "allocations": 6, "live_bytes": 1300, "buffers": {"destroyed": 1}, "findings": []}));
-        let metrics = daemon.scrape();
+        let (metrics, process) = (daemon.scrape(), daemon.labels_of(pid));
         let memory = r#"device="0",executable="endings",kind="device""#;
         for line in [
-            format!(r#"syclscope_live_bytes{{{memory},pid="{pid}"}} 1300"#),
-            format!(r#"syclscope_peak_bytes{{executable="endings",pid="{pid}"}} 1300"#),
+            format!(r#"syclscope_live_bytes{{{memory},{process}}} 1300"#),
+            format!(r#"syclscope_peak_bytes{{device="0",executable="endings",{process}}} 1300"#),
             format!("syclscope_allocations_total{{{memory}}} 6"),
             format!("syclscope_frees_total{{{memory}}} 4"),
             format!("syclscope_failed_allocations_total{{{memory}}} 0"),
@@ -32,7 +32,7 @@ fn a_live_program_shows_in_queries_and_metrics() {
 
         assert_eq!(puppet.finish(), "");
         daemon.wait_for(pid, json!({"end": "exited", "findings": [{"kind": "leak", "bytes": 300}]}));
-        assert!(daemon.scrape().contains(&format!(r#"syclscope_live_bytes{{{memory},pid="{pid}"}} 0"#)));
+        assert!(daemon.scrape().contains(&format!(r#"syclscope_live_bytes{{{memory},{process}}} 0"#)));
         eventually(|| (sandbox.journals() == 0).then_some(()));
     }
 }

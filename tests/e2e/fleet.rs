@@ -2,12 +2,15 @@
 
 mod access;
 mod delivery;
+mod devices;
 mod questions;
+mod servers;
 
 use crate::harness::{Daemon, Puppet, Sandbox, Setup, eventually, has, json_lines};
 use serde_json::Value;
 use std::fs;
 use std::process::Command;
+use syclscope_tests::clickhouse::PASSWORD;
 
 /// A pretended host, with the data directory and configuration of its collector.
 struct Node {
@@ -20,19 +23,27 @@ impl Node {
     /// `more` is more lines of the table `[clickhouse]`.
     fn new(name: &'static str, url: &str, more: &str) -> Option<Self> {
         let sandbox = Sandbox::new();
-        let config = format!("[clickhouse]\nurl = {url:?}\ninterval = \"300ms\"\n{more}");
+        fs::write(sandbox.path("password"), PASSWORD).unwrap();
+        let login = "user = \"syclscope_collector\"\npassword_file = \"password\"";
+        let config = format!("[clickhouse]\nurl = {url:?}\n{login}\ninterval = \"300ms\"\n{more}");
         fs::write(sandbox.path("collector.toml"), config).unwrap();
         Some(Self { name, sandbox, setup: Setup::any()? })
     }
 
     fn collector(&self, flags: &[&str]) -> Daemon<'_> {
-        Daemon::start(&self.sandbox, &[&["--config", "collector.toml", "--data-dir", "data"], flags].concat())
+        Daemon::start_with(&self.sandbox, |collector| {
+            collector.args(["--config", "collector.toml", "--data-dir", "data"]).args(flags);
+            collector.env("SYCLSCOPE_NODE", self.name);
+        })
     }
 
     fn rank(&self, endpoint: &str, job: &str, rank: usize, ranks: usize) -> Puppet {
-        let argument = format!("{} {rank} {ranks} {job}", self.name);
-        let mut rank = self.setup.program_under_env(&self.sandbox, "rank.cpp", &[&argument]);
-        Puppet::start(rank.env("SYCLSCOPE_ENDPOINT", endpoint))
+        Puppet::start(self.rank_in(self.name, job, rank, ranks).env("SYCLSCOPE_ENDPOINT", endpoint))
+    }
+
+    /// A rank that sees `host` as its host's name, as one in a pod does.
+    fn rank_in(&self, host: &str, job: &str, rank: usize, ranks: usize) -> Command {
+        self.setup.program_under_env(&self.sandbox, "rank.cpp", &[&format!("{host} {rank} {ranks} {job}")])
     }
 
     /// Writes a variant of its collector's configuration.

@@ -417,7 +417,8 @@ fn imported_memory_counts_once_and_shows_as_pinned_once_freed() {
         let importer = shown["pinned"][0]["by_pid"].as_u64().unwrap() as u32;
         daemon.wait_for(importer, json!({"parent_pid": pid, "allocations": 0, "imported_bytes": 8 << 20}));
         assert!(daemon.scrape().contains(&format!(
-            r#"syclscope_pinned_bytes{{by_pid="{importer}",executable="ipc",pid="{pid}"}} 8388608"#
+            r#"syclscope_pinned_bytes{{by_pid="{importer}",executable="ipc",{}}} 8388608"#,
+            daemon.labels_of(pid)
         )));
         exporter.finish();
         daemon.wait_for(pid, json!({"end": "exited", "pinned": [], "findings": []}));
@@ -457,7 +458,8 @@ fn every_layer_is_shown_and_what_is_left_is_charged_to_nobody() {
     }]}));
     let metrics = daemon.scrape();
     assert!(metrics.contains(&format!(
-        r#"syclscope_reserved_bytes{{device="0",executable="endings",pid="{pid}"}} {}"#,
+        r#"syclscope_reserved_bytes{{device="0",executable="endings",{}}} {}"#,
+        daemon.labels_of(pid),
         32 * MIB + slab
     )));
     assert!(

@@ -3,15 +3,28 @@
 
 use crate::harness::{Daemon, Sandbox, Setup, Spawned, eventually, json_of};
 use serde_json::Value;
+use std::path::PathBuf;
 use std::process::Stdio;
 use std::time::Duration;
 use std::{fs, thread};
-use syclscope_tests::memory_kibibytes;
+use syclscope_tests::{Device, memory_kibibytes, output_of};
 
 const FLAGS: [&str; 2] = ["--config", "c.toml"];
 
 fn setting(name: &str, short: u64) -> u64 {
     std::env::var(format!("SYCLSCOPE_SOAK_{name}")).map_or(short, |value| value.parse().unwrap())
+}
+
+/// Only 2025.3 has a compiler for kernels. On the CPU each program would compile them again.
+fn has_kernels(setup: &Setup) -> bool {
+    setup.runtime.release == "2025.3" && setup.device != Device::Cpu
+}
+
+fn program(setup: &Setup) -> PathBuf {
+    match has_kernels(setup) {
+        true => setup.runtime.build_with_kernels("tests/programs/counted.cpp"),
+        false => setup.program("counted.cpp"),
+    }
 }
 
 struct Node {
@@ -29,21 +42,21 @@ impl Node {
     fn new() -> Option<Self> {
         let (sandbox, setups) = (Sandbox::new(), Vec::from_iter(Setup::all()));
         fs::write(sandbox.path("c.toml"), "[retention]\nmax_size = '96 MiB'").unwrap();
-        setups.iter().for_each(|setup| drop(setup.program("counted.cpp")));
+        setups.iter().for_each(|setup| drop(program(setup)));
         (!setups.is_empty()).then_some(Self { sandbox, setups })
     }
 
     fn start(&self, number: usize, setup: &Setup, pause_micros: u32) -> Program {
         let counts = self.sandbox.path(&number.to_string());
-        fs::write(&counts, [0; 32]).unwrap();
-        let mut shell = setup.program_under_env(&self.sandbox, "counted.cpp", &[]);
-        shell.arg(counts).arg(pause_micros.to_string());
+        fs::write(&counts, [0; 48]).unwrap();
+        let mut shell = setup.under_env(&self.sandbox, "");
+        shell.arg(program(setup)).arg(counts).arg(pause_micros.to_string());
         shell.env("SLURM_JOB_ID", number.to_string()).stdin(Stdio::piped()).stderr(Stdio::null());
         Program { number, process: Spawned(shell.spawn().unwrap()) }
     }
 
-    /// Allocations begun and returned, and frees begun and returned.
-    fn counts(&self, number: usize) -> [u64; 4] {
+    /// How many were begun and how many returned, of allocations, frees and fills.
+    fn counts(&self, number: usize) -> [u64; 6] {
         let bytes = fs::read(self.sandbox.path(&number.to_string())).unwrap();
         std::array::from_fn(|index| u64::from_ne_bytes(bytes.as_chunks().0[index]))
     }
@@ -56,7 +69,7 @@ impl Node {
             is_swept.then_some(processes)
         });
         let of_program = |number: usize| {
-            let [allocations_begun, allocations, frees_begun, frees] = self.counts(number);
+            let [allocations_begun, allocations, frees_begun, frees, fills_begun, fills] = self.counts(number);
             let id = number.to_string();
             let is_it = |process: &&Value| process["job"]["id"] == id;
             let recorded: Vec<_> = processes.as_array().unwrap().iter().filter(is_it).collect();
@@ -65,14 +78,22 @@ impl Node {
                 return 0;
             };
             let count = |field: &str| process[field].as_u64().unwrap();
+            let filled = process["transfers"]["fills"].as_u64().unwrap();
             // Only a call that the kill interrupted may or may not be there.
             let is_exact = (allocations..=allocations_begun).contains(&count("allocations"))
                 && (frees..=frees_begun).contains(&count("frees"))
+                && (fills..=fills_begun).contains(&filled)
+                && count("dropped_events") == 0
                 && count("live_bytes") == 1000 * (count("allocations") - count("frees"))
                 && process["incomplete"] == false
                 && process["end"] != "running";
             assert!(is_exact, "program {number} counted {:?}: {process}", self.counts(number));
-            count("allocations") + count("frees")
+            // A wait that was lost or came out of order would show as a free of memory in flight.
+            let shown = json_of(&mut daemon.cli(&["show", process["id"].as_str().unwrap(), "--json"]));
+            let mut findings = shown["processes"][0]["findings"].as_array().unwrap().iter();
+            let misuse = findings.find(|finding| finding.get("misuse").is_some());
+            assert!(misuse.is_none(), "program {number}: {misuse:?}");
+            count("events")
         };
         (0..programs).map(of_program).sum()
     }
@@ -134,7 +155,7 @@ fn many_programs_leave_the_collectors_memory_level() {
     let setups = node.setups.iter().filter(|setup| !setup.plain).cycle();
     let (count, seconds) = (setting("PROGRAMS", 8) as usize, setting("SECONDS", 4));
     let programs: Vec<_> =
-        setups.take(count).enumerate().map(|(number, setup)| node.start(number, setup, 100_000)).collect();
+        setups.clone().take(count).enumerate().map(|(number, setup)| node.start(number, setup, 100_000)).collect();
     (0..count).for_each(|number| eventually(|| (node.counts(number)[1] > 0).then_some(())));
 
     let mebibytes = |field: &str| memory_kibibytes(daemon.pid(), field) as f64 / 1024.;
@@ -149,6 +170,13 @@ fn many_programs_leave_the_collectors_memory_level() {
     let quarters: Vec<_> =
         resident.chunks_exact(resident.len() / 4).map(|part| part.iter().sum::<f64>() / part.len() as f64).collect();
     let peak = mebibytes("VmHWM");
+    let with_kernels = programs.iter().zip(setups).find(|(_, setup)| has_kernels(setup));
+    if let Some((program, _)) = with_kernels {
+        for kind in ["launch", "wait"] {
+            let pid = program.process.0.id().to_string();
+            assert!(!output_of(&mut daemon.cli(&["events", &pid, "--kind", kind])).is_empty(), "no {kind} is recorded");
+        }
+    }
     programs.into_iter().for_each(Program::finish);
     let events = node.check(&daemon, count);
     println!(

@@ -18,7 +18,7 @@ session = Session("data?config-file=config.xml")
 
 
 def answer(parameters, content_type, body):
-    session.query(f"USE {parameters.pop('database', 'default')}")
+    session.query(f"USE `{parameters.pop('database', 'default')}`")
     query = parameters.pop("query", "")
     parameters.pop("wait_end_of_query", None)
     if content_type.startswith("multipart/"):

@@ -20,7 +20,7 @@ int main(int, char **argv) {
   std::string rank, ranks, job;
   std::getline(words >> node >> rank >> ranks >> std::ws, job, '\0');
   setenv("SLURM_JOB_ID", job.c_str(), 1);
-  setenv("SLURM_STEP_ID", "0", 1);
+  setenv("SLURM_STEP_ID", "0", 0);
   setenv("SLURM_PROCID", rank.c_str(), 1);
   setenv("SLURM_STEP_NUM_TASKS", ranks.c_str(), 1);
   setenv("SYCLSCOPE_INGEST_TOKEN_FILE", "ingest.token", 1); // Read only for TCP.

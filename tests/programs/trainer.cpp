@@ -1,4 +1,5 @@
 // A service that keeps 256 KiB more every 20 ms, until its input ends. One allocation fails at its start.
+// A line of input makes it go on without keeping more.
 #include "scenarios.hpp"
 #include <chrono>
 #include <iostream>
@@ -29,11 +30,18 @@ int main() {
   sycl::queue queue{sycl::property::queue::in_order{}};
   std::vector<void *> history{load_weights(queue)};
   CHECK(!reserve_workspace(queue));
+  sycl::free(sycl::malloc_host(4 * KiB, queue), queue);
   std::cout << "ready" << std::endl;
   auto deadline = std::chrono::steady_clock::now();
-  for (pollfd input{0, POLLIN}; poll(&input, 1, 0) == 0;) {
+  bool keeps = true;
+  for (pollfd input{0, POLLIN};;) {
+    if (std::string line; poll(&input, 1, 0) != 0) {
+      if (!std::getline(std::cin, line)) break;
+      keeps = false;
+      std::cout << "done" << std::endl;
+    }
     upload_batch(queue);
-    remember_batch(queue, history);
+    if (keeps) remember_batch(queue, history);
     std::this_thread::sleep_until(deadline += std::chrono::milliseconds(20));
   }
   for (void *block : history) sycl::free(block, queue);

@@ -25,11 +25,11 @@ pub struct Options {
 
 pub fn run(&Options { nodes, rows }: &Options) -> Result<()> {
     install::ensure(CLICKHOUSE)?;
-    let shards = clickhouse::shards(2, "").context("ClickHouse is missing")?;
+    let shards = clickhouse::shards(2).context("ClickHouse is missing")?;
     let simulate = |verb: &str, amount: u64| {
         let mut command = Command::new(product("simulate-fleet"));
         command.args([verb, &nodes.to_string(), &amount.to_string()]);
-        crate::run(command.env_clear().env("SYCLSCOPE_CLICKHOUSE_URL", shards[0].url()))?;
+        crate::run(shards[0].as_user("syclscope_collector", &mut command))?;
         while shards.iter().any(|shard| shard.sql("SELECT count() FROM system.merges") != "0") {
             std::thread::sleep(Duration::from_millis(200));
         }

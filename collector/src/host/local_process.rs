@@ -6,11 +6,15 @@ use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::process::ExitStatus;
 use std::sync::{Arc, LazyLock, Mutex};
+use std::time::{Duration, SystemTime};
 use syclscope_host_probes::{Exits, Watch};
+use syclscope_proto::v1::Identity;
 use syclscope_symbols::View;
 
 /// Where the files of processes are, for a collector whose container has the host's elsewhere.
 const PROC_VARIABLE: &str = "SYCLSCOPE_PROC";
+
+static EXITS: LazyLock<Exits> = LazyLock::new(Exits::start);
 
 pub struct LocalProcess {
     pub credentials: Arc<Credentials>,
@@ -32,9 +36,19 @@ pub fn directory_of(pid: u32) -> PathBuf {
     std::env::var_os(PROC_VARIABLE).map_or("/proc".into(), PathBuf::from).join(pid.to_string())
 }
 
+/// From now on, a process that ends before it has connected may still get its status.
+pub fn listen_for_exits() {
+    LazyLock::force(&EXITS);
+}
+
+/// The status of a process that has ended without having connected, and whether it may yet come.
+pub fn status_of_unconnected(identity: &Identity) -> (Option<ExitStatus>, bool) {
+    let started = SystemTime::UNIX_EPOCH + Duration::from_micros(identity.start_unix_micros);
+    (EXITS.of_unwatched(identity.pid, identity.parent_pid, started), EXITS.was_listening_at(started))
+}
+
 impl LocalProcess {
     pub fn new(credentials: Arc<Credentials>) -> Self {
-        static EXITS: LazyLock<Exits> = LazyLock::new(Exits::start);
         let exit = credentials.pid.map(|pid| EXITS.watch(pid));
         Self { exit: exit.into(), root: Root::of(&credentials), credentials }
     }

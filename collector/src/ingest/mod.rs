@@ -13,6 +13,7 @@ use crate::serving::limits::{self, Limits};
 use crate::serving::status::unstored;
 use crate::serving::usage::Origin;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 use syclscope_proto::FORMAT_VERSION;
 use syclscope_proto::event::{Caveat, Dropping, Ended, Resumed};
@@ -118,6 +119,7 @@ impl Ingest {
         }
         let stream = self.recording.find_or_add(identity).map_err(unstored)?;
         let stream = stream.ok_or_else(|| Status::permission_denied("that `stream_id` is somebody else's"))?;
+        stream.has_connected.store(true, Relaxed);
         if let Origin::User(credentials) = &caller.origin {
             let locals = others.iter().filter_map(|other| other.local());
             locals.filter(|local| local.credentials.pid == credentials.pid).for_each(|local| local.note_replaced());

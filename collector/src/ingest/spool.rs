@@ -4,6 +4,7 @@
 
 use super::{of_this_node, pod_folders};
 use crate::host::container::{self, Container};
+use crate::host::local_process::status_of_unconnected;
 use crate::recording::{Recording, Stream};
 use crate::serving::access::Owner;
 use crate::serving::limits;
@@ -137,21 +138,21 @@ fn visit(
     }
     // A stream that is there keeps its container, and looking for an ended one reads all of `/proc`.
     let needs_container = known.is_none() && !is_private;
-    let local = known.and_then(|(_, row)| row.stream.upgrade()?.local());
-    let status = local.as_ref().filter(|_| abandoned).and_then(|local| local.status());
-    let since = if let Some(Left::WaitingForStatus(since)) = left { since } else { Instant::now() };
-    if !last
-        && status.is_none()
-        && local.is_some_and(|local| local.may_get_status())
-        && since.elapsed() < WAIT_FOR_STATUS
-    {
-        return Ok(Some(Left::WaitingForStatus(since)));
-    }
-
     let (journal, claimed) = match read(&file, path) {
         Ok(read) => read,
         Err(error) => return unreadable(error),
     };
+    let local = known.and_then(|(_, row)| row.stream.upgrade()?.local());
+    let (status, may_get_status) = match local {
+        Some(local) => (local.status().filter(|_| abandoned), local.may_get_status()),
+        None if abandoned => status_of_unconnected(&claimed),
+        None => (None, false),
+    };
+    let since = if let Some(Left::WaitingForStatus(since)) = left { since } else { Instant::now() };
+    if !last && status.is_none() && may_get_status && since.elapsed() < WAIT_FOR_STATUS {
+        return Ok(Some(Left::WaitingForStatus(since)));
+    }
+
     let container = if needs_container { Container::claimed_by(&claimed) } else { Container::NONE };
     let Some(stream) = recording.find_or_add(of_this_node(claimed, uid, container))? else {
         return unreadable(anyhow!("its stream is somebody else's"));

@@ -26,6 +26,7 @@ pub struct Stream {
     /// It is in the folder of ended processes, and the collector looks after it no more.
     pub(super) is_archived: AtomicBool,
     pub(super) has_returned: AtomicBool,
+    pub(crate) has_connected: AtomicBool,
     pub(crate) is_being_symbolised: AtomicBool,
     pub(crate) last_heard: Mutex<Instant>,
     /// Where in the spool its journal has been found.
@@ -45,6 +46,7 @@ impl Stream {
             intake: saved.into(),
             is_archived: false.into(),
             has_returned: false.into(),
+            has_connected: false.into(),
             is_being_symbolised: false.into(),
             last_heard: Instant::now().into(),
             journal_folder: None.into(),
@@ -117,6 +119,11 @@ impl Stream {
     /// Whether it spoke again after so long a silence that it had been settled.
     pub fn has_returned(&self) -> bool {
         self.has_returned.load(Relaxed)
+    }
+
+    /// Whether it has spoken to this run of the collector, and is not known from its journal alone.
+    pub fn has_connected(&self) -> bool {
+        self.has_connected.load(Relaxed)
     }
 
     /// What `ListProcesses` gives.

@@ -1,7 +1,7 @@
 //! What a collector does by itself, a few times a second.
 
-use crate::host::pins;
 use crate::host::sampler::Sampler;
+use crate::host::{local_process, pins};
 use crate::ingest::spool::Spool;
 use crate::recording::{Recording, Stream};
 use anyhow::Result;
@@ -24,6 +24,7 @@ const LONG_SILENCE: Duration = Duration::from_secs(3600);
 ///
 /// A failure to store is counted where it happens, and the next round tries again.
 pub fn run(recording: &Arc<Recording>, mut spool: Option<Spool>, stop: &Receiver<()>) {
+    local_process::listen_for_exits();
     let mut sampler = Sampler::default();
     let mut bytes_when_pruned = 0;
     for round in 0.. {

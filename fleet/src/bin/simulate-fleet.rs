@@ -7,8 +7,9 @@ use anyhow::{Result, bail};
 use fastrand::Rng;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
-use syclscope_fleet::{Batch, Client, Config, Reading};
-use syclscope_proto::v1::{Device, End, Finding, FindingKind, Frame, Holder, Job, Process, Totals, Transfers};
+use syclscope_fleet::{Client, Config, add_process};
+use syclscope_forwarding::{Batch, Reading};
+use syclscope_proto::v1::{Device, End, Finding, FindingKind, Frame, Holder, Job, Peak, Process, Totals, Transfers};
 
 const MINUTE: u64 = 60_000_000;
 const PERIOD: u64 = 30 * 24 * 60 * MINUTE;
@@ -62,6 +63,7 @@ impl Simulation {
                 }),
                 ..Process::default()
             };
+            process.node.clone_from(&process.host);
             self.rows += 1;
             for minute in 1..=shape.readings + u64::from(shape.ended) {
                 let end = if minute > shape.readings { End::Exited } else { End::Running };
@@ -71,7 +73,7 @@ impl Simulation {
                 }
                 let unix_micros = shape.start + minute * MINUTE;
                 let reading = Reading { unix_micros, version: unix_micros, interval: Duration::from_secs(3600) };
-                self.batch.add_process(&process, reading);
+                add_process(&mut self.batch, &process, reading);
                 self.rows += u64::from(shape.sites);
             }
         }
@@ -83,7 +85,7 @@ impl Simulation {
             bytes: self.random.u64(..1 << 32),
             count: self.random.u64(1..1000),
             call_site: Some(frame(program, site)),
-            stack: Vec::new(),
+            device: Some(0),
             ..Holder::default()
         };
         let holders: Vec<_> = (0..sites).map(holder).collect();
@@ -95,7 +97,9 @@ impl Simulation {
         (process.reserved_bytes, process.peak_reserved_bytes) = (live_bytes + 4096, peak_bytes + 4096);
         (process.duration_micros, process.peak_micros) = (minute * MINUTE, self.random.u64(..minute * MINUTE));
         process.set_end(end);
-        *if end == End::Running { &mut process.held_now } else { &mut process.held_at_peak } = holders;
+        let (time_micros, device) = (process.peak_micros, Some(0));
+        process.held_now.clone_from(&holders);
+        process.peaks = vec![Peak { device, bytes: peak_bytes, time_micros, live_bytes, holders, ..Peak::default() }];
     }
 
     fn leak(&mut self, program: u32) -> Finding {

@@ -2,13 +2,15 @@
 //!
 //! It is offered in the host's PID and network namespaces only, and before Linux 6.6 needs `CAP_NET_ADMIN`.
 
+use super::recent::{Exit, Recent};
 use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, Read, Write};
 use std::os::fd::{AsRawFd, FromRawFd};
 use std::os::unix::fs::MetadataExt;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::sync::{Arc, Mutex, OnceLock, PoisonError, Weak};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
+use std::time::SystemTime;
 
 /// `PROC_PID_INIT_INO`. The events' PIDs are this namespace's, whoever listens.
 const HOST_PID_NAMESPACE: u64 = 0xefff_fffc;
@@ -17,8 +19,9 @@ const HOST_PID_NAMESPACE: u64 = 0xefff_fffc;
 const WHAT: usize = 9;
 const DATA: usize = 13;
 
-#[derive(Default)]
 pub struct Connector {
+    pub began: SystemTime,
+    recent: Mutex<Recent>,
     watched: Mutex<HashMap<u32, Weak<Heard>>>,
 }
 
@@ -34,11 +37,12 @@ pub struct Heard {
 impl Connector {
     pub fn start() -> io::Result<Arc<Self>> {
         let mut socket = subscribe()?;
-        let connector = Arc::<Self>::default();
+        let connector =
+            Arc::new(Self { began: SystemTime::now(), recent: Mutex::default(), watched: Mutex::default() });
         let listener = Arc::downgrade(&connector);
         std::thread::Builder::new().name("exits".into()).spawn(move || {
             loop {
-                let mut message = [0; 4 * (DATA + 4)];
+                let mut message = [0; 4 * (DATA + 6)];
                 let read = socket.read(&mut message);
                 let Some(connector) = listener.upgrade() else { return };
                 match read.map_err(|error| error.raw_os_error()) {
@@ -64,17 +68,24 @@ impl Connector {
         })
     }
 
-    fn hear(&self, event: [u32; DATA + 4]) {
+    pub fn recent(&self) -> MutexGuard<'_, Recent> {
+        self.recent.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn hear(&self, event: [u32; DATA + 6]) {
         let find = |pid| self.watched.lock().unwrap_or_else(PoisonError::into_inner).get(&pid)?.upgrade();
         match (event[WHAT], &event[DATA..]) {
-            (libc::PROC_EVENT_EXIT, &[thread, pid, status, _]) => match find(pid) {
+            (libc::PROC_EVENT_EXIT, &[thread, pid, status, _, _, parent]) => match find(pid) {
                 // A thread that ends alone has status 0. When the process ends, each has the process's.
                 Some(heard) if status != 0 => _ = heard.status.set(status as i32),
                 Some(heard) if thread == pid => heard.main_has_left.store(true, SeqCst),
+                None if thread == pid => {
+                    self.recent().add(Exit { pid, parent, status: status as i32, time: SystemTime::now() })
+                }
                 _ => {}
             },
             // The PID has gone to a new process.
-            (libc::PROC_EVENT_FORK, &[_, _, thread, pid]) if thread == pid => {
+            (libc::PROC_EVENT_FORK, &[_, _, thread, pid, ..]) if thread == pid => {
                 if let Some(heard) = find(pid).filter(|heard| heard.main_has_left.load(SeqCst)) {
                     let _ = heard.status.set(0);
                 }

@@ -5,7 +5,8 @@ use crate::catalogue::Metric::*;
 use crate::samples::{Labels, Samples};
 use syclscope_proto::v1::{End, Process};
 
-pub fn holdings(process: &Process) -> Samples {
+/// `has_connected` says whether the collector was in touch with it, and so could have learnt how it ended.
+pub fn holdings(process: &Process, has_connected: bool) -> Samples {
     let (mut samples, totals) = (Samples::default(), process.totals.unwrap_or_default());
     let is_running = process.end() == End::Running;
     for memory in &process.memory {
@@ -16,10 +17,18 @@ pub fn holdings(process: &Process) -> Samples {
     for pin in &process.pinned {
         samples.add(Pinned, &Labels::of("by_pid", pin.by_pid), pin.bytes);
     }
-    if let Some(signal) = killer(process) {
+    if let Some(signal) = killer(process, has_connected) {
         samples.add(Killed, &Labels::of("signal", signal), totals.live_bytes);
     }
-    samples.add(Peak, Labels::NONE, totals.peak_bytes);
+    for peak in &process.peaks {
+        match peak.host {
+            true => samples.add(HostPeak, Labels::NONE, peak.bytes),
+            false => samples.add(Peak, &device_label(peak.device), peak.bytes),
+        }
+    }
+    for device in &process.devices {
+        device.tensors.inspect(|cache| samples.add(TensorPeak, &device_label(Some(device.index)), cache.peak_bytes));
+    }
     samples.add(ProcessAllocations, Labels::NONE, totals.allocations);
     samples.add(ProcessFailures, Labels::NONE, totals.failed_allocations);
     samples.add(ProcessDropped, Labels::NONE, process.dropped_events);
@@ -33,11 +42,11 @@ pub fn holdings(process: &Process) -> Samples {
     samples
 }
 
-fn killer(process: &Process) -> Option<String> {
+fn killer(process: &Process, has_connected: bool) -> Option<String> {
     let name = |number: u32| syclscope_wording::signal_name(number).map_or_else(|| number.to_string(), String::from);
     match process.end() {
         End::Killed => process.signal.map(name),
-        End::Abrupt if process.exit_code.is_none() => Some("unknown".into()),
+        End::Abrupt if has_connected && process.exit_code.is_none() => Some("unknown".into()),
         _ => None,
     }
 }
@@ -61,6 +70,9 @@ fn add_devices(samples: &mut Samples, process: &Process) {
             (DeviceOfProcess, &index.joined(&card).and("name", &device.name), Some(1)),
             (Reserved, &index, device.reserved_bytes),
             (Unexplained, &index, device.unexplained_bytes),
+            (Mirrored, &index, (device.peak_mirrored_bytes > 0).then_some(device.mirrored_bytes)),
+            (Tensors, &index, device.tensors.map(|cache| cache.live_bytes)),
+            (IdleCache, &index, device.tensors.map(|cache| cache.idle_bytes())),
             (Driver, &index.clone().and("region", "device"), device.driver_device_bytes),
             (Driver, &index.clone().and("region", "system"), device.driver_system_bytes),
             (DeviceUsed, &card, device.device_used_bytes),

@@ -19,7 +19,11 @@ pub fn process_labels(process: &Process) -> Labels {
     let job = process.job.clone().unwrap_or_default();
     Labels::of("executable", &process.executable)
         .and("pid", process.pid)
+        // In containers many processes of a node have one PID.
+        .and("process", process.short_id())
+        .and("uid", process.uid)
         .and("job_id", job.id)
+        .and("job_launch", job.launch)
         .and("rank", job.rank.map(|rank| rank.to_string()).unwrap_or_default())
         .and("job_pod", job.pod)
         .and("job_namespace", job.namespace)

@@ -3,11 +3,12 @@
 use crate::catalogue::Metric::*;
 use crate::samples::{Labels, OTHER, Samples};
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 use syclscope_proto::names::Named;
 use syclscope_proto::v1::{End, Finding, Frame, Holder, Process};
-use syclscope_wording::frames;
+use syclscope_wording::{frames, processes};
 
-/// How many findings of one kind have their call site named.
+/// How many findings of one kind, and holders of one device's peak, have their call site named.
 const NAMED: usize = 5;
 const LINES: usize = 10;
 
@@ -25,6 +26,7 @@ pub fn sites(process: &Process) -> Samples {
         samples.add(FindingCases, &labels, omitted.count);
         samples.add(FindingBytes, &labels, omitted.bytes);
     }
+    add_peak_holders(&mut samples, process);
     if process.end() == End::Running {
         add_holders(&mut samples, process);
         add_growth(&mut samples, process);
@@ -54,6 +56,22 @@ fn add_holders(samples: &mut Samples, process: &Process) {
     }
 }
 
+/// They stay after the process has ended, for whoever follows an alert.
+fn add_peak_holders(samples: &mut Samples, process: &Process) {
+    for peak in processes::device_peaks(process) {
+        let mut lines = BTreeMap::<Labels, u64>::new();
+        for holder in &peak.holders {
+            let site = site_labels(holder.call_site.as_ref());
+            let is_named = holder.others.is_none() && (lines.len() < NAMED || lines.contains_key(&site));
+            let bytes = lines.entry(if is_named { site } else { Labels::of("function", OTHER) }).or_default();
+            *bytes = bytes.saturating_add(holder.bytes);
+        }
+        for (site, bytes) in lines {
+            samples.add(CallSiteAtPeak, &site.joined(&super::device_label(peak.device)), bytes);
+        }
+    }
+}
+
 fn add_growth(samples: &mut Samples, process: &Process) {
     let mut growing: Vec<_> =
         process.findings.iter().filter_map(|finding| Some((finding, finding.growth.as_ref()?))).collect();
@@ -73,7 +91,8 @@ fn add_growth(samples: &mut Samples, process: &Process) {
 
 fn with_sites<'a>(findings: impl Iterator<Item = &'a Finding>) -> impl Iterator<Item = (&'a Finding, Labels)> {
     findings.enumerate().map(|(place, finding)| {
-        (finding, if place < NAMED { site_labels(finding.call_site.as_ref()) } else { Labels::of("function", OTHER) })
+        let site = if place < NAMED { site_labels(finding.call_site.as_ref()) } else { Labels::of("function", OTHER) };
+        (finding, site.and("device", finding.device.map(|index| index.to_string()).unwrap_or_default()))
     })
 }
 

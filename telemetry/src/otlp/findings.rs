@@ -1,87 +1,161 @@
-//! Findings as log records.
+//! What has changed among a process's findings, as log records in the form that the outbox keeps.
 
+use crate::finding_id::FindingId;
 use crate::measure::process_labels;
-use crate::watched::Progress;
-use opentelemetry::logs::{LogRecord, Logger, LoggerProvider, Severity};
-use opentelemetry_otlp::LogExporter;
-use opentelemetry_sdk::Resource;
-use opentelemetry_sdk::logs::{SdkLogRecord, SdkLogger, SdkLoggerProvider};
-use std::time::SystemTime;
+use serde::{Deserialize, Serialize};
+use std::collections::{BTreeMap, BTreeSet};
 use syclscope_proto::names::Named;
-use syclscope_proto::v1::{Finding, FindingKind, Process};
+use syclscope_proto::v1::{End, Finding, FindingKind, Frame, Process};
 use syclscope_wording::{findings, frames};
 
-/// Keeps one process from filling the SDK's queue.
-const MOST_PER_PROCESS: usize = 100;
+/// Bounds the stored position, for a process whose largest findings keep changing.
+const MOST_STANDING: usize = 2000;
 
-pub struct FindingLog {
-    provider: SdkLoggerProvider,
-    logger: SdkLogger,
+#[derive(Deserialize, Serialize)]
+pub struct Record {
+    pub is_withdrawal: bool,
+    /// A `FindingKind`.
+    pub kind: i32,
+    pub unix_micros: u64,
+    pub body: String,
+    pub texts: BTreeMap<String, String>,
+    pub numbers: BTreeMap<String, u64>,
 }
 
-impl FindingLog {
-    pub fn new(exporter: LogExporter, resource: Resource) -> Self {
-        let provider = SdkLoggerProvider::builder().with_resource(resource).with_batch_exporter(exporter).build();
-        Self { logger: provider.logger("syclscope"), provider }
-    }
+/// The findings of one process that have been sent and not withdrawn, by their ids.
+#[derive(Clone, Default, PartialEq, Deserialize, Serialize)]
+pub struct Standing(BTreeMap<String, Subject>);
 
-    pub fn emit(&self, progress: &Progress) {
-        for (_, finding) in progress.findings.iter().filter(|&&(place, _)| place < MOST_PER_PROCESS) {
-            let mut record = self.logger.create_log_record();
-            describe(&mut record, &progress.process, finding);
-            self.logger.emit(record);
+/// What a finding is about, which is all that its withdrawal repeats.
+#[derive(Clone, PartialEq, Deserialize, Serialize)]
+struct Subject {
+    kind: i32,
+    device: Option<u32>,
+    function: String,
+    file: String,
+    line: u32,
+    /// The call site in words.
+    place: Option<String>,
+}
+
+impl Subject {
+    fn of(finding: &Finding) -> Self {
+        let Frame { function, file, line, .. } = finding.call_site.clone().unwrap_or_default();
+        let place = finding.call_site.as_ref().map(frames::with_place);
+        Self { kind: finding.kind, device: finding.device, function, file, line, place }
+    }
+}
+
+impl Standing {
+    /// The records that bring a receiver up to date. `now` is in microseconds since 1970.
+    pub fn update(&mut self, process: &Process, now: u64) -> Vec<Record> {
+        let end = process.start_unix_micros.saturating_add(process.duration_micros);
+        let time = if process.end() == End::Running { now } else { end.min(now) };
+        let (mut records, mut present) = (Vec::new(), BTreeSet::new());
+        for finding in &process.findings {
+            let id = FindingId::of(process, finding).to_string();
+            if !self.0.contains_key(&id) && self.0.len() < MOST_STANDING {
+                records.push(announcement(process, finding, &id, time));
+                self.0.insert(id.clone(), Subject::of(finding));
+            }
+            present.insert(id);
         }
-    }
-
-    pub fn shut_down(self) {
-        // The SDK has logged the cause.
-        let _ = self.provider.shutdown();
+        // One that is missing from a list that was cut short may only have been overtaken.
+        let is_cut = |kind| process.omitted_findings.iter().any(|omitted| omitted.kind == kind && !omitted.suppressed);
+        self.0.retain(|id, subject| {
+            let stands = present.contains(id) || is_cut(subject.kind);
+            if !stands {
+                records.push(Record { is_withdrawal: true, ..record(process, subject, id, now, "withdrawn") });
+            }
+            stands
+        });
+        records
     }
 }
 
-fn describe(record: &mut SdkLogRecord, process: &Process, finding: &Finding) {
-    let (kind, severity) = (finding.kind().name(), severity(finding.kind()));
-    let site = finding.call_site.clone().unwrap_or_default();
-    let place = finding.call_site.as_ref().map(|site| format!(" in {}", frames::with_place(site))).unwrap_or_default();
-    record.set_event_name("syclscope.finding");
-    record.set_timestamp(SystemTime::now());
-    record.set_severity_number(severity);
-    record.set_severity_text(severity.name());
-    record.set_body(
-        format!("{kind}: {}{place} ({}, pid {})", findings::amount(finding, process), process.executable, process.pid)
-            .into(),
-    );
-
-    // The same as on the process's metrics, so that one leads to the other.
-    record.add_attributes(process_labels(process).iter().map(|(name, value)| (name, value.to_owned())));
-    let texts = [
+/// What a finding and its withdrawal have in common.
+fn record(process: &Process, subject: &Subject, id: &str, unix_micros: u64, words: &str) -> Record {
+    let kind = FindingKind::try_from(subject.kind).unwrap_or_default().name();
+    let place = subject.place.as_ref().map(|place| format!(" in {place}")).unwrap_or_default();
+    let mut record = Record {
+        is_withdrawal: false,
+        kind: subject.kind,
+        unix_micros,
+        body: format!("{kind}: {words}{place} ({}, pid {})", process.executable, process.pid),
+        // The same as on the process's metrics, so that one leads to the other.
+        texts: process_labels(process).iter().map(|(name, value)| (name.into(), value.into())).collect(),
+        numbers: BTreeMap::new(),
+    };
+    record.add_texts([
         ("finding", kind),
+        ("finding_id", id.into()),
         ("process_id", process.id.clone()),
+        ("device", subject.device.map(|index| index.to_string()).unwrap_or_default()),
+        ("code.function.name", subject.function.clone()),
+        ("code.file.path", subject.file.clone()),
+    ]);
+    record.add_numbers([("code.line.number", (subject.line > 0).then_some(subject.line.into()))]);
+    record
+}
+
+fn announcement(process: &Process, finding: &Finding, id: &str, unix_micros: u64) -> Record {
+    let mut record = record(process, &Subject::of(finding), id, unix_micros, &findings::amount(finding, process));
+    record.add_texts([
         ("object", finding.object_kind.map(|_| finding.object_kind().name()).unwrap_or_default()),
         ("evidence", finding.evidence.clone()),
         ("advice", finding.advice.clone()),
-        ("code.function.name", site.function),
-        ("code.file.path", site.file),
         ("code.stacktrace", frames::stack(&finding.stack, "\n")),
         ("allocated_at", frames::stack(&finding.allocated_at, "\n")),
         ("freed_at", frames::stack(&finding.freed_at, "\n")),
-    ];
-    record.add_attributes(texts.into_iter().filter(|(_, text)| !text.is_empty()));
-    let numbers = [
+    ]);
+    record.add_numbers([
         ("count", Some(finding.count)),
         ("bytes", Some(finding.bytes)),
-        ("code.line.number", (site.line > 0).then_some(site.line.into())),
         ("growth_per_second", finding.growth.as_ref().map(|growth| growth.per_second)),
         ("seconds_until_full", finding.growth.as_ref().and_then(|growth| growth.seconds_until_full)),
-    ];
-    let signed = |number: u64| i64::try_from(number).unwrap_or(i64::MAX);
-    record.add_attributes(numbers.into_iter().filter_map(|(name, number)| Some((name, signed(number?)))));
+    ]);
+    record
 }
 
-fn severity(kind: FindingKind) -> Severity {
-    match findings::kind(kind).severity {
-        findings::Severity::Grave => Severity::Error,
-        findings::Severity::Serious | findings::Severity::Mild => Severity::Warn,
-        findings::Severity::Slight => Severity::Info,
+impl Record {
+    fn add_texts(&mut self, texts: impl IntoIterator<Item = (&'static str, String)>) {
+        self.texts
+            .extend(texts.into_iter().filter(|(_, text)| !text.is_empty()).map(|(name, text)| (name.into(), text)));
+    }
+
+    fn add_numbers(&mut self, numbers: impl IntoIterator<Item = (&'static str, Option<u64>)>) {
+        self.numbers.extend(numbers.into_iter().filter_map(|(name, number)| Some((name.into(), number?))));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use syclscope_proto::v1::OmittedFindings;
+
+    #[test]
+    fn a_finding_is_withdrawn_when_it_is_gone_and_not_when_it_is_overtaken() {
+        let kind = FindingKind::Growth.into();
+        let mut standing = Standing::default();
+        let mut changes = |lines: &[u32], is_cut: bool| {
+            let site = |line| Some(Frame { file: "a.cpp".into(), line, ..Frame::default() });
+            let process = Process {
+                findings: lines
+                    .iter()
+                    .map(|&line| Finding { kind, call_site: site(line), ..Finding::default() })
+                    .collect(),
+                omitted_findings: Vec::from_iter(is_cut.then(|| OmittedFindings { kind, ..Default::default() })),
+                ..Process::default()
+            };
+            // As across a restart.
+            standing = serde_json::from_value(serde_json::json!(standing)).unwrap();
+            let records = standing.update(&process, 0);
+            Vec::from_iter(records.iter().map(|record| (record.numbers["code.line.number"], record.is_withdrawal)))
+        };
+        assert_eq!(changes(&[1], false), [(1, false)]);
+        assert_eq!(changes(&[2], true), [(2, false)]);
+        assert_eq!(changes(&[1, 2], false), []);
+        assert_eq!(changes(&[2], false), [(1, true)]);
+        assert_eq!(changes(&[1, 2], false), [(1, false)]);
     }
 }

@@ -1,25 +1,29 @@
-//! Export over OTLP. The SDK's own threads do the sending, so nothing here waits for a receiver.
+//! Export over OTLP. Threads of their own do the sending, so nothing else waits for a receiver.
 
 mod findings;
+mod log;
 mod metrics;
 mod signal;
 
 use crate::samples::Labels;
 use crate::tracker::{News, Tracker};
 use anyhow::{Context, Result};
-use findings::FindingLog;
+use log::FindingLog;
 use metrics::Meters;
 use opentelemetry::KeyValue;
 use opentelemetry_otlp::{LogExporter, MetricExporter, WithHttpConfig, WithTonicConfig};
 use opentelemetry_sdk::Resource;
 use signal::{Signal, Transport};
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::mpsc::Receiver;
+use syclscope_endpoint::Channel;
+use syclscope_forwarding::Forwarder;
 
+/// The export of metrics.
 pub struct Otlp {
     news: Receiver<News>,
     meters: Option<Meters>,
-    log: Option<FindingLog>,
 }
 
 /// The exporters' builders have the same methods and no common trait.
@@ -37,30 +41,32 @@ macro_rules! exporter {
 }
 
 pub fn is_wanted() -> bool {
-    Signal::METRICS.is_wanted() || Signal::LOGS.is_wanted()
+    Signal::METRICS.is_wanted()
+}
+
+/// Sends findings where the `OTEL_*` variables say, if anywhere. Call it before the collector takes events.
+pub async fn findings_forwarder(data_dir: &Path, query: Channel) -> Result<Option<Forwarder<FindingLog>>> {
+    let Some(exporter) = tokio::task::block_in_place(|| exporter!(LogExporter, Signal::LOGS))? else { return Ok(None) };
+    tracing::info!("exporting findings over OTLP");
+    let forwarder = Forwarder::new(FindingLog::start(exporter, resource())?, log::settings(data_dir), query)?;
+    // Old findings would read as news, and an earlier release has sent them already.
+    forwarder.without_history().await.map(Some)
 }
 
 impl Otlp {
     pub fn start(tracker: &Arc<Tracker>, news: Receiver<News>) -> Result<Self> {
-        let (metrics, logs) = (exporter!(MetricExporter, Signal::METRICS)?, exporter!(LogExporter, Signal::LOGS)?);
-        tracing::info!(metrics = metrics.is_some(), findings = logs.is_some(), "exporting over OTLP:");
-        Ok(Self {
-            news,
-            meters: metrics.map(|exporter| Meters::new(exporter, resource(), tracker)),
-            log: logs.map(|exporter| FindingLog::new(exporter, resource())),
-        })
+        let exporter = exporter!(MetricExporter, Signal::METRICS)?;
+        tracing::info!("exporting metrics over OTLP");
+        Ok(Self { news, meters: exporter.map(|exporter| Meters::new(exporter, resource(), tracker)) })
     }
 
     pub fn take_news(&self) {
-        for (progress, executable) in self.news.try_iter() {
-            self.meters.iter().for_each(|meters| meters.record(&progress.gains, &executable));
-            self.log.iter().for_each(|log| log.emit(&progress));
+        for (gains, executable) in self.news.try_iter() {
+            self.meters.iter().for_each(|meters| meters.record(&gains, &executable));
         }
     }
 
-    /// Findings go first: the next collector exports metrics again, and not these.
     pub fn shut_down(self) {
-        self.log.into_iter().for_each(FindingLog::shut_down);
         self.meters.into_iter().for_each(Meters::shut_down);
     }
 }

@@ -22,7 +22,7 @@ struct Pems {
     client: Option<(Vec<u8>, Vec<u8>)>,
 }
 
-fn variable(name: &str) -> Option<String> {
+pub fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())
 }
 

@@ -98,7 +98,7 @@ fn check_totals(server: &Server) {
 
 #[test]
 fn totals_are_exact_after_a_shard_and_a_collector_were_killed() {
-    let Some(mut shards) = clickhouse::shards(2, "") else { return };
+    let Some(mut shards) = clickhouse::shards(2) else { return };
     run_two_jobs(&mut shards);
     let hosts = shards.iter().map(|shard| shard.sql("SELECT uniqExact(host) FROM processes_local"));
     assert!([["1", "2"], ["2", "1"]].iter().any(|split| hosts.clone().eq(*split)), "each host has one shard");
@@ -112,7 +112,7 @@ fn totals_are_exact_on_the_current_engine() {
 
 #[test]
 fn a_process_that_fell_silent_and_then_ended_unseen_is_corrected() {
-    let Some(shards) = clickhouse::shards(1, "") else { return };
+    let Some(shards) = clickhouse::shards(1) else { return };
     const TCP: &str = "[tcp]\ningest_token_file = \"ingest.token\"";
     let Some(node) = Node::new("node-a", &shards[0].url(), &format!("allocations = true\n{TCP}")) else { return };
     fs::write(node.sandbox.path("ingest.token"), "the-token-of-this-test").unwrap();
@@ -147,7 +147,7 @@ fn a_process_that_fell_silent_and_then_ended_unseen_is_corrected() {
 
 #[test]
 fn what_retention_removes_during_an_outage_still_arrives() {
-    let Some(mut shards) = clickhouse::shards(1, "") else { return };
+    let Some(mut shards) = clickhouse::shards(1) else { return };
     let Some(node) = Node::new("node-a", &shards[0].url(), "allocations = true") else { return };
     shards[0].kill();
     let mut collector = node.collector(&[]);
@@ -156,7 +156,7 @@ fn what_retention_removes_during_an_outage_still_arrives() {
     short.allocate(3, 70);
     short.finish();
     let waits = |words| node.backlog().contains(words);
-    eventually(|| (waits(r#""freed":0"#) && waits(r#""live_bytes":1000"#)).then_some(()));
+    eventually(|| [r#""freed":0"#, r#""state":"exited""#, r#""live_bytes":1000"#].into_iter().all(waits).then_some(()));
     collector.process.signal(Signal::SIGKILL);
 
     // It forgets `short` altogether, and the events of `long`.
@@ -192,7 +192,7 @@ fn what_retention_removes_during_an_outage_still_arrives() {
 
 #[test]
 fn a_collector_that_is_stopped_forwards_first() {
-    let Some(shards) = clickhouse::shards(1, "") else { return };
+    let Some(shards) = clickhouse::shards(1) else { return };
     let Some(node) = Node::new("node-a", &shards[0].url(), "") else { return };
     node.configure("collector.toml", |config| config.replace("300ms", "1000d"));
     let mut collector = node.collector(&[]);

@@ -20,8 +20,8 @@ fn check_repeated_rows(server: &Server) {
     server.sql("SYSTEM STOP MERGES");
     let insert = |job: &str, peak_bytes: u64, count: u32| {
         server.sql(&format!(
-            "INSERT INTO processes_local (day, job, seen, peak_bytes)
-            SELECT today(), concat('{job}', toString(number)), now(), {peak_bytes} FROM numbers({count})"
+            "INSERT INTO processes_local (day, job, process, seen, peak_bytes)
+            SELECT today(), concat('{job}', toString(number)) AS id, concat(id, '-'), now(), {peak_bytes} FROM numbers({count})"
         ))
     };
     insert("once", 3 << 30, 1);
@@ -90,7 +90,7 @@ fn check_odd_name(server: &Server) {
 
 #[test]
 fn periods_silence_and_odd_names_on_two_shards() {
-    let Some(shards) = clickhouse::shards(2, "") else { return };
+    let Some(shards) = clickhouse::shards(2) else { return };
     check(&shards[0]);
 }
 

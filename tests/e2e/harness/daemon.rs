@@ -93,6 +93,13 @@ impl<'a> Daemon<'a> {
         })
     }
 
+    /// The labels that tell a process from others, as its series end in them.
+    #[track_caller]
+    pub fn labels_of(&self, pid: u32) -> String {
+        let process = self.wait_for(pid, json!({}));
+        format!(r#"pid="{pid}",process="{:.12}",uid="{}""#, process["id"].as_str().unwrap(), process["uid"])
+    }
+
     pub fn scrape(&self) -> String {
         http_get(&self.metrics, "/metrics")
     }

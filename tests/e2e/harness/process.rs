@@ -1,10 +1,11 @@
 //! Processes that run beside a test.
 
-use super::{Sandbox, Setup};
+use super::{Sandbox, Setup, source_of};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::process::{Child, ChildStdout, Command, Stdio};
+use syclscope_tests::{Device, PyTorch};
 
 #[track_caller]
 pub fn send_signal(pid: u32, signal: Signal) {
@@ -59,13 +60,26 @@ impl Puppet {
         Self::start(setup.apply(&mut sandbox.syclscope(&["run"])).arg(setup.program("endings.cpp")).arg("obey"))
     }
 
+    /// `pytorch/idle.py` as the job `idle`, on the first of two cards in one context.
+    pub fn with_an_idle_cache(sandbox: &Sandbox) -> Option<Self> {
+        let (pytorch, device) = (PyTorch::installed()?, Device::gpus().pop().filter(|_| !Device::is_real_gpu())?);
+        let mut python = Setup { runtime: pytorch.runtime.clone(), plain: false, device }.under_env(sandbox, "");
+        pytorch.prepare(&mut python, "").envs([("SOFT_GPU_DEVICES", "2"), ("SLURM_JOB_ID", "idle")]);
+        Some(Self::start(python.arg(pytorch.python()).arg(source_of("pytorch/idle.py"))))
+    }
+
     pub fn pid(&self) -> u32 {
         self.process.0.id()
     }
 
     /// Makes `count` allocations and frees all but the last.
     pub fn allocate(&mut self, count: u64, bytes: u64) {
-        writeln!(self.process.0.stdin.as_ref().unwrap(), "{count} {bytes}").unwrap();
+        self.tell(&format!("{count} {bytes}"));
+    }
+
+    /// Returns once it has done what the line says.
+    pub fn tell(&mut self, line: &str) {
+        writeln!(self.process.0.stdin.as_ref().unwrap(), "{line}").unwrap();
         self.expect("done");
     }
 

@@ -1,8 +1,9 @@
 use super::cluster::Cluster;
 use super::prometheus::{Prometheus, tool};
 use crate::assert_has;
-use crate::harness::{Sandbox, eventually, line_of};
-use serde_json::Value;
+use crate::harness::{Daemon, Sandbox, Setup, eventually, line_of};
+use serde_json::{Value, json};
+use std::time::{Duration, SystemTime};
 use syclscope_tests::{output_of, repository};
 
 #[test]
@@ -28,6 +29,8 @@ fn a_growing_program_fires_an_alert_that_names_the_function() {
     let sandbox = Sandbox::new();
     let Some(Cluster { prometheus, daemon, trainer, killed_pid }) = Cluster::start(&sandbox) else { return };
     let (pid, line) = (trainer.pid().to_string(), line_of("trainer.cpp", "remember").to_string());
+    let process = daemon.wait_for(trainer.pid(), json!({}));
+    let id = &process["id"].as_str().unwrap()[..12];
     for name in ["SyclscopeMemoryGrowing", "SyclscopeOutOfMemorySoon"] {
         let alert = firing(&prometheus, name, Some("trainer"));
         assert_has!(alert["labels"], {
@@ -39,8 +42,12 @@ fn a_growing_program_fires_an_alert_that_names_the_function() {
             "{summary}"
         );
         let node = daemon.metrics.replace(':', "%3A");
-        assert_eq!(alert["annotations"]["dashboard"], format!("/d/syclscope-job?var-node={node}&var-pid={pid}"));
         let command: Vec<_> = next.split_once("run: syclscope ").unwrap().1.split(' ').collect();
+        assert_eq!(command, ["show", id]);
+        let link = alert["annotations"]["dashboard"].as_str().unwrap();
+        let from = link.strip_prefix(&format!("/d/syclscope-job?var-node={node}&var-process={id}&from=")).expect(link);
+        let from = Duration::from_millis(from.strip_suffix("&to=now").unwrap().parse().unwrap());
+        assert!((3600..7500).contains(&(SystemTime::UNIX_EPOCH + from).elapsed().unwrap().as_secs()), "{link}");
         assert!(output_of(&mut daemon.cli(&command)).contains("remember_batch"));
     }
     assert_has!(firing(&prometheus, "SyclscopeAllocationFailed", Some("trainer")), {"labels": {"function": "reserve_workspace"}});
@@ -55,4 +62,21 @@ fn a_growing_program_fires_an_alert_that_names_the_function() {
     let instance = daemon.metrics.clone();
     drop(daemon);
     assert_has!(firing(&prometheus, "SyclscopeCollectorDown", None), {"labels": {"instance": instance}});
+}
+
+#[test]
+fn a_lost_device_an_excess_and_a_misuse_each_fire_their_alert() {
+    let (Some(setup), sandbox) = (Setup::any_soft_gpu(), Sandbox::new()) else { return };
+    let daemon = Daemon::start(&sandbox, &[]);
+    let Some(prometheus) = Prometheus::start(&sandbox, &daemon.metrics) else { return };
+    let gpu = [("SOFT_GPU_MEMORY", "67108864"), ("SOFT_GPU_BACKED_AT", "use"), ("SOFT_GPU_FATAL_FILL", "666")];
+    for (program, scenario, alert, words) in [
+        ("full_device", "fatal-fill", "SyclscopeDeviceLost", "lost device 0, and noticed it in fatal_fill at /"),
+        ("full_device", "over", "SyclscopeOverCapacity", "more than fits on device 0, from hold at /"),
+        ("mistakes", "double-free", "SyclscopeMemoryMisused", "misused memory (double_free) in "),
+    ] {
+        setup.program_under_env(&sandbox, &format!("{program}.cpp"), &[scenario]).envs(gpu).output().unwrap();
+        let summary = firing(&prometheus, alert, Some(program))["annotations"]["summary"].to_string();
+        assert!(summary.contains(words), "{summary}");
+    }
 }

@@ -31,13 +31,17 @@ impl<'a> Cluster<'a> {
 
         // In this order, so that an alert about the first would not come after the victim's.
         let [_, killed_pid] = [Signal::SIGTERM, Signal::SIGKILL].map(|signal| {
-            // The collector can learn the signal only of a process that has connected.
             let mut puppet = daemon.connected_puppet(&setup);
             puppet.process.signal(signal);
             puppet.pid()
         });
         simulate(&daemon.endpoint, [Simulated { number: 1, executable: "lossy".into(), lost_events: 5, ends: true }]);
-        on_the_gpu(command.envs([("SLURM_JOB_ID", "4711"), ("PMI_RANK", "3"), ("POD_NAME", "train-0")]));
+        on_the_gpu(command.envs([
+            ("SLURM_JOB_ID", "4711"),
+            ("PMI_RANK", "3"),
+            ("POD_NAME", "train-0"),
+            ("POD_NAMESPACE", "ml"),
+        ]));
         let trainer = Puppet::start(&mut command);
         sandbox.charge(trainer.pid(), &format!("drm-total-vram0:\t{DRIVER_BYTES}\n"));
         Some(Self { prometheus, daemon, trainer, killed_pid })

@@ -1,5 +1,7 @@
 use super::cluster::{Cluster, DEVICE_BYTES, DRIVER_BYTES};
-use crate::harness::{Puppet, Sandbox, Setup, eventually, has, line_of};
+use super::prometheus::Prometheus;
+use crate::assert_has;
+use crate::harness::{Daemon, Puppet, Sandbox, Setup, eventually, has, line_of};
 use serde_json::{Value, json};
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
@@ -9,6 +11,9 @@ use syclscope_tests::components::monitoring::MONITORING;
 use syclscope_tests::{output_of, repository};
 
 const NAMES: [&str; 3] = ["fleet", "job", "health"];
+/// Panels that say nothing of the trainer. They have tests of their own.
+const OF_OTHERS: [&str; 4] =
+    ["Killed", "Idle in PyTorch's cache", "PyTorch's tensors and idle cache", "Mirrored for other cards"];
 const MIB: f64 = (1 << 20) as f64;
 
 fn path(name: &str) -> PathBuf {
@@ -83,6 +88,7 @@ fn expectations(cluster: &Cluster) -> Vec<(&'static str, &'static str, Value, Ra
         ("fleet", "Processes ending", json!({"end": "exited"}), some()),
         ("job", "Live memory", any(), held()),
         ("job", "Highest peak", any(), held()),
+        ("job", "Highest host peak", any(), exactly(4096.0)),
         ("job", "Failed allocations", any(), exactly(1.0)),
         ("job", "Soonest full", any(), time_to_full()),
         ("job", "Growing call sites", growing, growth()),
@@ -93,6 +99,12 @@ fn expectations(cluster: &Cluster) -> Vec<(&'static str, &'static str, Value, Ra
         ("job", "Live, reserved and device memory", any(), exactly(DEVICE_BYTES as f64)),
         ("job", "Live memory by call site", json!({"function": "load_weights"}), exactly(32.0 * MIB)),
         ("job", "Findings", failed, exactly(MIB * MIB)),
+        (
+            "job",
+            "Holders at each device's peak",
+            json!({"function": "load_weights", "device": "0"}),
+            exactly(32.0 * MIB),
+        ),
         ("job", "Live memory by process", trainer, held()),
         ("job", "Live memory by device and kind", json!({"device": "0", "kind": "device"}), held()),
         ("job", "Allocations", any(), some()),
@@ -119,23 +131,26 @@ fn expectations(cluster: &Cluster) -> Vec<(&'static str, &'static str, Value, Ra
     ]
 }
 
-/// As Grafana would fill them in: with one of each chosen for the job's dashboard, and all for the others.
-fn with_variables(query: &str, dashboard: &str, cluster: &Cluster) -> String {
-    let pid = cluster.trainer.pid().to_string();
-    let chosen = [("$node", cluster.daemon.metrics.as_str()), ("$job", "4711"), ("$pod", "train-0"), ("$pid", &pid)];
+/// As Grafana would fill them in, with All for those that are not `chosen`.
+fn with_variables(query: &str, chosen: &[(&str, &str)]) -> String {
+    let all = ["node", "job", "uid", "namespace", "pod", "pid", "process", "device"].map(|name| (name, ".*"));
     let query = query.replace("$__rate_interval", "5m").replace("$__range", "1h");
-    chosen.iter().fold(query, |query, (name, value)| query.replace(name, if dashboard == "job" { value } else { ".*" }))
+    chosen.iter().chain(&all).fold(query, |query, (name, value)| query.replace(&format!("${name}"), value))
+}
+
+fn query_of(name: &str, title: &str, target: usize, chosen: &[(&str, &str)]) -> String {
+    let dashboard = dashboard(name);
+    let panel = items(&dashboard["panels"]).iter().find(|panel| panel["title"] == title).unwrap();
+    with_variables(text(&panel["targets"][target]["expr"]), chosen)
 }
 
 /// The labels and the latest value of each series, asked for in the way that the target names.
-fn answer(cluster: &Cluster, query: &str, is_instant: bool) -> Vec<(Value, f64)> {
+fn answer(prometheus: &Prometheus, query: &str, is_instant: bool) -> Vec<(Value, f64)> {
     let now = SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs();
     let [start, end] = [now - 10, now].map(|time| time.to_string());
     let data = match is_instant {
-        true => cluster.prometheus.get("query", &[("query", query)]),
-        false => {
-            cluster.prometheus.get("query_range", &[("query", query), ("start", &start), ("end", &end), ("step", "1")])
-        }
+        true => prometheus.get("query", &[("query", query)]),
+        false => prometheus.get("query_range", &[("query", query), ("start", &start), ("end", &end), ("step", "1")]),
     };
     let latest =
         |series: &Value| text(&items(&series["values"]).last().unwrap_or(&series["value"])[1]).parse().unwrap();
@@ -147,19 +162,31 @@ fn every_panel_and_variable_answers_under_a_leaky_workload() {
     let sandbox = Sandbox::new();
     let Some(cluster) = Cluster::start(&sandbox) else { return };
     // A rate needs a scrape before the change.
-    eventually(|| answer(&cluster, "syclscope_collector_info", true).pop());
+    eventually(|| answer(&cluster.prometheus, "syclscope_collector_info", true).pop());
     Puppet::under_env(&Setup::any().unwrap(), &sandbox).finish();
 
+    let trainer = cluster.daemon.wait_for(cluster.trainer.pid(), json!({}));
+    let (pid, uid) = (trainer["pid"].to_string(), trainer["uid"].to_string());
+    let one_of_each = [
+        ("node", cluster.daemon.metrics.as_str()),
+        ("job", "4711"),
+        ("uid", &uid),
+        ("namespace", "ml"),
+        ("pod", "train-0"),
+        ("pid", &pid),
+        ("process", &text(&trainer["id"])[..12]),
+        ("device", "0"),
+    ];
     let mut expectations = expectations(&cluster).into_iter();
     for name in NAMES {
-        let dashboard = dashboard(name);
-        for panel in items(&dashboard["panels"]) {
+        let (dashboard, chosen) = (dashboard(name), if name == "job" { &one_of_each[..] } else { &[] });
+        for panel in items(&dashboard["panels"]).iter().filter(|panel| !OF_OTHERS.contains(&text(&panel["title"]))) {
             for target in items(&panel["targets"]) {
                 let (expected_name, title, labels, range) = expectations.next().unwrap();
                 assert_eq!((name, text(&panel["title"])), (expected_name, title));
-                let (query, mut last) = (with_variables(text(&target["expr"]), name, &cluster), Vec::new());
+                let (query, mut last) = (with_variables(text(&target["expr"]), chosen), Vec::new());
                 eventually(|| {
-                    let series = answer(&cluster, &query, target["instant"] == true);
+                    let series = answer(&cluster.prometheus, &query, target["instant"] == true);
                     if std::mem::replace(&mut last, series.clone()) != series {
                         println!("{name}, {title}: {series:?}");
                     }
@@ -168,13 +195,71 @@ fn every_panel_and_variable_answers_under_a_leaky_workload() {
             }
         }
         for variable in items(&dashboard["templating"]["list"]).iter().filter(|variable| variable["type"] == "query") {
-            let query = with_variables(text(&variable["query"]), name, &cluster);
+            let query = with_variables(text(&variable["query"]), chosen);
             let arguments = query.strip_prefix("label_values(").and_then(|rest| rest.strip_suffix(')')).unwrap();
             let (selector, label) = arguments.rsplit_once(", ").unwrap();
             let values = cluster.prometheus.get(&format!("label/{label}/values"), &[("match[]", selector)]);
-            let wanted = with_variables(&format!("${}", text(&variable["name"])), "job", &cluster);
+            let wanted = with_variables(&format!("${}", text(&variable["name"])), &one_of_each);
             assert!(items(&values).contains(&json!(wanted)), "{query}: {values}");
         }
     }
     assert_eq!(expectations.next(), None);
+}
+
+/// Grafana paints a panel without data in the colour of its first threshold.
+#[test]
+fn no_data_is_never_red() {
+    for panel in NAMES.map(dashboard).iter().flat_map(|dashboard| items(&dashboard["panels"])) {
+        assert_ne!(panel["fieldConfig"]["defaults"]["thresholds"]["steps"][0]["color"], "red", "{}", panel["title"]);
+    }
+}
+
+#[test]
+fn an_ended_process_is_shown_as_it_last_was_after_its_series_have_gone() {
+    let sandbox = Sandbox::new();
+    let Some(Cluster { prometheus, daemon, mut trainer, killed_pid }) = Cluster::start(&sandbox) else { return };
+    let [trained, killed] = [trainer.pid(), killed_pid].map(|pid| daemon.wait_for(pid, json!({}))["id"].take());
+    let has_series = |query: &str| !answer(&prometheus, query, true).is_empty();
+    let growth = r#"syclscope_finding_bytes{finding="growth"}"#;
+    eventually(|| has_series(&format!("count_over_time({growth}[1h]) > 1")).then_some(()));
+    // So that its growth is withdrawn.
+    trainer.tell("stay level");
+    // Not because a scrape has failed.
+    let is_gone = format!("absent_over_time({growth}[5s]) and on () count_over_time(syclscope_collector_info[5s]) > 2");
+    eventually(|| has_series(&is_gone).then_some(()));
+    drop(daemon);
+
+    let later = (SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs() + 1800).to_string();
+    let panel = |title, id: &Value| {
+        let query = query_of("job", title, 0, &[("process", &text(id)[..12])]);
+        let result = prometheus.get("query", &[("query", &query), ("time", &later)])["result"].take();
+        Value::from_iter(items(&result).iter().map(|series| json!([series["metric"], series["value"][1]])))
+    };
+    assert_has!(panel("Live memory", &trained), []);
+    assert!(text(&panel("Highest peak", &trained)[0][1]).parse::<f64>().unwrap() > 33.0 * MIB);
+    assert_has!(panel("Failed allocations", &trained), [[{}, "1"]]);
+    let findings = panel("Findings", &trained).to_string();
+    assert!(findings.contains("failed_allocation") && !findings.contains("growth"), "{findings}");
+    assert!(panel("Holders at each device's peak", &trained).to_string().contains("remember_batch"));
+    assert_has!(panel("Killed", &killed), [[{"signal": "SIGKILL"}, "1000"]]);
+    assert_has!(panel("Killed", &trained), []);
+}
+
+#[test]
+fn pytorchs_tensors_its_idle_cache_and_mirrored_memory_have_panels() {
+    let sandbox = Sandbox::new();
+    let daemon = Daemon::start(&sandbox, &[]);
+    let Some(prometheus) = Prometheus::start(&sandbox, &daemon.metrics) else { return };
+    let Some(_python) = Puppet::with_an_idle_cache(&sandbox) else { return };
+    for (name, title, target, mebibytes) in [
+        ("job", "PyTorch's tensors and idle cache", 0, 4.0..=4.0),
+        ("job", "PyTorch's tensors and idle cache", 1, 32.0..=52.0),
+        ("job", "Mirrored for other cards", 0, 36.0..=60.0),
+        ("fleet", "Idle in PyTorch's cache", 0, 32.0..=52.0),
+        ("fleet", "Mirrored for other cards", 0, 36.0..=60.0),
+    ] {
+        let query = query_of(name, title, target, &[]);
+        let is_it = |(labels, bytes): &(Value, f64)| labels["device"] == "0" && mebibytes.contains(&(bytes / MIB));
+        eventually(|| answer(&prometheus, &query, true).into_iter().find(is_it));
+    }
 }

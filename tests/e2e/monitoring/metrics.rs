@@ -7,8 +7,9 @@ use std::fs::{self, File};
 use std::io::Read;
 use std::net::TcpStream;
 use std::ops::Range;
-use std::time::Duration;
-use syclscope_tests::output_of;
+use std::time::{Duration, SystemTime};
+use syclscope_host_probes::Exits;
+use syclscope_tests::{in_ci, output_of};
 
 fn series<'a>(scrape: &'a str, name: &str, labels: &[&str]) -> impl Iterator<Item = f64> {
     let is_named = move |line: &&'a str| line.split(['{', ' ']).next() == Some(&format!("syclscope_{name}"));
@@ -111,6 +112,54 @@ fn a_restart_counts_nothing_twice() {
     );
 }
 
+#[test]
+fn each_device_and_the_host_have_their_own_peaks() {
+    const MIB: u64 = 1 << 20;
+    let (Some(setup), sandbox) = (Setup::any_soft_gpu(), Sandbox::new()) else { return };
+    let daemon = Daemon::start(&sandbox, &[]);
+    for scenario in ["other-gpu", "beside-host"] {
+        let mut program = setup.program_under_env(&sandbox, "holders.cpp", &[scenario]);
+        output_of(program.envs([
+            ("SLURM_JOB_ID", scenario),
+            ("SOFT_GPU_DEVICES", "2"),
+            ("SOFT_GPU_MEMORY", "134217728"),
+        ]));
+    }
+    let (cards, staged, first, second) = ("other-gpu", "beside-host", r#"device="0""#, r#"device="1""#);
+    scrape_with(
+        &daemon,
+        &[
+            ("peak_bytes", &[cards, first], 110 * MIB),
+            ("peak_bytes", &[cards, second], 90 * MIB),
+            ("peak_bytes", &[staged], 100 * MIB),
+            ("host_peak_bytes", &[staged], 200 * MIB),
+            ("call_site_peak_bytes", &[cards, second, r#"function="activations""#], 90 * MIB),
+            ("call_site_peak_bytes", &[staged], 100 * MIB),
+            ("finding_bytes", &[cards, second, "failed_allocation"], 60 * MIB),
+        ],
+    );
+}
+
+#[test]
+fn a_program_that_never_connected_is_killed_only_if_the_kernel_says_so() {
+    let (Some(setup), sandbox) = (Setup::any(), Sandbox::new()) else { return };
+    let end =
+        |how, job| setup.program_under_env(&sandbox, "endings.cpp", &[how]).env("SLURM_JOB_ID", job).output().unwrap();
+    end("_exit", "no-collector");
+    let daemon = Daemon::start(&sandbox, &[]);
+    scrape_with(&daemon, &[("collector_ended_processes_total", &[], 1)]);
+    // The spool stays where it is.
+    fs::remove_file(sandbox.path("syclscope/collector.sock")).unwrap();
+    end("_exit", "exits");
+    end("kill", "dies");
+    let scrape = scrape_with(&daemon, &[("collector_ended_processes_total", &[], 3)]);
+    let killed = Vec::from_iter(scrape.lines().filter(|line| line.starts_with("syclscope_killed_bytes")));
+    if !Exits::start().was_listening_at(SystemTime::now()) && !in_ci() {
+        return assert!(killed.is_empty(), "{killed:?}");
+    }
+    assert!(matches!(killed[..], [line] if line.contains("dies") && line.contains("SIGKILL")), "{killed:?}");
+}
+
 fn jobs(numbers: Range<u32>, ends: bool) -> impl Iterator<Item = Simulated> {
     numbers.map(move |number| Simulated { number, executable: format!("app{number}"), lost_events: 0, ends })
 }
@@ -141,8 +190,10 @@ fn processes_past_the_limit_are_summed() {
     let daemon = Daemon::start(&sandbox, &[]);
     simulate(&daemon.endpoint, jobs(0..150, false));
     // Peaks, since these fall silent and so end.
-    let scrape =
-        scrape_with(&daemon, &[("collector_overflow_processes", &[], 22), ("peak_bytes", &[r#"pid="other""#], 100)]);
+    let scrape = scrape_with(
+        &daemon,
+        &[("collector_overflow_processes", &[], 22), ("host_peak_bytes", &[r#"pid="other""#], 100)],
+    );
     assert_eq!(series(&scrape, "live_bytes", &[]).count(), 129);
 }
 

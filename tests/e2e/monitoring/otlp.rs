@@ -2,10 +2,11 @@ use crate::harness::{Daemon, Puppet, Sandbox, Setup, Spawned, eventually, line_o
 use nix::sys::signal::Signal;
 use serde_json::json;
 use std::fs::{self, File};
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{Ipv4Addr, TcpListener};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use syclscope_tests::clickhouse::free_ports;
 use syclscope_tests::components::monitoring::MONITORING;
 use syclscope_tests::{output_of, repository};
 
@@ -18,15 +19,22 @@ struct Receiver {
 
 impl Receiver {
     fn start(prefix: &Path, sandbox: &Sandbox, protocol: &str) -> Self {
+        Self::start_on(prefix, sandbox, protocol, 0)
+    }
+
+    fn start_on(prefix: &Path, sandbox: &Sandbox, protocol: &str, port: u16) -> Self {
         let find = "import rotel; print(rotel.__path__[0], end='/rotel-agent')";
         let mut rotel = Command::new(output_of(Command::new(prefix.join("bin/python")).args(["-c", find])));
         rotel.args(
             "start --exporter blackhole --debug-log metrics --debug-log logs --debug-log-verbosity detailed".split(' '),
         );
-        rotel.args(["--otlp-grpc-endpoint", "127.0.0.1:0", "--otlp-http-endpoint", "127.0.0.2:0"]);
+        // Not 127.0.0.1, where another test could take the port of a receiver that is down.
+        let (host, is_grpc) = (Ipv4Addr::new(127, 0, 0, 2), protocol == "grpc");
+        for (flag, is_used) in [("--otlp-grpc-endpoint", is_grpc), ("--otlp-http-endpoint", !is_grpc)] {
+            rotel.arg(flag).arg(if is_used { format!("{host}:{port}") } else { "127.0.0.1:0".into() });
+        }
         let output = sandbox.path("received");
         let process = Spawned(rotel.stdout(File::create(&output).unwrap()).spawn().unwrap());
-        let host = Ipv4Addr::new(127, 0, 0, if protocol == "grpc" { 1 } else { 2 });
         let address = format!("{host}:{}", eventually(|| port_of(process.0.id(), host)));
         Self { _process: process, address, output }
     }
@@ -83,6 +91,7 @@ fn exporting<'a>(sandbox: &'a Sandbox, endpoint: &str, protocol: &str, more: &[(
             ("OTEL_EXPORTER_OTLP_ENDPOINT", endpoint),
             ("OTEL_EXPORTER_OTLP_PROTOCOL", protocol),
             ("OTEL_METRIC_EXPORT_INTERVAL", "500"),
+            ("OTEL_BLRP_SCHEDULE_DELAY", "200"),
             ("NO_PROXY", "127.0.0.0/8"),
         ]);
         collector.envs(more.iter().copied());
@@ -130,6 +139,71 @@ fn metrics_and_findings_reach_a_receiver() {
         let output = fs::read_to_string(&receiver.output).unwrap();
         assert!(has_all(&output, &["service.name: Str(syclscope)", "cluster: Str(test)"]));
     }
+}
+
+/// The records that wait in the outbox.
+fn backlog(sandbox: &Sandbox) -> String {
+    let files = fs::read_dir(sandbox.path("syclscope/collector/otlp/outbox")).unwrap();
+    files.filter_map(|file| fs::read_to_string(file.ok()?.path()).ok()).collect()
+}
+
+#[test]
+fn findings_and_withdrawals_outlast_an_outage_and_a_restart() {
+    let (Some(setup), Some(prefix)) = (Setup::any_soft_gpu(), MONITORING.available()) else { return };
+    for protocol in PROTOCOLS {
+        let (sandbox, port) = (Sandbox::new(), free_ports(1)[0]);
+        let leak =
+            |job| output_of(setup.program_under_env(&sandbox, "endings.cpp", &["leak"]).env("SLURM_JOB_ID", job));
+        let earlier = Daemon::start(&sandbox, &[]);
+        leak("before");
+        eventually(|| (sandbox.journals() == 0).then_some(()));
+        drop(earlier);
+
+        let start = || exporting(&sandbox, &format!("http://127.0.0.2:{port}"), protocol, &[]);
+        let daemon = start();
+        let mut trainer = Puppet::start(&mut setup.program_under_env(&sandbox, "trainer.cpp", &[]));
+        leak("outage");
+        let position = sandbox.path("syclscope/collector/otlp/position.json");
+        eventually(|| fs::read_to_string(&position).unwrap().contains("remember_batch").then_some(()));
+        eventually(|| daemon.log().contains("is held up").then_some(()));
+        assert!(!daemon.log().contains("will be lost"), "{}", daemon.log());
+        drop(daemon);
+        leak("unseen");
+
+        let receiver = Receiver::start_on(&prefix, &sandbox, protocol, port);
+        let _daemon = start();
+        let growth = ["finding: Str(growth)", "code.function.name: Str(remember_batch)"];
+        receiver.records(&growth);
+        trainer.tell("stay level");
+        receiver.records(&[growth[0], growth[1], "SeverityText: INFO"]);
+        eventually(|| backlog(&sandbox).is_empty().then_some(()));
+        for job in ["job_id: Str(outage)", "job_id: Str(unseen)"] {
+            assert_eq!(receiver.records(&["finding: Str(leak)", job]), 1, "{job}");
+        }
+        assert_eq!(receiver.records(&["finding: Str(leak)"]), 2, "what ended before OTLP was set up is no news");
+        let output = fs::read_to_string(&receiver.output).unwrap();
+        let id =
+            output.split("growth: withdrawn in remember_batch").nth(1).unwrap().split("finding_id").nth(1).unwrap();
+        assert_eq!(receiver.records(&[&format!("finding_id{}", id.lines().next().unwrap())]), 2);
+    }
+}
+
+#[test]
+fn records_that_a_receiver_rejects_block_no_others() {
+    let Some(setup) = Setup::any() else { return };
+    let (sandbox, receiver) = (Sandbox::new(), TcpListener::bind("127.0.0.1:0").unwrap());
+    let endpoint = format!("http://{}", receiver.local_addr().unwrap());
+    let daemon = exporting(&sandbox, &endpoint, "http/protobuf", &[("OTEL_METRICS_EXPORTER", "none")]);
+    output_of(&mut setup.program_under_env(&sandbox, "endings.cpp", &["leak"]));
+    receiver.set_nonblocking(true).unwrap();
+    // A wrong token can be mended, so the records come again.
+    for status in [401, 400] {
+        let (mut connection, _) = eventually(|| receiver.accept().ok());
+        assert!(connection.read(&mut [0; 1024]).unwrap() > 0);
+        write!(connection, "HTTP/1.1 {status} No\r\nConnection: close\r\nContent-Length: 0\r\n\r\n").unwrap();
+        let _ = connection.read_to_end(&mut Vec::new());
+    }
+    eventually(|| (daemon.log().contains("rejected 1 record") && backlog(&sandbox).is_empty()).then_some(()));
 }
 
 #[test]
