@@ -18,6 +18,7 @@ const JSON: &[(&str, &[&str])] = &[
         &["Finding.kind", "OmittedFindings.kind", "Suppression.kind"],
     ),
     (r#"serialize_with = "crate::names::name::<ObjectKind, _>""#, &["object_kind"]),
+    (r#"serialize_with = "crate::names::name::<WorkKind, _>""#, &["Submission.kind"]),
     (r#"serialize_with = "crate::names::name::<Layer, _>""#, &["layer"]),
     (r#"serialize_with = "crate::names::name::<LossClass, _>""#, &["Loss.class"]),
     (r#"serialize_with = "crate::names::name::<LossCause, _>""#, &["Loss.cause"]),

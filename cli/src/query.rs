@@ -215,12 +215,16 @@ pub async fn whois(WhoisArgs { address, pid, source: args }: WhoisArgs) -> Resul
     let mut located = LocateAddressResponse::default();
     for mut source in sources_of(pid, args.data_dir.as_deref()).await? {
         let answer = source.client.locate_address(LocateAddressRequest { process: by_pid(pid), address });
-        located.owners.extend(progress::while_waiting("Looking for the address", answer).await?.into_inner().owners);
+        let answer = progress::while_waiting("Looking for the address", answer).await?.into_inner();
+        located.owners.extend(answer.owners);
+        located.nearest = located.nearest.into_iter().chain(answer.nearest).min_by_key(|it| it.distance_bytes);
     }
+    located.nearest.take_if(|_| located.owners.iter().any(|owner| owner.allocation.is_some()));
     let text = if args.json {
         view::json_of(&located)?
     } else {
-        located.owners.iter().map(|owner| view::owner::of(address, owner)).collect::<String>().into()
+        let owners = located.owners.iter().map(|owner| view::owner::of(address, owner));
+        owners.chain(located.nearest.as_ref().map(|it| view::owner::nearest(address, it))).collect::<String>().into()
     };
     io::stdout().write_all(&text)?;
     ensure!(!located.owners.is_empty(), "{address:#x} was never in any recorded allocation");

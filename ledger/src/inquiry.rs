@@ -2,6 +2,7 @@
 
 use crate::Ledger;
 use crate::memory::holdings::{Holding, PeakOf};
+use crate::memory::idleness::ByHolding;
 use crate::memory::{Account, Amount, HoldingId, Selection, Space};
 use crate::stacks::{Detail, Resolver, Share, Site, StackId, group};
 use foldhash::HashSet;
@@ -15,6 +16,8 @@ pub struct Inquiry<'a> {
     pub(crate) resolver: Resolver,
     /// Once the holders' stacks have taken this many bytes, the smaller holders come without.
     stack_bytes: usize,
+    /// Of the live memory, once a finding has asked for it.
+    pub(crate) idleness: Option<ByHolding>,
     /// The stacks that took blocks from pools, once they have been needed.
     pub(crate) block_stacks: Option<HashSet<StackId>>,
 }
@@ -41,7 +44,14 @@ impl Ledger {
 
 impl<'a> Inquiry<'a> {
     pub fn new(ledger: &'a Ledger, rules: &'a Rules, stack_bytes: usize) -> Self {
-        Self { ledger, rules, resolver: Resolver::new(&ledger.places, rules), stack_bytes, block_stacks: None }
+        Self {
+            ledger,
+            rules,
+            resolver: Resolver::new(&ledger.places, rules),
+            stack_bytes,
+            block_stacks: None,
+            idleness: None,
+        }
     }
 
     pub(crate) fn stack(&mut self, site: Site) -> StackId {
@@ -50,8 +60,24 @@ impl<'a> Inquiry<'a> {
 
     /// The largest first, and then a row for the others of each device and kind of memory. They have no names yet.
     pub fn holders(&mut self, amounts: &[(HoldingId, Amount)], detail: Detail) -> Vec<Holder> {
-        let rows = self.weighted_holders(amounts, |place| amounts[place].1.bytes, detail);
-        rows.into_iter().map(|(holder, _)| holder).collect()
+        self.holders_with_uses(amounts, &[], detail)
+    }
+
+    /// `unused` has for each of `amounts` how long ago it was last used, if ever. It is empty if that is not known.
+    pub(crate) fn holders_with_uses(
+        &mut self,
+        amounts: &[(HoldingId, Amount)],
+        unused: &[Option<u64>],
+        detail: Detail,
+    ) -> Vec<Holder> {
+        let with_use = |(mut holder, places): (Holder, Vec<usize>)| {
+            if unused.len() == amounts.len() && holder.others.is_none() && holder.kind() != MemoryKind::Physical {
+                holder.unused_micros = places.into_iter().filter_map(|place| unused[place]).min();
+                holder.never_used = holder.unused_micros.is_none();
+            }
+            holder
+        };
+        self.weighted_holders(amounts, |place| amounts[place].1.bytes, detail).into_iter().map(with_use).collect()
     }
 
     /// The same, chosen and ordered by the `weight` of each place in `amounts`. Each comes with the places that it sums.

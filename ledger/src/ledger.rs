@@ -230,7 +230,7 @@ impl Ledger {
             Event::HandleLink(link) => self.link_handles(link),
             Event::AddressTable(table) => self.note_address_table(table, record.bytes),
             Event::StorageView(view) => self.work.add_view(view),
-            Event::DeviceRange(range) => self.work.note_device_range(range),
+            Event::DeviceRange(range) => self.work.note_device_range(moment.time, range),
             Event::Accessor(accessor) => self.note_accessor(moment, accessor),
             Event::ListReset(reset) => self.graphs.reset(reset.list),
             Event::NodePointer(pointer) => self.graphs.add_pending_pointer(moment.thread, pointer.address),

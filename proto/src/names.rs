@@ -1,6 +1,6 @@
 //! How the API's enums and addresses are spelt in JSON. Flags and labels use the same names.
 
-use crate::v1::{AdviceKind, AdviceObstacle, Certainty, Direction, Doubt};
+use crate::v1::{AdviceKind, AdviceObstacle, Certainty, Direction, Doubt, WorkKind};
 use crate::v1::{End, FindingKind, FrameKind, Hook, Layer, LossCause, LossClass, MemoryKind, ObjectKind};
 use serde::{Serialize, Serializer};
 
@@ -30,7 +30,7 @@ macro_rules! named {
 }
 
 named!(End => "END_", FrameKind => "FRAME_KIND_", FindingKind => "FINDING_KIND_", MemoryKind => "MEMORY_KIND_", ObjectKind => "OBJECT_KIND_", Layer => "LAYER_", Hook => "HOOK_", LossClass => "LOSS_CLASS_", LossCause => "LOSS_CAUSE_");
-named!(AdviceKind => "ADVICE_KIND_", AdviceObstacle => "ADVICE_OBSTACLE_", Certainty => "CERTAINTY_", Direction => "DIRECTION_", Doubt => "DOUBT_");
+named!(AdviceKind => "ADVICE_KIND_", AdviceObstacle => "ADVICE_OBSTACLE_", Certainty => "CERTAINTY_", Direction => "DIRECTION_", Doubt => "DOUBT_", WorkKind => "WORK_KIND_");
 
 pub(crate) fn names<E: Named, S: Serializer>(numbers: &[i32], serializer: S) -> Result<S::Ok, S::Error> {
     serializer.collect_seq(numbers.iter().filter_map(|&number| E::try_from(number).ok()).map(|value| value.name()))

@@ -22,7 +22,8 @@ pub fn shared_findings<'a>(subjects: &[Subject<'a>]) -> Vec<SharedFinding<'a>> {
             let first = |stack: &[Frame]| {
                 stack.iter().find(|frame| frame.is_code()).map(|frame| frames::place(frame, Paths::Whole))
             };
-            let places = (&finding.name, first(&finding.allocated_at), first(&finding.freed_at));
+            let places =
+                (&finding.name, first(&finding.allocated_at), first(&finding.freed_at), first(&finding.launched_at));
             let growing = finding.growth.as_ref().map(|growth| &growth.of);
             let key = (
                 finding.kind,

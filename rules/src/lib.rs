@@ -146,12 +146,11 @@ pub fn with_built_in(own: Option<Rules>) -> Rules {
 }
 
 #[test]
-fn the_built_in_rules_hide_only_what_is_left_at_exit() {
+fn the_built_in_rules_hide_only_what_is_left_at_exit_and_xlas_early_frees() {
     let rules = with_built_in(None).suppress;
-    assert!(
-        !rules.is_empty()
-            && rules.iter().all(|rule| matches!(rule.kind(), FindingKind::Leak | FindingKind::HandleLeak))
-    );
+    let others = rules.iter().filter(|rule| !matches!(rule.kind(), FindingKind::Leak | FindingKind::HandleLeak));
+    let others = Vec::from_iter(others.map(|rule| (rule.kind(), rule.function.as_str())));
+    assert_eq!(others, [(FindingKind::FreedInFlight, "stream_executor::*")]);
 }
 
 #[test]

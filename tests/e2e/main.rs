@@ -6,6 +6,7 @@ mod applications;
 mod caches;
 mod command_line;
 mod containers;
+mod crashes;
 mod daemon;
 mod deploy;
 mod device_layers;

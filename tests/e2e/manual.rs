@@ -140,5 +140,7 @@ fn the_reference_has_each_kind_of_finding() {
     let reference = Page::read("docs/findings.md");
     let table = reference.text.lines().skip_while(|line| !line.starts_with("| Kind |")).skip(2);
     let documented: Vec<_> = table.map_while(|row| row.split('`').nth(1)).collect();
-    assert_eq!(documented, Vec::from_iter(FindingKind::all().map(|kind| kind.name())));
+    let mut kinds = Vec::from_iter(FindingKind::all());
+    kinds.sort_by_key(|&kind| syclscope_wording::findings::kind(kind).rank);
+    assert_eq!(documented, Vec::from_iter(kinds.iter().map(|kind| kind.name())));
 }

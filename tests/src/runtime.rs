@@ -145,8 +145,12 @@ impl Runtime {
 
     /// Builds a file with kernels. Only 2025.3 has the compiler.
     pub fn build_with_kernels(&self, source: &str) -> PathBuf {
+        self.build_with_kernels_and(source, &[])
+    }
+
+    pub fn build_with_kernels_and(&self, source: &str, flags: &[&str]) -> PathBuf {
         let mut command = Command::new(self.prefix.join("bin/icpx"));
-        command.arg("-fsycl").args(FLAGS).arg(source).arg(self.run_path());
+        command.arg("-fsycl").args(FLAGS).args(flags).arg(source).arg(self.run_path());
         self.cached(source, command)
     }
 

@@ -36,6 +36,15 @@ pub fn path(part: &Part) -> String {
     callers.chain(callees).chain(part.remainder.then(|| "(other call paths)".into())).collect::<Vec<_>>().join(" ")
 }
 
+/// `12.50 s ago`, `never`. Empty where that is not known.
+pub fn last_used(holder: &Holder) -> String {
+    match holder.unused_micros {
+        Some(micros) => format!("{} ago", crate::time(micros)),
+        None if holder.never_used => "never".into(),
+        None => String::new(),
+    }
+}
+
 /// The name of a list's last row.
 pub fn others(count: u64) -> String {
     if count == 0 { "holders that were not kept".into() } else { counted(count, "other holder") }

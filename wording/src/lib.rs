@@ -15,6 +15,7 @@ pub mod ranks;
 pub mod tensors;
 pub mod transfers;
 mod units;
+pub mod work;
 
 pub use escape::{printable, printable_json};
 pub use units::{counted, file_name, number, parse_duration, signal, signal_name, size, spaced, time};

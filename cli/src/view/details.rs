@@ -3,7 +3,7 @@
 use super::findings::{self, Room};
 use super::style::{STRONG, paint_lines};
 use super::text::{headline, line, user};
-use super::{facts, tables};
+use super::{facts, in_flight, tables};
 use syclscope_proto::v1::{Job, Process};
 use syclscope_wording::counted;
 use syclscope_wording::{size, time};
@@ -32,6 +32,7 @@ pub fn of(process: &Process, with_suppressed: bool) -> String {
         facts::caches(process, ALL),
         facts::notes(process, ALL),
         facts::verdict(process, ALL),
+        in_flight::of(process, ALL, ALL),
         findings::of(process, false, Room::ALL),
         suppressed,
     ]

@@ -15,10 +15,11 @@ pub struct Room {
     /// Of each stack, and of each list of holders.
     pub frames: usize,
     pub columns: usize,
+    pub has_last_uses: bool,
 }
 
 impl Room {
-    pub const ALL: Self = Self { findings: usize::MAX, frames: usize::MAX, columns: usize::MAX };
+    pub const ALL: Self = Self { findings: usize::MAX, frames: usize::MAX, columns: usize::MAX, has_last_uses: true };
 }
 
 pub fn of(process: &Process, suppressed: bool, room: Room) -> String {
@@ -66,6 +67,9 @@ fn one(finding: &Finding, process: &Process, room: Room) -> String {
     if !finding.evidence.is_empty() {
         text += &fit::wrapped("    ", &finding.evidence, room.columns);
     }
+    if let Some(last_use) = findings::last_use(finding, process).filter(|_| room.has_last_uses) {
+        text += &fit::wrapped("    ", &last_use, room.columns);
+    }
     // A stack that may be cut leads with the call site.
     let is_call_site = |frame: &Frame| Some(frame) == finding.call_site.as_ref();
     let wrappers = finding.stack.iter().position(is_call_site).filter(|_| room != Room::ALL);
@@ -94,7 +98,9 @@ fn one(finding: &Finding, process: &Process, room: Room) -> String {
     if !remarks.is_empty() {
         text += &fit::wrapped("      ", &format!("({remarks})"), room.columns);
     }
-    for (label, frames) in [("allocated", &finding.allocated_at), ("freed", &finding.freed_at)] {
+    for (label, frames) in
+        [("submitted", &finding.launched_at), ("allocated", &finding.allocated_at), ("freed", &finding.freed_at)]
+    {
         if !frames.is_empty() {
             text += &format!("    {label} by\n{}", stack(frames));
         }

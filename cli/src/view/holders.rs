@@ -29,17 +29,30 @@ pub fn table_of(heading: &str, all: &[Holder], most: usize, indent: &str, column
     let others = sum(|holder| holder.others.unwrap_or(1));
     let is_mixed = all.iter().any(|holder| whereabouts(holder) != whereabouts(&all[0]));
     let widest = all.iter().map(|holder| whereabouts(holder).len() + 2).max().filter(|_| is_mixed).unwrap_or(0);
-    let left = columns - indent.len() - "1023.9 MiB  ALLOCATIONS  ".len() - widest;
-    let row = |bytes, count, place, name| {
-        [size(bytes), number(count)].into_iter().chain(is_mixed.then_some(place)).chain([name]).collect()
+    // Where room is short, the names matter more than the news that all is in use.
+    let is_worth = |micros| micros >= 1_000_000 || columns == usize::MAX;
+    let has_uses = first.iter().any(|holder| holder.never_used || holder.unused_micros.is_some_and(is_worth));
+    let left = columns
+        - indent.len()
+        - "1023.9 MiB  ALLOCATIONS  ".len()
+        - widest
+        - usize::from(has_uses) * "99.99 s ago  ".len();
+    let row = |bytes, count, used, place, name| {
+        let optional = [has_uses.then_some(used), is_mixed.then_some(place)];
+        [size(bytes), number(count)].into_iter().chain(optional.into_iter().flatten()).chain([name]).collect()
     };
-    let rows = first.iter().map(|holder| row(holder.bytes, holder.count, whereabouts(holder), name(holder, left)));
-    let rest =
-        (!rest.is_empty()).then(|| row(sum(|it| it.bytes), sum(|it| it.count), String::new(), holders::others(others)));
+    let rows = first.iter().map(|it| row(it.bytes, it.count, holders::last_used(it), whereabouts(it), name(it, left)));
+    let rest = (!rest.is_empty())
+        .then(|| row(sum(|it| it.bytes), sum(|it| it.count), String::new(), String::new(), holders::others(others)));
     let heading = format!(">{heading}");
-    let headings =
-        Vec::from_iter([&heading, ">ALLOCATIONS"].into_iter().chain(is_mixed.then_some("ON")).chain(["HOLDER"]));
-    table(&headings, rows.chain(rest), indent)
+    let headings = [
+        Some(&*heading),
+        Some(">ALLOCATIONS"),
+        has_uses.then_some(">LAST USED"),
+        is_mixed.then_some("ON"),
+        Some("HOLDER"),
+    ];
+    table(&Vec::from_iter(headings.into_iter().flatten()), rows.chain(rest), indent)
 }
 
 /// The first `most` of those whose blocks pin idle memory.

@@ -8,6 +8,7 @@ mod facts;
 pub mod findings;
 pub mod fit;
 pub mod holders;
+mod in_flight;
 pub mod jobs;
 mod layers;
 mod marks;

@@ -2,25 +2,38 @@
 
 use super::text::{line, stack};
 use syclscope_proto::names::Named;
-use syclscope_proto::v1::locate_address_response::Owner;
+use syclscope_proto::v1::locate_address_response::{Nearest, Owner};
 use syclscope_wording::printable;
-use syclscope_wording::{size, time};
+use syclscope_wording::{counted, size, time, work};
 
 pub fn of(address: u64, owner: &Owner) -> String {
-    let what = match (&owner.allocation, owner.freed_micros) {
-        (Some(allocation), freed) => {
-            let (state, offset) =
-                (if freed.is_some() { "freed" } else { "live" }, address.wrapping_sub(allocation.address));
-            format!(
-                "at offset {offset} of a {state} {} allocation of {}",
-                allocation.kind().name(),
-                size(allocation.bytes)
-            )
-        }
-        (None, _) if owner.imported => "in another process's memory, opened through IPC".into(),
-        (None, _) if owner.segment.is_some() => "in a pool's segment, but in no block".into(),
-        (None, _) => "in a pool's slab, but in no allocation".into(),
+    let what = match &owner.allocation {
+        Some(allocation) => format!("at offset {} of {}", address.wrapping_sub(allocation.address), memory(owner)),
+        None if owner.imported => "in another process's memory, opened through IPC".into(),
+        None if owner.segment.is_some() => "in a pool's segment, but in no block".into(),
+        None => "in a pool's slab, but in no allocation".into(),
     };
+    chain(address, &what, owner)
+}
+
+pub fn nearest(address: u64, Nearest { owner, distance_bytes, is_before }: &Nearest) -> String {
+    let Some(owner) = owner else { return String::new() };
+    let distance = if *distance_bytes < 1 << 20 { counted(*distance_bytes, "byte") } else { size(*distance_bytes) };
+    let side = if *is_before { "before the start" } else { "past the end" };
+    chain(address, &format!("{distance} {side} of {}", memory(owner)), owner)
+}
+
+/// `a live device allocation of 4 KiB`
+fn memory(owner: &Owner) -> String {
+    let state = if owner.freed_micros.is_some() { "freed" } else { "live" };
+    match (&owner.allocation, &owner.segment) {
+        (Some(it), _) => format!("a {state} {} allocation of {}", it.kind().name(), size(it.bytes)),
+        (None, Some(segment)) => format!("a pool's segment of {}", size(segment.bytes)),
+        (None, None) => "mapped memory".into(),
+    }
+}
+
+fn chain(address: u64, what: &str, owner: &Owner) -> String {
     let mut text = format!("{address:#x} is {what}, in {} (pid {})\n", printable(&owner.executable), owner.pid);
     if let Some(allocation) = &owner.allocation {
         text += &line(
@@ -33,6 +46,13 @@ pub fn of(address: u64, owner: &Owner) -> String {
             ),
         );
         text += &stack(&allocation.stack);
+        if let Some(last) = &owner.last_use {
+            let by = work::name(last.kind(), &last.kernel);
+            text += &line("used", &format!("last at {} by {by}", time(last.time_micros)));
+            text += &stack(&last.stack);
+        } else if owner.never_used {
+            text += &line("used", "by no kernel, copy or fill");
+        }
         if let Some(micros) = owner.freed_micros {
             text += &line("freed", &format!("at {} by thread {}", time(micros), owner.freed_thread));
             text += &stack(&owner.freed_at);

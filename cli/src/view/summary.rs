@@ -4,7 +4,7 @@ use super::findings::{self, Room};
 use super::fit::{self, COLUMNS, rows};
 use super::style::{STRONG, paint, paint_lines};
 use super::text::headline;
-use super::{advice, facts, jobs, processes};
+use super::{advice, facts, in_flight, jobs, processes};
 use syclscope_proto::v1::{Process, ProcessAdvice};
 use syclscope_wording::{counted, printable};
 
@@ -79,19 +79,23 @@ fn within(process: &Process, room: usize) -> String {
             taken += rows(line);
             taken <= room
         };
-        brief(process, CUTS[CUTS.len() - 1]).split_inclusive('\n').take_while(fits).collect()
+        brief(process, CUTS[CUTS.len() - 1], false).split_inclusive('\n').take_while(fits).collect()
     })
 }
 
 fn fitted(process: &Process, room: usize) -> Option<String> {
-    CUTS.into_iter().map(|cut| brief(process, cut)).find(|text| rows(text) <= room)
+    let briefs = CUTS.into_iter().flat_map(|cut| [true, false].map(|is_roomy| (cut, is_roomy)));
+    briefs.map(|(cut, is_roomy)| brief(process, cut, is_roomy)).find(|text| rows(text) <= room)
 }
 
-fn brief(process: &Process, (findings, frames): (usize, usize)) -> String {
+/// Last uses, and that no work was in flight, are the first to go.
+fn brief(process: &Process, (findings, frames): (usize, usize), is_roomy: bool) -> String {
+    let has_work = process.in_flight.as_ref().is_some_and(|all| all.count > 0);
     [
         paint_lines(STRONG, &fit::wrapped(PREFIX, &headline(process, 32), COLUMNS)),
         facts::verdict(process, COLUMNS),
-        findings::of(process, false, Room { findings, frames, columns: COLUMNS }),
+        if is_roomy || has_work { in_flight::of(process, findings, COLUMNS) } else { String::new() },
+        findings::of(process, false, Room { findings, frames, columns: COLUMNS, has_last_uses: is_roomy }),
         facts::caches(process, COLUMNS),
         facts::suppressed(process),
         facts::peaks(process, findings, frames > 1, COLUMNS),

@@ -123,7 +123,7 @@ impl QueryService for Query {
 
     async fn locate_address(&self, request: Request<LocateAddressRequest>) -> Answer<LocateAddressResponse> {
         self.answer(request, |call, LocateAddressRequest { process, address }| {
-            Ok(LocateAddressResponse { owners: owners::locate(&call, process.as_ref(), address)? })
+            owners::locate(&call, process.as_ref(), address)
         })
     }
 

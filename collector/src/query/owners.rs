@@ -6,16 +6,16 @@ use super::replay::Stop;
 use crate::recording::{Stream, Stretch};
 use std::sync::Arc;
 use syclscope_ledger::Ledger;
-use syclscope_proto::v1::ProcessSelector;
-use syclscope_proto::v1::locate_address_response::Owner;
+use syclscope_proto::v1::locate_address_response::{Nearest, Owner};
+use syclscope_proto::v1::{LocateAddressResponse, ProcessSelector};
 use tonic::Status;
 
 /// With no process named, the running ones and this many of the latest are asked first.
 const LATEST: usize = 256;
 
 /// The past is read only if no process has the address live or among its last frees.
-pub fn locate(call: &Call, selector: Option<&ProcessSelector>, address: u64) -> Result<Vec<Owner>, Status> {
-    let mut owners = Vec::new();
+pub fn locate(call: &Call, selector: Option<&ProcessSelector>, address: u64) -> Result<LocateAddressResponse, Status> {
+    let (mut owners, mut nearest) = (Vec::new(), None::<Nearest>);
     for stream in call.select_all(selector, LATEST) {
         let stream = stream?;
         owners.extend(stream.ledger().locate(address).map(|owner| named(&stream, owner)));
@@ -23,10 +23,18 @@ pub fn locate(call: &Call, selector: Option<&ProcessSelector>, address: u64) -> 
     if !owners.iter().any(is_allocation) {
         owners.clear();
         for stream in call.select_all(selector, usize::MAX) {
-            owners.extend(locate_in_the_past(call, &stream?, address)?);
+            let stream = stream?;
+            owners.extend(locate_in_the_past(call, &stream, address)?);
+            // Runs of one program get the same addresses, and the latest is the one in question.
+            let own = stream
+                .ledger()
+                .nearest(address)
+                .map(|it| Nearest { owner: it.owner.map(|owner| named(&stream, owner)), ..it });
+            nearest = own.into_iter().chain(nearest).min_by_key(|it| it.distance_bytes);
         }
     }
-    Ok(owners)
+    let nearest = nearest.filter(|_| !owners.iter().any(is_allocation));
+    Ok(LocateAddressResponse { owners, nearest })
 }
 
 /// Not merely some part of a slab.

@@ -54,6 +54,7 @@ pub fn narrowed(ledger: &Ledger, identity: &Identity, rules: &Rules, focus: &Foc
         caches: inquiry.caches(),
         graphs: inquiry.graphs(),
         transfer_sites: inquiry.transfer_sites(HOLDERS),
+        in_flight: inquiry.in_flight(),
         marks,
         phases,
         ..ledger.summary(identity)

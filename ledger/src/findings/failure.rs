@@ -33,7 +33,8 @@ pub(super) fn complete(
     let (ledger, (_, account)) = (inquiry.ledger, key);
     let state = &ledger.failures.by_site[&key].first;
     let held = ledger.failures.snapshots.get(&state.holders).map_or(&[][..], |held| held);
-    let mut holders = inquiry.holders(held, detail);
+    let unused = ledger.failures.unused.get(&state.holders).map_or(&[][..], |unused| unused);
+    let mut holders = inquiry.holders_with_uses(held, unused, detail);
     add_unknown(&mut holders, state.live_bytes, account.space());
     let is_pytorchs_own = state.tensors.is_some_and(|tensors| tensors.over_fraction);
     let error = if is_pytorchs_own { String::new() } else { result_name(state.result) };

@@ -4,7 +4,7 @@ use super::suppress::Suppressor;
 use super::{Facts, Suspect, of_handles};
 use crate::memory::holdings::Holding;
 use crate::memory::{Account, Amount};
-use crate::stacks::{Detail, Share, StackId, group};
+use crate::stacks::{Detail, Share, Site, StackId, group};
 use crate::trends::{History, Rise};
 use crate::{Inquiry, Ledger};
 use foldhash::HashSet;
@@ -16,6 +16,8 @@ pub(super) struct Rising {
     pub of: &'static str,
     pub handles: Option<(Layer, ObjectKind)>,
     pub call_paths: u64,
+    /// Those whose live bytes rise, where all are known.
+    pub sites: Vec<Site>,
     rise: Rise,
 }
 
@@ -26,6 +28,17 @@ impl Rising {
 
     pub fn join(&mut self, more: &Self) {
         self.rise = self.rise.beside(more.rise);
+        self.sites.extend(&more.sites);
+    }
+}
+
+impl Suspect {
+    /// Says whose live bytes rise, if it is about growth.
+    pub fn of_holdings<'a>(mut self, holdings: impl IntoIterator<Item = &'a Holding>) -> Self {
+        if let Facts::Growth(rising) = &mut self.facts {
+            rising.sites = holdings.into_iter().map(|holding| holding.site).collect();
+        }
+        self
     }
 }
 
@@ -42,7 +55,7 @@ fn suspect(stack: StackId, account: Option<Account>, amount: Amount, rising: Ris
 
 /// That live bytes rise in `holding`, or in several that it stands for.
 pub(super) fn live(stack: StackId, holding: &Holding, count: u64, call_paths: u64, rise: Rise) -> Suspect {
-    let rising = Rising { of: "live_bytes", handles: None, call_paths, rise };
+    let rising = Rising { of: "live_bytes", handles: None, call_paths, sites: Vec::new(), rise };
     suspect(stack, Some(holding.account), Amount { bytes: rise.gained, count }, rising)
 }
 
@@ -58,7 +71,7 @@ pub(super) fn suspects(inquiry: &mut Inquiry, suppressor: &mut Suppressor) -> Ve
         let is_explained = stack.is_some_and(|stack| lines.contains(&inquiry.resolver.table.line_of(stack)))
             || layer == Layer::Adapter && !suspects.is_empty();
         if let Some(rise) = rise(&series.history).filter(|_| !is_explained) {
-            let rising = Rising { of: "handles", handles: Some((layer, kind)), call_paths: 0, rise };
+            let rising = Rising { of: "handles", handles: Some((layer, kind)), call_paths: 0, sites: Vec::new(), rise };
             suspects.push(suspect(stack.unwrap_or_default(), None, Amount { bytes: 0, count: rise.gained }, rising));
         }
     }
@@ -72,7 +85,12 @@ pub(super) fn suspects(inquiry: &mut Inquiry, suppressor: &mut Suppressor) -> Ve
     for (of, device, history) in reserved.chain(unexplained).filter(|_| !is_explained).chain([pinned]) {
         suspects.extend(rise(history).map(|rise| {
             let (account, amount) = (Account { device, ..Account::default() }, Amount { bytes: rise.gained, count: 1 });
-            suspect(StackId::default(), Some(account), amount, Rising { of, handles: None, call_paths: 0, rise })
+            suspect(
+                StackId::default(),
+                Some(account),
+                amount,
+                Rising { of, handles: None, call_paths: 0, sites: Vec::new(), rise },
+            )
         }));
     }
     suspects
@@ -84,7 +102,7 @@ fn of_live_bytes(inquiry: &mut Inquiry, suppressor: &mut Suppressor) -> Vec<Susp
     let (mut suspects, mut shares, mut members) = (Vec::new(), Vec::new(), Vec::new());
     for holding in ledger.memory.holdings.without_names().filter(|holding| holding.has_held()) {
         let (stack, rise) = (inquiry.stack(holding.site), holding.history.rise(ledger.now()));
-        suspects.extend(rise.map(|rise| live(stack, holding, holding.most.count, 0, rise)));
+        suspects.extend(rise.map(|rise| live(stack, holding, holding.most.count, 0, rise).of_holdings([holding])));
         if !suppressor.has_rule_for(&inquiry.resolver.table, FindingKind::Growth, stack, holding.most) {
             shares.push(Share { stack, account: holding.account, weight: holding.most.bytes });
             members.push((holding, rise.is_some()));
@@ -96,14 +114,17 @@ fn of_live_bytes(inquiry: &mut Inquiry, suppressor: &mut Suppressor) -> Vec<Susp
             && !line.places().any(|place| members[place].1)
             && let Some(rise) = History::sum(holdings.clone().map(|holding| &holding.history)).rise(ledger.now())
         {
-            let (count, largest) = (holdings.map(|holding| holding.most.count).sum(), line.largest());
-            suspects.push(live(
-                shares[largest].stack,
-                members[largest].0,
-                count,
-                line.call_paths(&inquiry.resolver.table, &shares),
-                rise,
-            ));
+            let (count, largest) = (holdings.clone().map(|holding| holding.most.count).sum(), line.largest());
+            suspects.push(
+                live(
+                    shares[largest].stack,
+                    members[largest].0,
+                    count,
+                    line.call_paths(&inquiry.resolver.table, &shares),
+                    rise,
+                )
+                .of_holdings(holdings),
+            );
         }
     }
     suspects

@@ -28,7 +28,7 @@ pub(super) fn suspects(inquiry: &mut Inquiry) -> Vec<Suspect> {
         account: Some(holding.account),
         amount,
         since,
-        facts: Facts::None,
+        facts: Facts::Held(vec![holding.site]),
     });
     suspects.collect()
 }

@@ -1,11 +1,12 @@
-//! `use_after_free`, `double_free`, `out_of_bounds` and `invalid_free`, which the ledger caught in the act.
+//! Wrong uses and wrong frees, which the ledger caught in the act.
 
+use super::suppress::Suppressor;
 use super::{Facts, Suspect};
 use crate::Inquiry;
 use crate::memory::Amount;
 use crate::memory::misuses::MisuseKey;
 use crate::stacks::Site;
-use syclscope_proto::v1::Finding;
+use syclscope_proto::v1::{Finding, FindingKind};
 
 pub(super) fn suspects(inquiry: &mut Inquiry) -> Vec<Suspect> {
     let suspects = inquiry.ledger.misuses.iter().map(|(&key, all)| Suspect {
@@ -19,10 +20,30 @@ pub(super) fn suspects(inquiry: &mut Inquiry) -> Vec<Suspect> {
     suspects.collect()
 }
 
+/// The runtime may hold a kernel back behind a host task. A free that came too early for it then shows as the kernel's
+/// `use_after_free`, so the rule for that free hides it too.
+pub(super) fn follows_a_hidden_free(inquiry: &mut Inquiry, suppressor: &mut Suppressor, suspect: &Suspect) -> bool {
+    let Facts::Misuse(key) = &suspect.facts else { return false };
+    let is_kernels = inquiry.ledger.misuses[key].first.as_ref().is_some_and(|first| first.call == "kernel");
+    key.freed.filter(|_| is_kernels).is_some_and(|freed| {
+        let stack = inquiry.stack(freed);
+        suppressor.has_rule_for(&inquiry.resolver.table, FindingKind::FreedInFlight, stack, suspect.amount)
+    })
+}
+
 pub(super) fn complete(inquiry: &mut Inquiry, key: &MisuseKey, finding: Finding) -> Finding {
     let (ledger, all) = (inquiry.ledger, &inquiry.ledger.misuses[key]);
-    let mut stack =
+    let stack =
         |site: Option<Site>| site.map(|site| inquiry.resolver.frames(ledger.places.origin(site))).unwrap_or_default();
-    let (allocated_at, freed_at) = (stack(key.allocated), stack(key.freed));
-    Finding { misuse: all.first.clone(), evidence: all.evidence.clone(), allocated_at, freed_at, ..finding }
+    let [allocated_at, freed_at, launched_at] = [key.allocated, key.freed, key.launched].map(stack);
+    let launch_site = key.launched.and_then(|site| inquiry.resolver.call_site(ledger.places.origin(site)));
+    Finding {
+        launch_site,
+        misuse: all.first.clone(),
+        evidence: all.evidence.clone(),
+        allocated_at,
+        freed_at,
+        launched_at,
+        ..finding
+    }
 }

@@ -10,6 +10,7 @@ mod failure;
 mod growth;
 mod handles;
 mod held;
+mod last_use;
 mod lost_device;
 mod misuse;
 mod named;
@@ -44,7 +45,8 @@ struct Suspect {
 /// What only some kinds have.
 #[derive(Clone)]
 enum Facts {
-    None,
+    /// The sites whose memory it is.
+    Held(Vec<Site>),
     /// `is_hidden` if a library keeps them for itself, or a rule fits.
     Handles {
         layer: Layer,
@@ -88,6 +90,7 @@ impl Suspect {
             (Facts::Churn(cost), &Facts::Churn(more)) => {
                 *cost = cost.iter().copied().chain(more).reduce(u64::saturating_add)
             }
+            (Facts::Held(sites), Facts::Held(more)) => sites.extend(more),
             (Facts::Growth(rising), Facts::Growth(more)) => rising.join(more),
             (Facts::Misuse(first), Facts::Misuse(other)) if more.since < self.since => {
                 (**first, self.stack) = (**other, more.stack)
@@ -123,7 +126,8 @@ impl Inquiry<'_> {
         for suspect in named::with_names(self, suspects.into_iter().chain(with_rules).flatten().collect()) {
             let is_explained = |class| is_invalidated_by(suspect.kind, class) && self.was_lost_before(&suspect, class);
             if ![LossClass::Lifetimes, LossClass::Uses].into_iter().any(is_explained) {
-                let is_suppressed = suppressor.hides(&self.resolver.table, &suspect);
+                let is_suppressed = suppressor.hides(&self.resolver.table, &suspect)
+                    || misuse::follows_a_hidden_free(self, &mut suppressor, &suspect);
                 alike.entry((suspect.kind, is_suppressed, self.distinction(&suspect))).or_default().push(suspect);
             }
         }
@@ -167,12 +171,12 @@ impl Inquiry<'_> {
         let mut line =
             |site: Option<Site>| site.map(|site| self.stack(site)).map(|stack| self.resolver.table.line_of(stack));
         match &suspect.facts {
-            Facts::None | Facts::Churn(_) | Facts::Failure(..) | Facts::Excess(_) | Facts::LostDevice(_) => {
-                (None, "", [None; 2])
+            Facts::Held(_) | Facts::Churn(_) | Facts::Failure(..) | Facts::Excess(_) | Facts::LostDevice(_) => {
+                (None, "", [None; 3])
             }
-            &Facts::Handles { layer, kind, .. } => (Some((layer, kind)), "", [None; 2]),
-            Facts::Growth(rising) => (rising.handles, rising.of, [None; 2]),
-            Facts::Misuse(key) => (None, "", [line(key.allocated), line(key.freed)]),
+            &Facts::Handles { layer, kind, .. } => (Some((layer, kind)), "", [None; 3]),
+            Facts::Growth(rising) => (rising.handles, rising.of, [None; 3]),
+            Facts::Misuse(key) => (None, "", [line(key.allocated), line(key.freed), line(key.launched)]),
         }
     }
 
@@ -198,10 +202,12 @@ impl Inquiry<'_> {
             ..Finding::default()
         };
         match facts {
-            Facts::None => finding,
+            Facts::Held(sites) => self.with_last_use(finding, *account, sites),
             &Facts::Handles { layer, kind, .. } => of_handles(layer, kind, finding),
             Facts::Churn(nanos) => Finding { cost_micros: nanos.map(|nanos| nanos / 1000), ..finding },
-            Facts::Growth(rising) => growth::complete(self.ledger, rising, finding),
+            Facts::Growth(rising) => {
+                self.with_last_use(growth::complete(self.ledger, rising, finding), *account, &rising.sites)
+            }
             Facts::Misuse(key) => misuse::complete(self, key, finding),
             &Facts::Excess(device) => capacity::complete(self, device, detail, finding),
             &Facts::LostDevice(device) => lost_device::complete(self.ledger, device, finding),

@@ -64,6 +64,7 @@ fn of_members(inquiry: &mut Inquiry, whole: Suspect, members: &[Member]) -> Vec<
         let names = by_name::common(table, places.iter().map(|&place| members[place as usize].0));
         let names = Vec::from_iter(names.into_iter().map(|frame| table.add_frame(frame)));
         Suspect { stack: table.with_names(whole.stack, &names), ..whole.clone() }
+            .of_holdings(places.iter().map(|&place| members[place as usize].1))
     };
     let (Facts::Growth(rising), [_, _, ..]) = (&whole.facts, &parts[..]) else { return vec![named(&everyone)] };
 
@@ -74,12 +75,15 @@ fn of_members(inquiry: &mut Inquiry, whole: Suspect, members: &[Member]) -> Vec<
             _ => History::sum(holdings().map(|holding| &holding.history)).rise(now),
         }?;
         let amount = Amount { bytes: rise.gained, count: holdings().map(|holding| holding.most.count).sum() };
-        Some(Suspect {
-            amount,
-            since: rise.since_micros,
-            facts: Facts::Growth(rising.with(rise).into()),
-            ..named(places)
-        })
+        Some(
+            Suspect {
+                amount,
+                since: rise.since_micros,
+                facts: Facts::Growth(rising.with(rise).into()),
+                ..named(places)
+            }
+            .of_holdings(holdings()),
+        )
     });
     let rises = Vec::from_iter(rises);
     // The parts must explain most of the gain, which the names that come and go may have as well.

@@ -9,7 +9,7 @@ use super::reserved::HeldSlab;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
-use std::ops::Bound::{self, Unbounded};
+use std::ops::Bound::{self, Excluded, Unbounded};
 
 pub type Depth = usize;
 /// What Level Zero has given the process.
@@ -186,8 +186,17 @@ impl AddressMap {
     }
 
     /// Level by level, from the outermost.
-    pub fn ranges(&self) -> impl Iterator<Item = (&u64, &Range)> {
-        self.levels.iter().flatten()
+    pub fn ranges(&self) -> impl Iterator<Item = Placed<&Range>> {
+        let levels = self.levels.iter().enumerate();
+        levels.flat_map(|(depth, level)| level.iter().map(move |(&base, range)| Placed { depth, base, range }))
+    }
+
+    /// At each depth, the program's last range that begins at or below `address`, and its first above. The innermost first.
+    pub fn neighbours(&self, address: u64) -> impl Iterator<Item = Placed<&Range>> {
+        self.levels.iter().enumerate().skip(PROGRAM).rev().flat_map(move |(depth, level)| {
+            let both = [level.range(..=address).next_back(), level.range((Excluded(address), Unbounded)).next()];
+            both.into_iter().flatten().map(move |(&base, range)| Placed { depth, base, range })
+        })
     }
 
     /// What is live at any depth, by address.

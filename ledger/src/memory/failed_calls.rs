@@ -59,6 +59,7 @@ impl Ledger {
         if self.failures.lost.keys().any(|&known| known == device || known.is_none() || device.is_none()) {
             return;
         }
+        self.note_work_at_device_loss();
         let account = Account { device, kind: MemoryKind::Unspecified };
         let was_nearly_full = device.is_some_and(|device| self.is_nearly_full(device));
         if was_nearly_full {

@@ -72,6 +72,8 @@ pub struct Streak {
 pub struct Failures {
     pub by_site: BTreeMap<(Site, Account), Failed>,
     pub snapshots: BTreeMap<SnapshotKey, Vec<(HoldingId, Amount)>>,
+    /// For each holding of a snapshot: how long ago it was last used, if ever. Absent where that is not known.
+    pub unused: BTreeMap<SnapshotKey, Vec<Option<u64>>>,
     pub streaks: HashMap<u32, Streak>,
     pub lost: BTreeMap<Option<u32>, LostDevice>,
     pub surveys: Surveys,
@@ -135,6 +137,7 @@ impl Failures {
         let result = result?;
         let needed = foldhash::HashSet::from_iter(self.by_site.values().map(|failed| failed.first.holders));
         self.snapshots.retain(|key, _| needed.contains(key));
+        self.unused.retain(|key, _| needed.contains(key));
         Some(result)
     }
 
@@ -236,9 +239,13 @@ impl Ledger {
         let (holders, snapshots) = ((self.memory.holdings.revision, space), &mut self.failures.snapshots);
         if !snapshots.contains_key(&holders) {
             if snapshots.len() > 1 && snapshots.values().map(Vec::len).sum::<usize>() > MAX_KEPT_HOLDINGS {
-                snapshots.pop_last();
+                snapshots.pop_last().inspect(|(key, _)| _ = self.failures.unused.remove(key));
             }
-            snapshots.insert(holders, self.memory.held_in(space));
+            let held = self.memory.held_in(space);
+            if self.has_all_uses_so_far() && self.latest_opaque_work().is_none() {
+                self.failures.unused.insert(holders, self.memory.times_since_use(&held, self.now));
+            }
+            self.failures.snapshots.insert(holders, held);
         }
         let (live_bytes, idle_bytes) = self.memory.live_and_idle(space);
         let state = space.device().and_then(|device| self.devices.readings.get(device as usize)?.usage());

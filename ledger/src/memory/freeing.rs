@@ -47,13 +47,17 @@ impl Ledger {
     }
 
     #[inline]
-    pub(crate) fn free(&mut self, moment: Moment, free @ Free { origin, address, role, queue, .. }: Free) {
+    pub(crate) fn free(&mut self, moment: Moment, free @ Free { origin, address, role, queue, is_after_work }: Free) {
         let (site, target) = (self.places.site(origin), self.target_of(free));
         let depth = target.map(|(depth, _)| depth);
         // Within a bracket a pool may well free a segment, to make room for the new one.
         let is_pools = |range: &Range| matches!(range, Range::Segment(segment) if !segment.is_provisional);
         if self.brackets.makes_segments(moment.thread) && target.is_some_and(|(_, range)| !is_pools(range)) {
             self.abandon_brackets_of(moment.thread);
+        }
+        // An asynchronous free takes its turn in a queue, and a pool that takes a block back keeps to its stream's order.
+        if depth == Some(PROGRAM) && queue == 0 && is_after_work == 0 {
+            self.check_for_work_in_flight(moment.time, site, address);
         }
         let mut blocks = Vec::new();
         let removed = depth.and_then(|depth| self.memory.remove(moment, site, depth, address, &mut blocks));
@@ -90,7 +94,7 @@ impl Ledger {
         let around = around.filter(|around| !is_block || matches!(around.range, Range::Allocation(_)));
         if let Some((base, live)) = around.as_ref().and_then(|around| Some((around.base, Subject::live(around.range)?)))
         {
-            self.misuse(moment, FindingKind::InvalidFree, site, Call::free(address - base), Some(live));
+            self.misuse(moment.time, FindingKind::InvalidFree, site, Call::free(address - base), Some(live));
             return true;
         }
         let is_in_use = around.is_some_and(|around| !matches!(around.range, Range::Slab(_)));
@@ -98,7 +102,7 @@ impl Ledger {
         // A pool may free a segment first, and say that its blocks are back afterwards.
         let freed = history.pointer_at(address).filter(|freed| freed.what != What::Block { with_segment: true });
         let Some(freed) = freed.filter(|freed| freed.address == address && !is_in_use) else { return false };
-        self.misuse(moment, FindingKind::DoubleFree, site, Call::free(0), Some(Subject::freed(freed)));
+        self.misuse(moment.time, FindingKind::DoubleFree, site, Call::free(0), Some(Subject::freed(freed)));
         true
     }
 
@@ -116,7 +120,7 @@ impl Ledger {
             }
         }
         let (site, call) = (self.places.site(origin), Call { error: result_name(result as u32), ..Call::free(0) });
-        self.misuse(moment, FindingKind::InvalidFree, site, call, subject);
+        self.misuse(moment.time, FindingKind::InvalidFree, site, call, subject);
     }
 
     pub(crate) fn note_free_cost(&mut self, moment: Moment, nanos: u64) {

@@ -55,8 +55,6 @@ pub struct Holding {
     pub now: Amount,
     /// The most bytes and the most allocations, perhaps not at one time.
     pub most: Amount,
-    /// The time of the latest use of any of its allocations.
-    pub(crate) last_used: Option<u64>,
     pub(crate) history: History,
     pub(crate) habits: Habits,
     /// By [`PeakOf`]: the number of a fixed peak, and what it held then.

@@ -3,9 +3,9 @@
 use super::address_map::Range;
 use super::freed::{Freed, RecentlyFreed};
 use super::{Key, ranges};
-use crate::Ledger;
 use crate::stacks::Resolver;
-use syclscope_proto::v1::locate_address_response::Owner;
+use crate::{Ledger, Use};
+use syclscope_proto::v1::locate_address_response::{Nearest, Owner};
 use syclscope_proto::v1::{Allocation, Rules, Slab};
 
 impl Ledger {
@@ -57,7 +57,39 @@ impl Ledger {
                 return Some(Owner { segment: owner.segment, ..self.former_owner(freed, slab) });
             }
         }
-        (owner.allocation.is_some() || owner.segment.is_some() || owner.slab.is_some()).then(|| self.with_device(owner))
+        let key = |it: &Allocation| if it.handle == 0 { Key::Pointer(it.address) } else { Key::Storage(it.handle) };
+        let last_use = owner.allocation.as_ref().and_then(|live| self.last_use(key(live)));
+        let is_known = owner.allocation.is_some() || owner.segment.is_some() || owner.slab.is_some();
+        is_known.then(|| self.completed(resolver, owner, last_use))
+    }
+
+    /// For an address that no allocation has. Of equals it gives the live one, or else the one that was freed last.
+    pub fn nearest(&self, address: u64) -> Option<Nearest> {
+        let memory = &self.memory;
+        let distance = |base: u64, bytes: u64| match base.checked_sub(address) {
+            Some(before) => before,
+            None => (address - base).saturating_sub(bytes),
+        };
+        let live = memory.map.neighbours(address).map(|it| (distance(it.base, it.range.bytes()), it.base, None));
+        let freed = [&memory.freed, &memory.returned_blocks].into_iter().flat_map(RecentlyFreed::newest_first);
+        let freed = freed.filter(|freed| freed.storage().is_none());
+        let freed = freed.map(|freed| (distance(freed.address, freed.allocation.bytes), freed.address, Some(freed)));
+        let (distance_bytes, base, freed) = live.chain(freed).min_by_key(|&(distance, ..)| distance)?;
+        let owner = match freed {
+            Some(&freed) => self.former_owner(freed, memory.slab_at(base, freed.moment.time)),
+            None => {
+                match memory.map.around(if address < base { base } else { address - distance_bytes - 1 }).next()?.range
+                {
+                    Range::Segment(segment) => {
+                        let resolver = &mut Resolver::new(&self.places, &Rules::default());
+                        let segment = Some(self.allocation_message(resolver, base, None, &segment.allocation));
+                        self.completed(resolver, Owner { segment, ..Owner::default() }, None)
+                    }
+                    _ => self.locate(base)?,
+                }
+            }
+        };
+        Some(Nearest { owner: Some(owner), distance_bytes, is_before: address < base })
     }
 
     /// `freed` and its slab, if it held `address`.
@@ -72,14 +104,15 @@ impl Ledger {
 
     pub fn former_owner(&self, freed: Freed, slab: Option<Slab>) -> Owner {
         let resolver = &mut Resolver::new(&self.places, &Rules::default());
-        self.with_device(Owner {
+        let owner = Owner {
             allocation: Some(self.allocation_message(resolver, freed.address, freed.storage(), &freed.allocation)),
             freed_micros: Some(freed.moment.time),
             freed_thread: freed.moment.thread,
             freed_at: resolver.frames(self.places.origin(freed.site)),
             slab,
             ..Owner::default()
-        })
+        };
+        self.completed(resolver, owner, freed.last_use)
     }
 
     fn storage_message(&self, resolver: &mut Resolver, handle: u64) -> Option<Allocation> {
@@ -87,9 +120,16 @@ impl Ledger {
         Some(self.live_allocation(resolver, Key::Storage(handle), &storage.allocation))
     }
 
-    fn with_device(&self, owner: Owner) -> Owner {
+    /// Adds the device and the last use. After a loss, the last that was recorded need not be the last.
+    fn completed(&self, resolver: &mut Resolver, owner: Owner, last_use: Option<Use>) -> Owner {
         let of_program = owner.allocation.as_ref().or(owner.segment.as_ref()).and_then(|allocation| allocation.device);
         let device = of_program.or(owner.slab.and_then(|slab| slab.device));
-        Owner { device: device.map(|index| self.device(index)), ..owner }
+        Owner {
+            device: device.map(|index| self.device(index)),
+            last_use: last_use.filter(|_| self.has_all_uses()).map(|what| self.work_message(resolver, what)),
+            never_used: last_use.is_none()
+                && owner.allocation.as_ref().is_some_and(|it| self.would_know_of_use(it.kind())),
+            ..owner
+        }
     }
 }

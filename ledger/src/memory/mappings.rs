@@ -98,6 +98,10 @@ impl Ledger {
     pub(crate) fn unmap(&mut self, moment: Moment, unmap: Unmap) {
         let site = self.places.site(unmap.origin);
         while let Some((map, heir)) = self.mappings.remove_one(unmap.address, unmap.bytes) {
+            // Its other mappings may be the ones in use.
+            if heir.is_none() {
+                self.check_for_work_in_flight(moment.time, site, map.address);
+            }
             self.memory.remove(moment, site, PROGRAM, map.address, &mut Vec::new());
             heir.inspect(|&heir| self.count_mapping(moment, heir));
         }

@@ -3,10 +3,13 @@
 use super::address_map::Range;
 use super::allocation::Allocation;
 use super::freed::Freed;
+use crate::Ledger;
+use crate::objects::overheads::kernel_name;
 use crate::stacks::Site;
-use crate::{Ledger, Moment};
+use crate::work::uses::{Claim, Via};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
+use syclscope_proto::names::Named;
 use syclscope_proto::v1::{FindingKind, LossClass, Misuse};
 
 pub type Misuses = BTreeMap<MisuseKey, Occurrences>;
@@ -20,6 +23,9 @@ pub struct MisuseKey {
     /// A bit for each [`LossClass`] of which events had been lost by then.
     #[serde(default)]
     pub after_losses: u8,
+    /// Where the work was submitted that a free came too early for.
+    #[serde(default)]
+    pub launched: Option<Site>,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -36,12 +42,17 @@ pub struct Occurrences {
 /// What the program did.
 #[derive(Default)]
 pub struct Call {
-    pub name: &'static str,
+    pub name: String,
     /// `None` for a free, which is of the whole.
     pub bytes: Option<u64>,
     pub offset: u64,
     pub error: String,
     pub graph: u64,
+    /// A text.
+    pub kernel: u32,
+    pub address: u64,
+    pub is_by_value: bool,
+    pub launched: Option<Site>,
 }
 
 /// What it did that to.
@@ -54,13 +65,21 @@ pub struct Subject {
 
 impl Call {
     pub fn free(offset: u64) -> Self {
-        Self { name: "free", offset, ..Self::default() }
+        Self { name: "free".into(), offset, ..Self::default() }
+    }
+
+    pub(crate) fn by(Claim { what, via, .. }: Claim) -> Self {
+        Self { name: what.kind.name(), kernel: what.kernel, is_by_value: via == Via::LikelyPointer, ..Self::default() }
     }
 }
 
 impl Subject {
+    pub fn of(allocation: Allocation, is_segment: bool) -> Self {
+        Self { allocation, is_segment, freed_at: None }
+    }
+
     pub fn live(range: &Range) -> Option<Self> {
-        Some(Self { allocation: *range.owned()?, is_segment: matches!(range, Range::Segment(_)), freed_at: None })
+        Some(Self::of(*range.owned()?, matches!(range, Range::Segment(_))))
     }
 
     pub fn freed(freed: Freed) -> Self {
@@ -76,23 +95,19 @@ impl MisuseKey {
 
 impl Ledger {
     #[cold]
-    pub(crate) fn misuse(
-        &mut self,
-        moment: Moment,
-        kind: FindingKind,
-        site: Site,
-        call: Call,
-        subject: Option<Subject>,
-    ) {
+    pub(crate) fn misuse(&mut self, time: u64, kind: FindingKind, site: Site, call: Call, subject: Option<Subject>) {
         let (allocated, freed) = (subject.map(|it| it.allocation.site), subject.and_then(|it| it.freed_at));
-        let key = MisuseKey { kind, site, allocated, freed, after_losses: self.losses_before(self.next_sequence) };
+        let after_losses = self.losses_before(self.next_sequence);
+        let key = MisuseKey { kind, site, allocated, freed, after_losses, launched: call.launched };
         let allocation_bytes = subject.map(|it| it.allocation.bytes);
         let bytes = call.bytes.or(allocation_bytes).unwrap_or(0);
         let all = self.misuses.entry(key).or_insert_with(|| {
-            let Call { name, offset: start, error, graph, .. } = call;
+            let Call { name, offset: start, error, graph, address, is_by_value: by_value, .. } = call;
+            let kernel = kernel_name(self.places.definitions.text(call.kernel.into()).as_bytes());
             let segment = subject.is_some_and(|it| it.is_segment);
-            let first = Misuse { call: name.into(), bytes, start, allocation_bytes, segment, error, graph };
-            Occurrences { since: moment.time, first: Some(first), ..Occurrences::default() }
+            let first =
+                Misuse { call: name, bytes, start, allocation_bytes, segment, error, graph, kernel, address, by_value };
+            Occurrences { since: time, first: Some(first), ..Occurrences::default() }
         });
         (all.count, all.bytes) = (all.count + 1, all.bytes.saturating_add(bytes));
     }

@@ -17,6 +17,7 @@ pub(crate) mod freed;
 pub(crate) mod freeing;
 mod histogram;
 pub(crate) mod holdings;
+pub(crate) mod idleness;
 mod locate;
 pub(crate) mod mappings;
 mod mirrors;
@@ -81,6 +82,7 @@ pub struct Memory {
     pub(crate) returned_blocks: RecentlyFreed,
     pub(crate) pools: BTreeMap<u64, Pool>,
     pub(crate) uses: Uses,
+    pub(crate) idleness_at_free: idleness::ByHolding,
     /// Every use of live memory, once for each piece of work, for a replay that asks for them by setting this.
     #[serde(skip)]
     pub used: Option<Vec<Used>>,
@@ -135,6 +137,7 @@ impl Memory {
             let key = freed.storage().map_or(Key::Pointer(freed.address), |(handle, _)| Key::Storage(handle));
             self.note_turn(key, freed.allocation, Turn::Freed(freed.site));
             self.post(freed.moment.time, freed.allocation, Change::Free).habits.freed(freed.allocation.bytes);
+            self.note_idleness_at_free(&freed);
         }
         self.stretch.note_free(&freed);
         if let Some(departed) = &mut self.departed {
@@ -272,7 +275,7 @@ impl Memory {
 
     /// With their addresses, the outer pools' first.
     pub fn live_segments(&self) -> impl Iterator<Item = (u64, &Allocation)> {
-        self.map.ranges().filter_map(|(&base, range)| match range {
+        self.map.ranges().filter_map(|Placed { base, range, .. }| match range {
             Range::Segment(segment) => Some((base, &segment.allocation)),
             _ => None,
         })

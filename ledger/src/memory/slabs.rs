@@ -73,7 +73,8 @@ impl Ledger {
         let around = self.memory.map.slab_around(address).filter(|_| by_program != 0);
         let base = around.map_or(address, |held| held.slab.base);
         if self.is_native_free(destroy) {
-            self.free(moment, Free { origin, address, role: role::NATIVE, ..Free::default() });
+            let is_after_work = destroy.is_after_work;
+            self.free(moment, Free { origin, address, role: role::NATIVE, queue: 0, is_after_work });
             if base != address {
                 self.free_around(moment, origin, address);
             }

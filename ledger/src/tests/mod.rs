@@ -8,7 +8,9 @@ mod full_device;
 mod holders;
 mod model;
 mod names;
+mod order_model;
 mod pools;
+mod uses;
 
 use crate::stacks::Detail;
 use crate::{Inquiry, Ledger, Records};
@@ -135,6 +137,7 @@ fn report(ledger: &Ledger, rules: &Rules) -> Process {
         caches: inquiry.caches(),
         held_now,
         scopes: ledger.scopes(),
+        in_flight: inquiry.in_flight(),
         ..ledger.summary(&Identity::default())
     };
     give_names(&mut process.held_now);

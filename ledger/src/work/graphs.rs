@@ -9,7 +9,7 @@ use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use syclscope_proto::event::CaptureBegin;
-use syclscope_proto::v1::Transfers;
+use syclscope_proto::v1::{Transfers, WorkKind};
 use syclscope_proto::work::LEVEL_ZERO;
 
 const DESTROYED_WINDOW: usize = 100;
@@ -33,8 +33,8 @@ pub struct Contents {
     pub transfers: Transfers,
     pub(super) moved: Moved,
     pub references: BTreeMap<u64, Reference>,
-    /// The addresses and handles that its nodes are given, each with the name of the first kernel that is, or 0.
-    pub(super) operands: BTreeMap<(u64, Via), u32>,
+    /// The addresses and handles that its nodes are given, each with the name of the first kernel that is, if any.
+    pub(super) operands: BTreeMap<(u64, Via), Option<u32>>,
     /// It may use other memory too.
     pub(super) is_opaque: bool,
     /// The Level Zero events that its nodes wait for, and those that they signal.
@@ -43,10 +43,22 @@ pub struct Contents {
 }
 
 impl Contents {
+    /// Whether the address lies in one of the allocations that each replay checks.
+    pub(super) fn refers_to(&self, address: u64) -> bool {
+        matches!(self.references.range(..=address).next_back(), Some((base, Reference::Borrowed(bytes) | Reference::Owned(bytes))) if address - base < *bytes)
+    }
+
+    /// The name of a kernel that is given an address in this range, or 0.
+    pub(super) fn kernel_in(&self, base: u64, bytes: u64) -> u32 {
+        let mut within =
+            self.operands.range((base, Via::Pointer)..).take_while(|((address, _), _)| address - base < bytes);
+        within.find_map(|(_, &kernel)| kernel).unwrap_or(0)
+    }
+
     pub(super) fn add_work(&mut self, call: Enqueue, operands: impl Iterator<Item = (u64, Via)>) {
         for operand in operands {
             let kernel = self.operands.entry(operand).or_default();
-            *kernel = if *kernel == 0 { call.what.kernel } else { *kernel };
+            *kernel = kernel.or((call.what.kind == WorkKind::Kernel).then_some(call.what.kernel));
         }
         if call.flags & LEVEL_ZERO != 0 {
             self.awaited.extend(call.events.iter().filter(|event| !self.signalled.contains(event)));

@@ -2,7 +2,9 @@
 
 pub(crate) mod copy_causes;
 pub(crate) mod graphs;
+mod in_flight;
 pub(crate) mod order;
+mod pointers;
 mod replays;
 mod submissions;
 pub(crate) mod transfer_sites;
@@ -24,14 +26,14 @@ pub(crate) struct Work {
     /// `None` in a stream that does not say.
     is_recorded: Option<bool>,
     latest_opaque: Option<Use>,
+    at_device_loss: Option<in_flight::Snapshot>,
     /// By a sub-buffer's handle: its parent's, and its count of references.
     views: HashMap<u64, (u64, u64)>,
     /// By buffer: the handles of its storage.
     storage_of_buffers: HashMap<u64, Vec<u64>>,
     /// By UR context.
     native_contexts: HashMap<u64, u64>,
-    /// What kernels may be given, though it is no allocation.
-    device_ranges: BTreeMap<u64, DeviceRange>,
+    device_ranges: BTreeMap<u64, pointers::Reachable>,
 }
 
 impl Work {
@@ -74,10 +76,10 @@ impl Work {
         self.storage_of_buffers.entry(object).and_modify(|handles| handles.retain(|&other| other != handle));
     }
 
-    pub fn note_device_range(&mut self, range: DeviceRange) {
-        match range.bytes {
-            0 => _ = self.device_ranges.remove(&range.address),
-            _ => _ = self.device_ranges.insert(range.address, range),
+    pub fn note_device_range(&mut self, since: u64, DeviceRange { address, bytes }: DeviceRange) {
+        match bytes {
+            0 => _ = self.device_ranges.remove(&address),
+            _ => _ = self.device_ranges.insert(address, pointers::Reachable { bytes, since }),
         }
     }
 }

@@ -64,8 +64,6 @@ pub struct Queue {
     is_unseen: bool,
     /// All its work up to this has ended.
     ended: Ticket,
-    /// The newest work that the runtime, for its own ends, has found ended.
-    polled: Ticket,
     barrier: Option<Ticket>,
     unfinished: VecDeque<Work>,
     lump: Option<Lump>,
@@ -356,20 +354,6 @@ impl Order {
                 queue.accept(proof, &mut self.proofs);
             }
         }
-    }
-
-    /// The runtime has found the event's work ended, and has not told the program.
-    pub fn note_runtimes_poll(&mut self, event: Name) {
-        if let Some(ticket) = self.work_of(event)
-            && let Some(queue) = self.queues.get_mut(ticket.slot())
-        {
-            queue.polled = queue.polled.max(ticket);
-        }
-    }
-
-    /// Whether the runtime may know that it has ended.
-    pub fn was_polled(&self, ticket: Ticket) -> bool {
-        self.queue_of(ticket).is_some_and(|queue| ticket <= queue.polled)
     }
 
     #[inline]

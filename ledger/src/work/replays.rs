@@ -69,8 +69,13 @@ impl Ledger {
         let call = Enqueue { target: queue, flags, events, signal, what };
         let ticket = self.submit(moment, call, events.iter().chain(contents.awaited.iter().copied()));
         contents.signalled.iter().for_each(|&event| self.work.order.add_signal(ticket, event));
+        let mut reported = Vec::new();
         for (&(operand, via), &kernel) in &contents.operands {
-            self.use_memory(operand, Claim { what: Use { kernel, ..what }, via, ticket });
+            let claim = Claim { what: Use { kernel: kernel.unwrap_or(0), ..what }, via, ticket };
+            match kernel.is_some() && !contents.refers_to(operand) {
+                true => self.give_to_kernel(operand, claim, &mut reported),
+                false => _ = self.use_memory(operand, claim),
+            }
         }
         self.use_members_of(Place::DeviceGlobals, Claim { what, via: Via::Table, ticket });
         if is_opaque {
@@ -114,11 +119,13 @@ impl Ledger {
             Reference::Owned(_) | Reference::Unknown => None,
         }));
         graph.sound_at = gone.is_empty().then_some(map.removals);
+        let gone =
+            Vec::from_iter(gone.into_iter().map(|(base, bytes)| (base, bytes, graph.contents.kernel_in(base, bytes))));
         let graph = graph.id;
-        for (address, bytes) in gone {
+        for (address, bytes, kernel) in gone {
             let freed = self.memory.freed.pointer_at(address).map(Subject::freed);
-            let call = Call { name: "replay", bytes: Some(bytes), graph, ..Call::default() };
-            self.misuse(moment, FindingKind::UseAfterFree, site, call, freed);
+            let call = Call { name: "replay".into(), bytes: Some(bytes), graph, kernel, ..Call::default() };
+            self.misuse(moment.time, FindingKind::UseAfterFree, site, call, freed);
         }
     }
 }

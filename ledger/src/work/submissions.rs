@@ -50,8 +50,13 @@ impl Ledger {
             return None;
         }
         let ticket = self.submit(moment, call, call.events.iter());
+        let mut reported = Vec::new();
         for (operand, via) in operands {
-            self.use_memory(operand, Claim { what: call.what, via, ticket });
+            let claim = Claim { what: call.what, via, ticket };
+            match call.what.kind {
+                WorkKind::Kernel => self.give_to_kernel(operand, claim, &mut reported),
+                _ => _ = self.use_memory(operand, claim),
+            }
         }
         Some(ticket)
     }

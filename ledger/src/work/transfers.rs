@@ -1,5 +1,6 @@
 //! Applies fills and copies: counts them, and checks the memory that they touch.
 
+use super::pointers::HOST_ADDRESS_LIMIT;
 use super::submissions::Enqueue;
 use super::transfer_sites::Moved;
 use super::uses::Via;
@@ -11,9 +12,6 @@ use crate::{Ledger, Moment};
 use syclscope_proto::event::{Transfer, transfer};
 use syclscope_proto::v1::{Direction, FindingKind, MemoryKind, Transfers, WorkKind};
 use syclscope_proto::work::Words;
-
-/// No host pointer lies above this.
-const HOST_ADDRESS_LIMIT: u64 = 1 << 56;
 
 /// One end of a transfer.
 #[derive(Clone, Copy)]
@@ -137,7 +135,7 @@ impl Ledger {
         let Side { address, span, .. } = side;
         let last = address.saturating_add(span - 1);
         let call = |base: u64| Call {
-            name: if is_fill { "fill" } else { "copy" },
+            name: if is_fill { "fill" } else { "copy" }.into(),
             bytes: Some(span),
             offset: address - base,
             ..Call::default()
@@ -159,7 +157,7 @@ impl Ledger {
                 && !self.mappings.contains(last)
                 && let Some(live) = Subject::live(outermost.range)
             {
-                self.misuse(moment, FindingKind::OutOfBounds, site, call(outermost.base), Some(live));
+                self.misuse(moment.time, FindingKind::OutOfBounds, site, call(outermost.base), Some(live));
             }
         } else if let Some(freed) = self.memory.freed.pointer_at(address) {
             // Where the host's heap may have taken the address since, a copy can be innocent. Only
@@ -169,7 +167,13 @@ impl Ledger {
                 || is_fill
                 || !other_is_usm && ranges::contains(freed.address, freed.allocation.bytes, last)
             {
-                self.misuse(moment, FindingKind::UseAfterFree, site, call(freed.address), Some(Subject::freed(freed)));
+                self.misuse(
+                    moment.time,
+                    FindingKind::UseAfterFree,
+                    site,
+                    call(freed.address),
+                    Some(Subject::freed(freed)),
+                );
             }
         }
     }

@@ -2,7 +2,7 @@
 
 use super::order::{Order, Ticket};
 use crate::Ledger;
-use crate::memory::address_map::{Depth, PROGRAM, Range};
+use crate::memory::address_map::{BLOCKS, Depth, PROGRAM, Placed, Range};
 use crate::memory::{Allocation, Key, Memory};
 use crate::stacks::Site;
 use foldhash::HashMap;
@@ -10,7 +10,7 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
 use syclscope_proto::event::AddressTable;
-use syclscope_proto::v1::{LossClass, WorkKind};
+use syclscope_proto::v1::{LossClass, MemoryKind, WorkKind};
 use syclscope_proto::work::Words;
 
 /// Of an allocation's unordered uses that are in flight together, the newest so many are followed.
@@ -61,6 +61,14 @@ pub(crate) enum Place {
     DeviceGlobals,
 }
 
+/// The live memory that an address or a handle stands for.
+#[derive(Clone, Copy)]
+pub(super) struct Owner {
+    place: Place,
+    pub allocation: Allocation,
+    pub is_segment: bool,
+}
+
 /// A use with the work whose end ends it.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub(crate) struct Claim {
@@ -89,6 +97,19 @@ struct Table {
 pub(crate) struct Uses {
     by_place: HashMap<Place, Usage>,
     tables: HashMap<Place, Table>,
+}
+
+impl Owner {
+    #[inline]
+    fn of(Placed { depth, base, range }: Placed<&Range>) -> Option<Self> {
+        let is_segment = matches!(range, Range::Segment(_));
+        Some(Self { place: Place::Range(depth, base), allocation: *range.owned()?, is_segment })
+    }
+
+    /// 0 for storage.
+    pub fn base(&self) -> u64 {
+        if let Place::Range(_, base) = self.place { base } else { 0 }
+    }
 }
 
 impl Claim {
@@ -155,15 +176,13 @@ impl Memory {
         }
     }
 
-    /// Its key, what it is, and whether that is a segment.
     #[inline]
-    fn at(&self, place: Place) -> Option<(Key, Allocation, bool)> {
+    fn at(&self, place: Place) -> Option<Owner> {
         match place {
-            Place::Range(depth, base) => {
-                let range = self.map.get(depth, base)?;
-                Some((Key::Pointer(base), *range.owned()?, matches!(range, Range::Segment(_))))
+            Place::Range(depth, base) => Owner::of(Placed { depth, base, range: self.map.get(depth, base)? }),
+            Place::Storage(handle) => {
+                Some(Owner { place, allocation: self.storage.get(&handle)?.allocation, is_segment: false })
             }
-            Place::Storage(handle) => Some((Key::Storage(handle), self.storage.get(&handle)?.allocation, false)),
             Place::DeviceGlobals => None,
         }
     }
@@ -182,68 +201,60 @@ impl Memory {
 }
 
 impl Ledger {
-    /// The innermost owner of an address.
+    /// The innermost.
     #[inline]
-    fn place_at(&self, address: u64) -> Option<Place> {
+    fn owner_of_address(&self, address: u64) -> Option<Owner> {
         let around = self.memory.map.around(address).next()?;
         match around.range {
-            Range::Allocation(_) | Range::Segment(_) => Some(Place::Range(around.depth, around.base)),
-            &Range::Storage { handle, .. } => Some(Place::Storage(handle)),
-            Range::Alias { .. } => Some(Place::Range(PROGRAM, self.mappings.counted_for(around.base)?)),
-            Range::Slab(_) | Range::Import { .. } => None,
+            &Range::Storage { handle, .. } => self.memory.at(Place::Storage(handle)),
+            Range::Alias { .. } => self.memory.at(Place::Range(PROGRAM, self.mappings.counted_for(around.base)?)),
+            _ => Owner::of(around),
         }
     }
 
-    /// What a pointer or a handle stands for.
     #[inline]
-    fn resolve(&self, operand: u64, via: Via) -> Option<Place> {
-        if via == Via::Handle {
-            Some(Place::Storage(self.work.storage_behind(operand)))
-        } else {
-            self.place_at(operand)
+    fn resolve(&self, operand: u64, via: Via) -> Option<Owner> {
+        match via {
+            Via::Handle => self.memory.at(Place::Storage(self.work.storage_behind(operand))),
+            _ => self.owner_of_address(operand),
         }
     }
 
-    /// `claim.via` says whether `operand` is an address or a handle. Returns false for an address that no allocation has.
+    /// `claim.via` says whether `operand` is an address or a handle. Returns the live memory that it stands for.
     #[inline]
-    pub(super) fn use_memory(&mut self, operand: u64, mut claim: Claim) -> bool {
-        let Some(place) = self.resolve(operand, claim.via) else {
-            // It may be the end of an array, or may be what was freed after that array.
-            let before = self.place_at(operand.wrapping_sub(1)).filter(|_| claim.what.kernel != 0);
-            before.inspect(|&before| _ = self.use_place(before, Claim { via: Via::PossiblePointer, ..claim }));
-            return false;
+    pub(super) fn use_memory(&mut self, operand: u64, mut claim: Claim) -> Option<Owner> {
+        let Some(owner) = self.resolve(operand, claim.via) else {
+            // A kernel may be given the end of an array. It may also be what was freed after that array.
+            let is_kernels = claim.via != Via::Handle && matches!(claim.what.kind, WorkKind::Kernel | WorkKind::Replay);
+            let array = is_kernels.then(|| self.owner_of_address(operand.wrapping_sub(1))).flatten();
+            array.inspect(|&array| _ = self.add_use(array, Claim { via: Via::PossiblePointer, ..claim }));
+            return None;
         };
-        if let Place::Range(depth, base) = place {
-            let segment = (depth > PROGRAM).then(|| self.memory.map.containing(PROGRAM, base)).flatten();
-            // A pool's addresses are handed out again at once, so padding may well hold one.
-            let is_pools = || depth > PROGRAM || matches!(self.memory.map.get(depth, base), Some(Range::Segment(_)));
-            if claim.via == Via::LikelyPointer && is_pools() {
-                claim.via = Via::PossiblePointer;
-            }
-            // A pool may take its block back at any time, but must not free the segment.
-            if let Some(segment) = segment {
-                self.memory.uses.add(&self.work.order, Place::Range(PROGRAM, segment.base), claim);
-            }
+        let is_block = matches!(owner.place, Place::Range(BLOCKS.., _));
+        // A pool's addresses are handed out again at once, so padding may well hold one.
+        if claim.via == Via::LikelyPointer && (is_block || owner.is_segment) {
+            claim.via = Via::PossiblePointer;
         }
-        if self.use_place(place, claim) {
-            self.use_members_of(place, claim);
+        // A pool may take its block back at any time, but must not free the segment.
+        if is_block && let Some((segment, _)) = self.memory.map.owned_around(operand) {
+            self.memory.uses.add(&self.work.order, Place::Range(PROGRAM, segment), claim);
         }
-        true
+        if self.add_use(owner, claim) {
+            self.use_members_of(owner.place, claim);
+        }
+        Some(owner)
     }
 
-    /// Returns whether it is live, and this work had not used it yet.
+    /// Returns whether this work had not used it yet.
     #[inline]
-    fn use_place(&mut self, place: Place, claim: Claim) -> bool {
-        let memory = &mut self.memory;
-        let Some((key, allocation, is_segment)) = memory.at(place) else { return false };
+    fn add_use(&mut self, owner: Owner, claim: Claim) -> bool {
+        let (memory, Owner { place, allocation, is_segment }) = (&mut self.memory, owner);
         if !memory.uses.add(&self.work.order, place, claim) {
             return false;
         }
-        if !is_segment {
-            let account = memory.class(&allocation).account();
-            memory.holdings.of(allocation.site, account).last_used = Some(claim.what.time);
-        }
         if let Some(used) = &mut memory.used {
+            let key =
+                if let Place::Storage(handle) = place { Key::Storage(handle) } else { Key::Pointer(owner.base()) };
             used.push(Used { key, allocation, is_segment, what: claim.what, via: claim.via });
         }
         true
@@ -258,22 +269,19 @@ impl Ledger {
         let (mut next, mut left) = (Some(table), Vec::new());
         while let Some(table) = next {
             left.extend(self.memory.uses.tables.get(&table).into_iter().flat_map(|table| &table.members));
-            next = std::iter::from_fn(|| left.pop())
-                .find(|&member| self.use_place(member, Claim { via: Via::Table, ..claim }));
+            next = std::iter::from_fn(|| left.pop()).find(|&member| {
+                self.memory.at(member).is_some_and(|it| self.add_use(it, Claim { via: Via::Table, ..claim }))
+            });
         }
     }
 
     pub(crate) fn note_address_table(&mut self, AddressTable { destination, is_handle }: AddressTable, words: &[u8]) {
-        let table = match destination {
-            0 => Some(Place::DeviceGlobals),
-            _ => self.resolve(destination, if is_handle != 0 { Via::Handle } else { Via::Pointer }),
-        };
-        let Some(table) = table.filter(|&table| table == Place::DeviceGlobals || self.memory.at(table).is_some())
-        else {
-            return;
-        };
-        let members = Vec::from_iter(Words::of(words).iter().filter_map(|word| self.resolve(word, Via::Table)));
-        self.memory.add_to_table(table, members.into_iter());
+        let place = |operand, via| self.resolve(operand, via).map(|owner| owner.place);
+        let via = if is_handle != 0 { Via::Handle } else { Via::Pointer };
+        if let Some(table) = if destination == 0 { Some(Place::DeviceGlobals) } else { place(destination, via) } {
+            let members = Vec::from_iter(Words::of(words).iter().filter_map(|word| place(word, Via::Table)));
+            self.memory.add_to_table(table, members.into_iter());
+        }
     }
 
     /// A copy of a table is a table. `sides` are the destination and the source.
@@ -281,10 +289,9 @@ impl Ledger {
     pub(super) fn copy_table(&mut self, sides: impl Iterator<Item = (u64, Via)>) {
         if !self.memory.uses.tables.is_empty()
             && let Some((Some(to), Some(from))) = sides.map(|(side, via)| self.resolve(side, via)).collect_tuple()
-            && let Some(table) = self.memory.uses.tables.get(&from)
-            && self.memory.at(to).is_some()
+            && let Some(table) = self.memory.uses.tables.get(&from.place)
         {
-            self.memory.add_to_table(to, table.members.clone().into_iter());
+            self.memory.add_to_table(to.place, table.members.clone().into_iter());
         }
     }
 
@@ -292,6 +299,17 @@ impl Ledger {
     /// unused, or in flight.
     pub fn has_all_uses(&self) -> bool {
         self.work.is_recorded() && !self.losses.any_before(LossClass::Uses, u64::MAX) && !self.silent
+    }
+
+    /// The same up to this record, for what is judged as it happens.
+    pub(crate) fn has_all_uses_so_far(&self) -> bool {
+        self.work.is_recorded() && !self.losses.any_before(LossClass::Uses, self.next_sequence)
+    }
+
+    /// Whether an allocation that has no recorded use was never used by this process's work. A kernel may run on from one
+    /// mapping into the next, so that is not known of mapped memory.
+    pub(crate) fn would_know_of_use(&self, kind: MemoryKind) -> bool {
+        self.has_all_uses() && self.work.latest_opaque.is_none() && kind != MemoryKind::Physical
     }
 
     /// The latest work that may have used memory which we do not know of, such as a native command.

@@ -4,19 +4,14 @@ use crate::objects::table::Name;
 use crate::{Ledger, Moment};
 use syclscope_proto::event::{HandleLink, QueueOrder, Wait};
 use syclscope_proto::v1::{Hook, ObjectKind};
-use syclscope_proto::work::{BY_RUNTIME, IS_REPLAYED, LEVEL_ZERO, POLL, wait};
+use syclscope_proto::work::{BY_RUNTIME, IS_REPLAYED, LEVEL_ZERO, wait};
 
 impl Ledger {
     pub(crate) fn wait(&mut self, moment: Moment, Wait { scope, handle, flags }: Wait) {
         let (order, name) = (&mut self.work.order, (handle, flags & LEVEL_ZERO != 0));
-        // What the runtime's own poll finds depends on timing, and the program cannot have relied on it.
-        if flags & (POLL | BY_RUNTIME) == POLL | BY_RUNTIME {
-            if scope == wait::EVENT {
-                order.note_runtimes_poll(name);
-            }
-            return;
-        }
         match scope {
+            // What the runtime's own poll finds depends on timing, and the program cannot have relied on it.
+            _ if flags & BY_RUNTIME != 0 => {}
             wait::EVENT => order.finish_event(name),
             wait::QUEUE => order.finish_queue(name),
             wait::DEVICE => order.finish_device(self.devices.known_index(handle)),

@@ -9,6 +9,7 @@ use maud::{Markup, html};
 use syclscope_proto::names::Named;
 use syclscope_proto::v1::{FindingKind, Holder};
 use syclscope_wording::findings::{self, Severity};
+use syclscope_wording::holders::last_used;
 use syclscope_wording::{fragmentation, size, time};
 
 /// So that a flood of one kind does not crowd out the others.
@@ -71,6 +72,7 @@ fn one(
                         @if !finding.evidence.is_empty() {
                             (text::capitalised(text::tame_prose(&finding.evidence).trim_end_matches('.'))) ". "
                         }
+                        @if let Some(last_use) = findings::last_use(finding, worst) { (text::capitalised(&tame(&last_use))) ". " }
                         "It began at " (time(finding.since_micros)) "."
                         @if finding.call_paths > 1 { " The stack is one of " (counted(finding.call_paths, "call path")) "." }
                     }
@@ -81,7 +83,7 @@ fn one(
                 }
                 div {
                     (frames::stack(&finding.stack, site, sources))
-                    @for (heading, stack) in [("Allocated by", &finding.allocated_at), ("Freed by", &finding.freed_at)] {
+                    @for (heading, stack) in [("Work submitted by", &finding.launched_at), ("Allocated by", &finding.allocated_at), ("Freed by", &finding.freed_at)] {
                         @if !stack.is_empty() { h3 { (heading) } (frames::stack(stack, None, sources)) }
                     }
                     (segments::occupants(fragmentation::pinned_by(finding), None))
@@ -93,19 +95,14 @@ fn one(
 }
 
 pub fn holders(heading: &str, holders: &[Holder]) -> Markup {
+    let has_uses = holders.iter().any(|holder| !last_used(holder).is_empty());
     let row = |holder: &Holder| {
-        let [bytes, count, kind] =
-            [size(holder.bytes), number(holder.count), spaced(holder.kind())].map(|cell| html! { (cell) });
-        vec![
-            bytes,
-            count,
-            if holder.kind == 0 {
-                html! {}
-            } else {
-                kind
-            },
-            frames::holder(holder),
-        ]
+        let kind = if holder.kind == 0 { String::new() } else { spaced(holder.kind()) };
+        let texts =
+            [Some(size(holder.bytes)), Some(number(holder.count)), has_uses.then(|| last_used(holder)), Some(kind)];
+        texts.into_iter().flatten().map(|cell| html! { (cell) }).chain([frames::holder(holder)]).collect()
     };
-    table(&[heading, ">Allocations", "Kind", "Holder"], holders.iter().map(row))
+    let headings =
+        [Some(heading), Some(">Allocations"), has_uses.then_some(">Last used"), Some("Kind"), Some("Holder")];
+    table(&Vec::from_iter(headings.into_iter().flatten()), holders.iter().map(row))
 }

@@ -7,6 +7,7 @@ mod explorer;
 mod facts;
 mod findings;
 mod frames;
+mod in_flight;
 mod overview;
 mod peaks;
 mod ranks;

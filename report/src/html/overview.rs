@@ -1,6 +1,6 @@
 //! The top of the page: what matters most, in one line, and the main figures.
 
-use super::frames;
+use super::{frames, in_flight};
 use crate::gather::Subject;
 use crate::text::{self, counted, number, tame};
 use crate::verdict::SharedFinding;
@@ -60,6 +60,7 @@ pub fn of(subjects: &[Subject], shared: &[SharedFinding]) -> Markup {
             h1.good { "No findings" }
         }
         (figures(&processes))
+        (in_flight::of(&processes))
         @if incomplete > 0 {
             p.warning {
                 "The recording of " (counted(incomplete, "process")) " "

@@ -14,8 +14,12 @@ use syclscope_stacks::{Definitions, Frame, StackId};
 
 /// How their mangled names end, up to the parameters. The first flushes a queue that another depends on. The others
 /// look for buffers and for reductions' scratch memory to release.
-const FUNCTIONS: [&str; 3] =
-    ["10event_impl13flushIfNeededE", "9Scheduler21checkLeavesCompletionE", "9Scheduler25cleanupAuxiliaryResourcesE"];
+const FUNCTIONS: [&str; 4] = [
+    "10event_impl13flushIfNeededE",
+    "9Scheduler21checkLeavesCompletionE",
+    "9Scheduler25cleanupAuxiliaryResourcesE",
+    "9Scheduler25cleanupDeferredMemObjectsE",
+];
 
 #[derive(Default)]
 pub struct Housekeeping(Mutex<Known>);

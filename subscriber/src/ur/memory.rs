@@ -52,7 +52,7 @@ pub fn is_allocation(call: Call) -> bool {
 
 #[inline(always)]
 fn free(recorder: &Recorder, address: u64) {
-    let is_after_work = super::waits::is_freeing_after_poll(recorder).into();
+    let is_after_work = super::waits::is_acting_on_poll(recorder).into();
     recorder.record(Free { origin: origin(recorder), address, is_after_work, ..Free::default() });
     sampling::start_timing();
 }

@@ -11,7 +11,9 @@ use syclscope_proto::work::{self, wait};
 thread_local!(static HAS_POLLED_FOR_ITSELF: Cell<bool> = const { Cell::new(false) });
 
 pub fn record_wait(recorder: &Recorder, call: Planned, scope: u64) {
-    let record = |handle| _ = recorder.record_use(Wait { scope, handle, flags: 0 });
+    // The runtime waits for a destroyed buffer's work only once its poll has found that ended, which is no more than the poll.
+    let flags = if is_acting_on_poll(recorder) { work::POLL | work::BY_RUNTIME } else { 0 };
+    let record = |handle| _ = recorder.record_use(Wait { scope, handle, flags });
     match scope {
         wait::EVENT => call.dependencies().iter().copied().map(u64::from_le_bytes).for_each(record),
         _ => record(call.word(Slot::Target)),
@@ -37,9 +39,9 @@ pub fn record_poll(recorder: &Recorder, call: Planned, scope: u64) {
     }
 }
 
-/// Whether the free in progress is the runtime's own, of memory whose work it has just polled.
+/// Whether the call in progress is the runtime's own, such as a free of memory whose work it has just polled.
 #[inline]
-pub fn is_freeing_after_poll(recorder: &Recorder) -> bool {
+pub fn is_acting_on_poll(recorder: &Recorder) -> bool {
     if HAS_POLLED_FOR_ITSELF.get() {
         HAS_POLLED_FOR_ITSELF.set(recorder.housekeeping.is_running(recorder));
     }

@@ -103,6 +103,9 @@ fn announcement(process: &Process, finding: &Finding, id: &str, unix_micros: u64
     record.add_texts([
         ("object", finding.object_kind.map(|_| finding.object_kind().name()).unwrap_or_default()),
         ("evidence", finding.evidence.clone()),
+        ("last_use", findings::last_use(finding, process).unwrap_or_default()),
+        ("kernel", finding.misuse.as_ref().map(|misuse| misuse.kernel.clone()).unwrap_or_default()),
+        ("launched_at", frames::stack(&finding.launched_at, "\n")),
         ("advice", finding.advice.clone()),
         ("code.stacktrace", frames::stack(&finding.stack, "\n")),
         ("allocated_at", frames::stack(&finding.allocated_at, "\n")),

@@ -1,6 +1,6 @@
 //! The facts behind a finding, in words.
 
-use super::full_device;
+use super::{full_device, kernels};
 use crate::{devices, processes, size, tensors, time};
 use syclscope_proto::v1::{Failure, Finding, FindingKind, MemoryKind, Misuse, Process};
 
@@ -30,12 +30,16 @@ pub(super) fn of_failure(finding: &Finding, process: &Process) -> String {
 
 pub(super) fn of_misuse(finding: &Finding, _: &Process) -> String {
     // A checkpoint of version 1 has the words and not the facts.
-    let Some(Misuse { call, bytes, start, allocation_bytes, segment, error, graph }) = &finding.misuse else {
+    let Some(Misuse { call, bytes, start, allocation_bytes, segment, error, graph, kernel, .. }) = &finding.misuse
+    else {
         return finding.evidence.clone();
     };
     let (an, what) = if *segment { ("a", "pool's segment") } else { ("an", "allocation") };
     let whole = allocation_bytes.unwrap_or(0);
     match (finding.kind(), call.as_str()) {
+        (_, name) if name == "kernel" || name == "replay" && (*graph == 0 || !kernel.is_empty()) => {
+            kernels::of_freed_argument(finding)
+        }
         (_, "replay") => format!("a replay of graph {graph}, which uses a freed {what} of {bytes} bytes"),
         (FindingKind::UseAfterFree, _) => format!("a {call} of {bytes} bytes in a freed {what} of {whole}"),
         (FindingKind::OutOfBounds, _) => {

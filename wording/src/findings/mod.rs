@@ -3,9 +3,12 @@
 mod advice;
 mod evidence;
 mod full_device;
+mod kernels;
+mod last_use;
 mod library;
 
 pub(crate) use evidence::was_full;
+pub use last_use::last_use;
 
 use crate::{counted, fragmentation, holders, processes, size, spaced};
 use syclscope_proto::v1::{Finding, FindingKind, Holder, Layer, LossClass, MemoryKind, Process};
@@ -71,27 +74,44 @@ pub fn kind(kind: FindingKind) -> Kind {
             advice: |_, _| "Free this memory only after its last use, and after the last replay of any graph that refers to it.",
             ..MISUSE
         },
-        FindingKind::DoubleFree => Kind {
+        FindingKind::FreedInFlight => Kind {
             rank: 2,
+            // A wait may be among them.
+            invalidated_by: &[LossClass::Lifetimes, LossClass::Uses],
+            amount: |it| counted(it.count, "free"),
+            claim: |it| format!("Memory freed while still in use in {}", calls(it)),
+            evidence: kernels::of_early_free,
+            advice: |_, _| "Wait for that work, on its event or its queue, before the free.",
+            ..MISUSE
+        },
+        FindingKind::InvalidPointer => Kind {
+            rank: 3,
+            claim: |it| format!("A kernel given a pointer that it cannot use in {}", calls(it)),
+            evidence: kernels::of_invalid_pointer,
+            advice: kernels::for_invalid_pointer,
+            ..MISUSE
+        },
+        FindingKind::DoubleFree => Kind {
+            rank: 4,
             claim: |it| format!("Memory freed again in {}", calls(it)),
             advice: |_, _| "Free this memory once: give it one owner, or clear the pointer at the first free.",
             ..MISUSE
         },
         FindingKind::OutOfBounds => Kind {
-            rank: 3,
+            rank: 5,
             claim: |it| format!("An allocation overrun in {}", calls(it)),
             advice: |_, _| "Make the size fit the allocation. A count of elements may have been taken for a count of bytes.",
             ..MISUSE
         },
         FindingKind::InvalidFree => Kind {
-            rank: 4,
+            rank: 6,
             claim: |it| format!("A wrong pointer freed in {}", calls(it)),
             advice: |_, _| "Free the pointer that the allocation returned, in the context that it was made in.",
             ..MISUSE
         },
         // After the misuses, any of which may be its cause.
         FindingKind::DeviceLost => Kind {
-            rank: 5,
+            rank: 7,
             invalidated_by: &[],
             amount: |_| "first noticed in this call".into(),
             claim: |_| "The device was lost".into(),
@@ -103,7 +123,7 @@ pub fn kind(kind: FindingKind) -> Kind {
             ..MISUSE
         },
         FindingKind::OverCapacity => Kind {
-            rank: 6,
+            rank: 8,
             // It is not looked for after a gap.
             invalidated_by: &[],
             adds_up: false,
@@ -114,7 +134,7 @@ pub fn kind(kind: FindingKind) -> Kind {
             ..HELD
         },
         FindingKind::Growth => Kind {
-            rank: 7,
+            rank: 9,
             amount: |it| if it.object_kind.is_some() { objects(it) } else { format!("{} gained", size(it.bytes)) },
             claim: grew,
             evidence: evidence::of_growth,
@@ -122,7 +142,7 @@ pub fn kind(kind: FindingKind) -> Kind {
             ..HELD
         },
         FindingKind::Leak => Kind {
-            rank: 8,
+            rank: 10,
             claim: |it| in_allocations(it, " leaked"),
             advice: |it, _| {
                 advice::unless_cached(it, "Free this memory, or destroy its buffer, before the program ends.")
@@ -130,10 +150,10 @@ pub fn kind(kind: FindingKind) -> Kind {
             ..HELD
         },
         FindingKind::HeldAtDeath => {
-            Kind { rank: 9, claim: |it| in_allocations(it, " held at death"), advice: advice::for_death, ..HELD }
+            Kind { rank: 11, claim: |it| in_allocations(it, " held at death"), advice: advice::for_death, ..HELD }
         }
         FindingKind::HandleLeak => Kind {
-            rank: 10,
+            rank: 12,
             severity: Severity::Mild,
             amount: objects,
             claim: |it| format!("{} never destroyed", objects(it)),
@@ -141,7 +161,7 @@ pub fn kind(kind: FindingKind) -> Kind {
             ..HELD
         },
         FindingKind::Churn => Kind {
-            rank: 11,
+            rank: 13,
             severity: Severity::Slight,
             claim: |it| in_allocations(it, " freed and allocated again"),
             evidence: evidence::of_churn,

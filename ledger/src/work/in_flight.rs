@@ -1,0 +1,106 @@
+//! Work that is not known to have ended: frees that come too early for it, and what was under way when things went wrong.
+
+use super::uses::{Place, Use};
+use crate::memory::address_map::PROGRAM;
+use crate::memory::misuses::{Call, Subject};
+use crate::stacks::{Resolver, Site};
+use crate::{Inquiry, Ledger};
+use foldhash::fast::RandomState;
+use indexmap::IndexMap;
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+use std::cmp::Reverse;
+use syclscope_proto::v1::in_flight::Line;
+use syclscope_proto::v1::{self, End, FindingKind, InFlight, WorkKind};
+
+const LISTED: usize = 20;
+/// Only a question tells which call paths are one line.
+const KEPT_CALL_PATHS: usize = 512;
+
+/// The work that was in flight at one moment.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Snapshot {
+    /// The newest work of each call path and kernel, with its device and how many there are. The newest first.
+    newest: Vec<(Use, Option<u32>, u64)>,
+    count: u64,
+    has_more: bool,
+}
+
+impl Ledger {
+    /// The program is about to give back what the runtime gave it at `base`.
+    #[inline]
+    pub(crate) fn check_for_work_in_flight(&mut self, time: u64, site: Site, base: u64) {
+        let claim = self
+            .memory
+            .uses
+            .sure_claims(Place::Range(PROGRAM, base))
+            .find(|it| self.work.order.is_in_flight(it.ticket));
+        let Some(&claim) = claim else { return };
+        // On a lost device every wait fails, and leaves no record.
+        if self.work.is_recorded() && self.failures.lost.is_empty() {
+            let subject = self.memory.map.get(PROGRAM, base).and_then(Subject::live);
+            let call = Call { launched: Some(claim.what.site), ..Call::by(claim) };
+            self.misuse(time, FindingKind::FreedInFlight, site, call, subject);
+        }
+    }
+
+    /// Later calls fail, and the program's clean-up ends its queues. So what was in flight is noted now.
+    pub(crate) fn note_work_at_device_loss(&mut self) {
+        if self.work.at_device_loss.is_none() {
+            let is_whole = self.has_all_uses_so_far();
+            self.work.at_device_loss = Some(if is_whole { self.work_in_flight() } else { Snapshot::default() });
+        }
+    }
+
+    fn work_in_flight(&self) -> Snapshot {
+        let order = &self.work.order;
+        let all = order.in_flight().filter(|(_, work)| work.what.kind != WorkKind::Unspecified);
+        let lines = all.into_group_map_by(|(queue, work)| (work.what.site, work.what.kernel, queue.device));
+        let newest =
+            lines.values().filter_map(|all| Some((all.iter().max_by_key(|(_, work)| work.ticket)?, all.len())));
+        let newest = newest.k_smallest_by_key(KEPT_CALL_PATHS, |((_, work), _)| Reverse(work.ticket));
+        Snapshot {
+            newest: newest.map(|((queue, work), count)| (work.what, queue.device, count as u64)).collect(),
+            count: lines.values().map(|all| all.len() as u64).sum(),
+            has_more: order.has_older_work_in_flight(),
+        }
+    }
+
+    /// Whether a signal, or an `_exit` that reported a failure, cut it short.
+    fn was_cut_short(&self) -> bool {
+        self.signal.is_some() || self.ended && self.end() == End::Abrupt && self.exit_code != Some(0)
+    }
+
+    pub(crate) fn work_message(&self, resolver: &mut Resolver, what: Use) -> v1::Submission {
+        let origin = self.places.origin(what.site);
+        v1::Submission {
+            kind: what.kind.into(),
+            kernel: self.kernel_name(what),
+            time_micros: what.time,
+            stack: resolver.frames(origin),
+            call_site: resolver.call_site(origin),
+        }
+    }
+}
+
+impl Inquiry<'_> {
+    /// After a lost device, a crash or a kill, if that is known.
+    pub fn in_flight(&mut self) -> Option<InFlight> {
+        let ledger = self.ledger;
+        let Snapshot { newest, count, has_more } = match &ledger.work.at_device_loss {
+            Some(snapshot) => Some(snapshot.clone()).filter(|snapshot| snapshot.count > 0)?,
+            None if ledger.was_cut_short() && ledger.has_all_uses() => ledger.work_in_flight(),
+            None => return None,
+        };
+        let mut lines = IndexMap::<_, Line, RandomState>::default();
+        for (what, device, count) in newest {
+            let stack = self.stack(what.site);
+            let key = (self.resolver.table.line_of(stack), what.kernel, device);
+            let first = || Line { newest: Some(ledger.work_message(&mut self.resolver, what)), device, count: 0 };
+            lines.entry(key).or_insert_with(first).count += count;
+        }
+        let at_device_loss = ledger.work.at_device_loss.is_some();
+        Some(InFlight { lines: lines.into_values().take(LISTED).collect(), count, has_more, at_device_loss })
+    }
+}

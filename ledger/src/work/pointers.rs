@@ -1,0 +1,130 @@
+//! Checks the addresses that a kernel is given: `use_after_free` and `invalid_pointer`.
+
+use super::order::Queue;
+use super::uses::{Claim, Via};
+use crate::Ledger;
+use crate::memory::misuses::{Call, Subject};
+use crate::memory::ranges::{self, Extent};
+use crate::memory::{Allocation, Freed};
+use serde::{Deserialize, Serialize};
+use syclscope_proto::v1::{FindingKind, Hook, MemoryKind};
+
+/// No host pointer lies above this.
+pub(super) const HOST_ADDRESS_LIMIT: u64 = 1 << 56;
+/// Linux maps nothing below this. Such a pointer is null with an offset, which programs pass for what a kernel leaves out.
+const LOWEST_HOST_ADDRESS: u64 = 1 << 16;
+
+/// A range that kernels may be given, though it is no allocation: reserved virtual memory, or imported host memory.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(super) struct Reachable {
+    pub bytes: u64,
+    pub since: u64,
+}
+
+impl Extent for Reachable {
+    fn bytes(&self) -> u64 {
+        self.bytes
+    }
+}
+
+impl Ledger {
+    /// Uses one of a kernel's operands. `reported` has what this launch has been blamed for so far.
+    #[inline]
+    pub(super) fn give_to_kernel(&mut self, operand: u64, claim: Claim, reported: &mut Vec<u64>) {
+        let owner = self.use_memory(operand, claim);
+        let Some(queue) = self.work.order.queue_of(claim.ticket) else { return };
+        match (owner, claim.via) {
+            (Some(live), Via::Pointer) if self.is_of_another_context(&live.allocation, queue) => {
+                let subject = Subject::of(live.allocation, live.is_segment);
+                self.report(FindingKind::InvalidPointer, operand, claim, Some((live.base(), subject)), reported);
+            }
+            (None, Via::Pointer | Via::LikelyPointer) => self.check_stray(operand, claim, queue.device, reported),
+            _ => {}
+        }
+    }
+
+    #[inline]
+    fn is_of_another_context(&self, allocation: &Allocation, queue: &Queue) -> bool {
+        let class = self.memory.class(allocation);
+        if class.context == queue.context || class.context == 0 {
+            return false;
+        }
+        let native = |context| self.work.native_contexts.get(&context).copied();
+        match (if class.native { Some(class.context) } else { native(class.context) }, native(queue.context)) {
+            (Some(theirs), Some(own)) => theirs != own,
+            // Two of OpenCL's are one only if the program has made one from the other, and then both are known.
+            _ => {
+                let is_opencl = queue.device.is_some_and(|device| self.devices.gpu(device).is_none());
+                is_opencl && !class.native && self.objects.get((class.context, false)).is_some()
+            }
+        }
+    }
+
+    /// An address that no live allocation has.
+    #[cold]
+    fn check_stray(&mut self, address: u64, claim: Claim, device: Option<u32>, reported: &mut Vec<u64>) {
+        let gpu = device.and_then(|device| self.devices.gpu(device));
+        let Some(reaches_host) = gpu.map(|gpu| gpu.description.lacks_system_memory == 0) else { return };
+        let map = &self.memory.map;
+        let is_in_slab = map.slab_around(address).is_some();
+        // Besides the slab there may be an import, or a buffer's storage.
+        if map.around(address).count() > usize::from(is_in_slab) {
+            return;
+        }
+        let may_be_hosts = address < HOST_ADDRESS_LIMIT && !is_in_slab;
+        if may_be_hosts && reaches_host {
+            return;
+        }
+        if let Some(freed) = self.memory.freed.pointer_at(address) {
+            if self.is_meant(freed, address, claim.via) {
+                let subject = Some((freed.address, Subject::freed(freed)));
+                self.report(FindingKind::UseAfterFree, address, claim, subject, reported);
+            }
+        } else if claim.via == Via::Pointer && may_be_hosts && self.is_ordinary_host_memory(address) {
+            self.report(FindingKind::InvalidPointer, address, claim, None, reported);
+        }
+    }
+
+    /// Whether an address in freed memory stands for that memory, as far as can be told.
+    fn is_meant(&self, freed: Freed, address: u64, via: Via) -> bool {
+        let is_taken_again = self.device_range_around(address).is_some_and(|range| range.since >= freed.moment.time);
+        let is_unmapped = self.memory.class(&freed.allocation).kind == MemoryKind::Physical;
+        // The end of an array is also where its neighbour began. One that was gone before the array came is not meant.
+        let before = self.memory.map.owned_around(address.wrapping_sub(1));
+        let is_end = before.is_some_and(|(_, array)| is_unmapped || array.since > freed.moment.time);
+        !(is_taken_again || is_end || freed.is_segment && via != Via::Pointer)
+    }
+
+    /// Only the layer sees all that Level Zero has given the process.
+    fn is_ordinary_host_memory(&mut self, address: u64) -> bool {
+        if self.hook != Hook::Layer || address < LOWEST_HOST_ADDRESS {
+            return false;
+        }
+        let is_known =
+            |address| self.device_range_around(address).is_some() || self.memory.map.around(address).next().is_some();
+        !is_known(address) && !is_known(address - 1) && self.memory.freed.pointer_at(address - 1).is_none()
+    }
+
+    fn device_range_around(&self, address: u64) -> Option<&Reachable> {
+        ranges::containing(&self.work.device_ranges, address).map(|(_, range)| range)
+    }
+
+    /// `subject` comes with its base.
+    #[cold]
+    fn report(
+        &mut self,
+        kind: FindingKind,
+        address: u64,
+        claim: Claim,
+        subject: Option<(u64, Subject)>,
+        reported: &mut Vec<u64>,
+    ) {
+        // A launch counts once for each allocation, and once for all ordinary host memory.
+        let base = subject.map_or(0, |(base, _)| base);
+        if !reported.contains(&base) {
+            reported.push(base);
+            let call = Call { offset: subject.map_or(0, |_| address.saturating_sub(base)), address, ..Call::by(claim) };
+            self.misuse(claim.what.time, kind, claim.what.site, call, subject.map(|(_, subject)| subject));
+        }
+    }
+}
