@@ -12,7 +12,7 @@ type Result<T> = std::result::Result<T, Box<dyn Error>>;
 /// In the `charming` crate. `assets/notices.txt` goes with this version.
 const ECHARTS: &str = "src/asset/echarts-5.5.1.min.js";
 const COMMON: &[&str] = &["dom", "format", "stacks", "page", "flame"];
-const REPORT: &[&str] = &["series", "chart", "holders", "timeline", "table", "tables", "report"];
+const REPORT: &[&str] = &["series", "chart", "holders", "bars", "timeline", "table", "tables", "report"];
 
 fn main() -> Result<()> {
     println!("cargo::rerun-if-changed=assets");

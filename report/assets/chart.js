@@ -22,14 +22,25 @@ function spaced(moments, [from, to], micros) {
   return moments.filter(([time]) => time >= from && time <= to && time - last >= micros && (last = time) >= 0);
 }
 
-function chartOption(series, stretch, pixels) {
-  const { process, samples, bands, end } = series;
-  const [[from, to], colours] = [stretch, palette()];
+/** The indexes of the samples to draw: in each pixel the highest, the one with most reserved, and the last. */
+function visibleSamples(series, [from, to], pixels) {
+  const { samples } = series;
   const [first, last] = [series.indexAt(from), series.indexAt(to)];
-  const shown = samples.slice(first, last + 1);
+  const all = Array.from({ length: last + 1 - first }, (_, index) => first + index);
+  const columns = Map.groupBy(all, (index) => Math.floor(((samples[index].time - from) * pixels) / (to - from)));
+  const most = (indexes, of) => indexes.reduce((best, index) => (samples[index][of] > samples[best][of] ? index : best));
+  const chosen = (indexes) => [...new Set([most(indexes, "live"), most(indexes, "reserved"), indexes.at(-1)])].sort((a, b) => a - b);
+  return [...columns.values()].flatMap(chosen);
+}
+
+function chartOption(series, stretch, pixels) {
+  const { view, samples, bands, end } = series;
+  const [[from, to], colours] = [stretch, palette()];
+  const indexes = visibleSamples(series, stretch, pixels);
+  const shown = indexes.map((index) => samples[index]);
   const highest = Math.max(4, ...shown.map(({ live, reserved }) => Math.max(live, reserved)));
   // A device's size is worth its room only where it is within reach.
-  const capacity = process.capacity <= 2 * highest ? process.capacity : null;
+  const capacity = view.capacity <= 4 * highest ? view.capacity : null;
   const top = Math.max(highest, capacity) * 1.08;
 
   const steps = (values, style) => {
@@ -40,7 +51,7 @@ function chartOption(series, stretch, pixels) {
   // Each area reaches down to the axis, and is covered by those below it.
   let level = shown.map(() => 0);
   const areas = bands.map(({ bytes, colour }) => {
-    level = level.map((below, index) => below + bytes[first + index]);
+    level = level.map((below, index) => below + bytes[indexes[index]]);
     return steps(level, { areaStyle: { color: colours[colour], opacity: 1 } });
   });
   const live = shown.map((sample) => sample.live);
@@ -91,15 +102,18 @@ function landmarks(series, stretch, microsPerPixel, capacity, colours) {
   const label = (text, color, more) => ({ show: !!text, formatter: () => text, color, ...plate, ...more });
   const inward = (time) => (time > (from + to) / 2 ? "left" : "right");
 
-  const marks = spaced(process.marks, stretch, MARKER_PIXELS * microsPerPixel);
-  const named = new Set(spaced(marks, [from, Math.min(to, end - MARK_LABEL_PIXELS * 1.5 * microsPerPixel)], MARK_LABEL_PIXELS * microsPerPixel));
+  const marks = spaced(series.marks, stretch, MARKER_PIXELS * microsPerPixel);
+  // From the last one back, since that is the one that a reader looks for.
+  const mirrored = marks.map((mark) => [from + to - mark[0], mark]).reverse();
+  const named = new Set(spaced(mirrored, stretch, MARK_LABEL_PIXELS * microsPerPixel).map(([, mark]) => mark));
   const lines = marks.map((mark) => ({
     xAxis: mark[0],
     lineStyle: { color: colours.quiet, type: "dotted", opacity: named.has(mark) ? 0.9 : 0.35 },
-    label: label(named.has(mark) && mark[1], colours.quiet, { width: MARK_LABEL_PIXELS - 4, overflow: "truncate" }),
+    label: label(named.has(mark) && mark[1], colours.quiet, { width: MARK_LABEL_PIXELS - 4, overflow: "truncate", align: "right" }),
   }));
-  if (end <= to) {
-    const ending = label(process.ending, colours.text, { align: "right" });
+  if (end <= to && process.until === null) {
+    // Along its line, which leaves the top to the marks.
+    const ending = label(process.ending, colours.text, { position: "insideEndBottom" });
     lines.push({ xAxis: end, lineStyle: { color: colours.text, type: "solid" }, label: ending });
   }
   if (capacity) {
@@ -107,17 +121,17 @@ function landmarks(series, stretch, microsPerPixel, capacity, colours) {
     lines.push({ yAxis: capacity, lineStyle: { color: colours.grave, type: "solid", opacity: 0.6 }, label: text });
   }
 
-  const points = spaced(process.failures, stretch, MARKER_PIXELS * microsPerPixel).map(([time, bytes], index) => ({
-    coord: [time, series.at(time).bytes],
+  const points = spaced(series.failures, stretch, MARKER_PIXELS * microsPerPixel).map(([time, bytes, { live }], index) => ({
+    coord: [time, live],
     symbol: "diamond",
     symbolSize: 15,
     itemStyle: { color: colours.grave, borderColor: colours.card },
     label: label(index === 0 && `${size(bytes)} refused`, colours.grave, { position: inward(time), offset: [0, 20], fontWeight: "bold" }),
   }));
-  if (process.peakBytes && process.peakTime >= from && process.peakTime <= to) {
-    const text = label(`peak ${size(process.peakBytes)}`, colours.text, { position: inward(process.peakTime), offset: [0, -10], fontWeight: "bold" });
+  if (series.peakIndex >= 0 && series.peakBytes && series.peakTime >= from && series.peakTime <= to) {
+    const text = label(`peak ${size(series.peakBytes)}`, colours.text, { position: inward(series.peakTime), offset: [0, -10], fontWeight: "bold" });
     const itemStyle = { color: colours.text, borderColor: colours.card };
-    points.push({ coord: [process.peakTime, process.peakBytes], symbol: "circle", symbolSize: 8, itemStyle, label: text });
+    points.push({ coord: [series.peakTime, series.peakBytes], symbol: "circle", symbolSize: 8, itemStyle, label: text });
   }
 
   // A gap is noted where it ends.

@@ -14,7 +14,7 @@ function showHolders(series, moment, timeText) {
     return details;
   };
   const rest = held.slice(LISTED_HOLDERS);
-  const { reserved } = series.samples[moment.index];
+  const { reserved } = moment;
   const panel = element(
     "div",
     element("h3", element("b", size(moment.bytes)), ` live at ${timeText}`, moment.name ? element("span.among", moment.name) : null),

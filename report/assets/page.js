@@ -4,14 +4,32 @@ document.documentElement.classList.add("has-script");
 
 const prefersDark = matchMedia("(prefers-color-scheme: dark)");
 
+/** A notebook's frame has neither storage nor history. */
+function unlessSandboxed(work) {
+  try {
+    return work();
+  } catch {
+    return null;
+  }
+}
+
+const THEME_KEY = "syclscope-theme";
+
 function setTheme(isDark) {
   document.documentElement.style.colorScheme = isDark ? "dark" : "light";
-  Object.assign(byId("theme"), { textContent: isDark ? "Light" : "Dark", onclick: () => setTheme(!isDark) });
+  const onclick = () => {
+    unlessSandboxed(() => localStorage.setItem(THEME_KEY, isDark ? "light" : "dark"));
+    setTheme(!isDark);
+  };
+  Object.assign(byId("theme"), { textContent: isDark ? "Light" : "Dark", onclick });
   document.dispatchEvent(new Event("theme"));
 }
 
-prefersDark.onchange = () => setTheme(prefersDark.matches);
-setTheme(prefersDark.matches);
+prefersDark.onchange = () => {
+  const kept = unlessSandboxed(() => localStorage.getItem(THEME_KEY));
+  setTheme(kept ? kept === "dark" : prefersDark.matches);
+};
+prefersDark.onchange();
 
 // In a notebook's frame, a link to `#id` would load the notebook.
 document.addEventListener("click", (event) => {

@@ -18,23 +18,62 @@ function startReport() {
     table.show(TABLES[chosen("which-table")](timeline.series, () => timeline.moment));
   }
 
-  function showProcess(id) {
-    byId("process").value = id;
-    timeline.show(new Series(data.processes.find((process) => process.id === id)));
+  function show({ id, viewLabel }) {
+    const process = data.processes.find((process) => process.id === id) ?? data.processes[0];
+    const view = process.views.find(({ label }) => label === viewLabel) ?? process.views[0];
+    byId("process").value = process.id;
+    byId("view").replaceChildren(...process.views.map(({ label }) => new Option(label, label, false, label === view.label)));
+    for (const heading of document.querySelectorAll(".of-view")) heading.textContent = view.label;
+    timeline.show(new Series(process, view));
     showFlame();
     showTable();
-    for (const facts of document.querySelectorAll("[data-facts]")) facts.hidden = facts.dataset.facts !== id;
-    for (const link of document.querySelectorAll("[data-process]")) link.ariaCurrent = link.dataset.process === id;
+    for (const facts of document.querySelectorAll("[data-facts]")) facts.hidden = facts.dataset.facts !== process.id;
+    for (const link of document.querySelectorAll("[data-process]")) link.ariaCurrent = link.dataset.process === process.id;
+  }
+
+  /** The choice is kept with the page's place in the browser's history, for a reload and for the way back. */
+  function choose(id, viewLabel) {
+    unlessSandboxed(() => history.replaceState({ id, viewLabel }, ""));
+    show({ id, viewLabel });
+  }
+
+  let wasAddress = false;
+  function search() {
+    const isAddress = isAddressSearched();
+    // A call site has no address.
+    if (isAddress && chosen("which-table") === "sites") document.querySelector("#which-table [value=allocations]").checked = true;
+    if (isAddress || wasAddress) showTable();
+    else table.select();
+    wasAddress = isAddress;
   }
 
   const inOrder = data.processes.toSorted((first, second) => first.label.localeCompare(second.label, "en", { numeric: true }));
   byId("process").append(...inOrder.map(({ label, id }) => new Option(label, id)));
-  byId("process").onchange = ({ target }) => showProcess(target.value);
-  for (const link of document.querySelectorAll("[data-process]")) link.onclick = () => showProcess(link.dataset.process);
+  byId("process").onchange = ({ target }) => choose(target.value);
+  byId("view").onchange = ({ target }) => choose(byId("process").value, target.value);
+  for (const link of document.querySelectorAll("[data-process]")) link.onclick = () => choose(link.dataset.process);
   byId("measure").onchange = showFlame;
   byId("which-table").onchange = showTable;
-  showProcess(data.processes[0].id);
+  byId("table-search").oninput = search;
+  show(history.state ?? {});
 }
 
+/** For the table of processes, which is plain HTML. A cell with a size has its bytes in a `data` element. */
+function makeSortable(table) {
+  const [headings, body] = [[...table.tHead.rows[0].cells], table.tBodies[0]];
+  const collator = new Intl.Collator("en", { numeric: true });
+  for (const heading of headings.filter(({ cellIndex }) => !body.rows[0].cells[cellIndex].querySelector("svg, .bar"))) {
+    const value = ({ cells }) => cells[heading.cellIndex].querySelector("data")?.value ?? cells[heading.cellIndex].textContent;
+    const sort = () => {
+      const isDescending = heading.ariaSort ? heading.ariaSort === "ascending" : heading.classList.contains("number");
+      for (const other of headings) other.ariaSort = null;
+      heading.ariaSort = isDescending ? "descending" : "ascending";
+      body.append(...[...body.rows].sort((first, second) => (isDescending ? -1 : 1) * collator.compare(value(first), value(second))));
+    };
+    heading.replaceChildren(button("button", sort, heading.textContent));
+  }
+}
+
+for (const table of document.querySelectorAll("#processes table")) makeSortable(table);
 if (data.processes.length) startReport();
 performance.mark("ready");

@@ -10,17 +10,34 @@ function withRest(holdings, total) {
   return rest > 0 ? [...holdings, { stack: SMALLER_STACK, bytes: rest }] : holdings;
 }
 
+const sampleOf = ([time, live, reserved, held]) => ({ time, live, reserved, held: held.map(holdingOf) });
+
+function allocationOf([start, bytes, kind, device, buffer, thread, since, made, until, freed, useTimes]) {
+  const uses = Array.from({ length: useTimes.length / 2 }, (_, index) => useTimes.slice(2 * index, 2 * index + 2));
+  const [stack, memory] = [allStacks[made], `${kind}${buffer === null ? "" : ` #${buffer}`}`];
+  return { start: start ?? "", bytes, kind, memory, device, thread, since, until, stack, site: stack.site, freed: allStacks[freed], uses };
+}
+
 class Series {
-  constructor(process) {
-    this.process = process;
-    this.samples = process.samples.map(([time, live, reserved, held]) => ({ time, live, reserved, held: held.map(holdingOf) }));
+  /** `view` is the device, or the kind of memory, that it follows. */
+  constructor(process, view) {
+    Object.assign(this, { process, view });
+    this.samples = view.samples.map(sampleOf);
     if (!this.samples.length) this.samples.push({ time: 0, live: 0, reserved: 0, held: [] });
-    this.end = Math.max(process.duration, this.samples.at(-1).time, 1);
+    this.end = Math.max(process.until ?? process.duration, this.samples.at(-1).time, 1);
+    // Each of these is `[time, what, sample]`, with the sample of just that moment.
+    [this.marks, this.failures] = [view.marks, view.failures].map((all) => all.map(([what, sample]) => [sample[0], what, sampleOf(sample)]));
+    // The profiles are of the whole run, so a report of a stretch goes by its samples.
+    this.isWhole = process.since === null && process.until === null;
+    this.peakBytes = this.isWhole ? view.profiles.peak.bytes : this.samples.reduce((most, { live }) => Math.max(most, live), 0);
+    this.peakIndex = this.samples.findIndex(({ live }) => live === this.peakBytes);
+    this.peakTime = this.samples[Math.max(0, this.peakIndex)].time;
+    this.allocations = view.allocations.map(allocationOf);
     // Starting the runtime can take longer than all the rest, so the chart begins where something happens.
     const busy = this.samples.find(({ live, reserved }) => live || reserved)?.time ?? 0;
-    const first = Math.min(busy, ...[process.marks, process.failures, process.gaps].map((list) => list[0]?.[0] ?? busy));
+    const first = Math.min(busy, ...[this.marks, this.failures, process.gaps].map((list) => list[0]?.[0] ?? busy));
     const margin = Math.max(10, (this.end - first) / 40);
-    this.whole = [Math.max(0, first - margin), this.end + margin];
+    this.whole = [Math.max(process.since ?? 0, first - margin), this.end + margin];
     this.bands = this.findBands();
     this.colours = new Map(this.bands.map(({ site, colour }) => [site, colour]));
   }
@@ -38,7 +55,7 @@ class Series {
     });
     const accused = this.process.accused.map((holder) => allHolders[holder]);
     const bands = [...sites]
-      .map(([site, bytes]) => ({ site, bytes, most: Math.max(...bytes) }))
+      .map(([site, bytes]) => ({ site, bytes, most: bytes.reduce((most, next) => Math.max(most, next)) }))
       .sort((first, second) => accused.includes(second.site) - accused.includes(first.site) || second.most - first.most)
       .slice(0, COLOURS.length);
     const shared = data.coloured.map((holder) => allHolders[holder]);
@@ -52,19 +69,24 @@ class Series {
   }
 
   profile(measure) {
-    const { held, bytes, leftOut } = this.process.profiles[measure];
+    const { held, bytes, leftOut } = this.view.profiles[measure];
     return { holdings: withRest(held.map(holdingOf), bytes), bytes, leftOut };
   }
 
   /** The sample that is in force at `time`. */
   indexAt(time) {
-    return Math.max(0, this.samples.findLastIndex((sample) => sample.time <= time));
+    let [low, high] = [0, this.samples.length - 1];
+    while (low < high) {
+      const middle = (low + high + 1) >> 1;
+      if (this.samples[middle].time <= time) low = middle;
+      else high = middle - 1;
+    }
+    return low;
   }
 
-  /** A moment is `{time, index, name, bytes, holdings}`. */
-  moment(index, time = this.samples[index].time, name = "") {
-    const { live, held } = this.samples[index];
-    return { time, index, name, bytes: live, holdings: withRest(held, live) };
+  /** A moment is `{time, index, name, bytes, reserved, holdings}`. */
+  moment(index, time = this.samples[index].time, name = "", { live, reserved, held } = this.samples[index]) {
+    return { time, index, name, bytes: live, reserved, holdings: withRest(held, live) };
   }
 
   at(time, name) {
@@ -77,25 +99,20 @@ class Series {
     const around = this.samples.slice(this.indexAt(time - reach), this.indexAt(time + reach) + 1);
     const highest = around.reduce((best, sample) => (sample.live > best.live ? sample : best));
     if (highest.live <= Math.max(around[0].live, around.at(-1).live)) return here;
-    return highest.live === this.process.peakBytes ? this.peak() : this.moment(this.samples.indexOf(highest));
+    return highest.live === this.peakBytes ? this.peak() : this.moment(this.samples.indexOf(highest));
   }
 
   /** The peak and the end have whole profiles, with counts. */
   peak() {
-    const { peakTime, peakBytes } = this.process;
-    const index = this.samples.findIndex(({ live }) => live === peakBytes);
-    return { ...this.moment(index < 0 ? this.indexAt(peakTime) : index, peakTime, "Peak"), ...this.profile("peak") };
+    return { ...this.moment(Math.max(0, this.peakIndex), this.peakTime, "Peak"), ...(this.isWhole && this.profile("peak")) };
   }
 
   last() {
-    return { ...this.at(this.end, this.process.running ? "Now" : "End"), ...this.profile("end") };
+    return { ...this.at(this.end, this.process.running ? "Now" : "End"), ...(this.isWhole && this.profile("end")) };
   }
 
-  /** A mark may lie between two samples. The nearest with its bytes stands for it, if there is one. */
-  mark([time, name, bytes]) {
-    const before = this.indexAt(time);
-    const index = [before, before + 1, before - 1].find((index) => this.samples[index]?.live === bytes) ?? before;
-    return this.moment(index, time, name);
+  /** Of a mark, or of a failed allocation. */
+  exactly([time, , sample], name) {
+    return this.moment(this.indexAt(time), time, name, sample);
   }
 }
-

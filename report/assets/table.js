@@ -6,7 +6,7 @@ const PAGE_ROWS = 20;
 
 class Table {
   constructor() {
-    byId("table-search").oninput = byId("table-filter").onchange = () => this.select();
+    byId("table-filter").onchange = () => this.select();
     byId("table-more").onclick = () => {
       const rows = this.selected.slice(this.drawn, (this.drawn += 5 * PAGE_ROWS));
       this.body.append(...rows.map((row) => this.row(row)));
@@ -28,7 +28,7 @@ class Table {
 
   select() {
     const { columns, rows, matches, isLive } = this.content;
-    const [words, when] = [byId("table-search").value.toLowerCase().match(/\S+/g) ?? [], byId("table-filter").value];
+    const [words, when] = [searchedWords(), byId("table-filter").value];
     this.selected = rows.filter((row) => (when === "all" || isLive(row, when)) && words.every((word) => matches(row, word)));
     if (this.sortedBy) {
       const [{ value }, sign] = [this.sortedBy, this.descending ? -1 : 1];

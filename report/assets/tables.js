@@ -18,7 +18,7 @@ function lifetimes(series, moment, rows, total, noun) {
       figure("Lived", (row) => (row.until ?? Infinity) - row.since, lived),
     ],
     isLive: ({ since, until }, when) => (when === "live" ? until === null : since <= moment().time && (until ?? Infinity) >= moment().time),
-    note: rows.length < total ? `Of ${counted(total, noun)}, only ${number(rows.length)} are in this file: the largest live ones, and the largest others.` : "",
+    note: rows.length < total ? `The file lacks ${counted(total - rows.length, noun)}: it has the largest live ones, and the largest others.` : "",
   };
 }
 
@@ -31,7 +31,7 @@ function siteTable(series, moment) {
   }
   const bytes = (measure) => (row) => row[measure]?.bytes ?? 0;
   const unlessZero = (show) => (value) => (value ? show(value) : "–");
-  const leftOut = Math.max(...measures.map((measure) => series.process.profiles[measure].leftOut));
+  const leftOut = Math.max(...measures.map((measure) => series.view.profiles[measure].leftOut));
   return {
     rows: [...rows.values()].sort((first, second) => bytes("peak")(second) - bytes("peak")(first)),
     columns: [
@@ -48,19 +48,31 @@ function siteTable(series, moment) {
   };
 }
 
+/** Null if `word` is none. The kernel's messages write an address with no `0x`, and some split it with `_`. */
+function addressIn(word) {
+  const digits = word.replaceAll("_", "").match(/^(?:0x([0-9a-f]+)|([0-9a-f]{8,16}))$/);
+  return digits && BigInt(`0x${digits[1] ?? digits[2]}`);
+}
+
 /** Whether `word` is an address within an allocation. */
 function pointsInto(start, bytes, word) {
-  if (!start || !/^0x[0-9a-f]+$/.test(word)) return false;
-  const offset = BigInt(word) - BigInt(start);
-  return offset >= 0 && offset < bytes;
+  const address = start ? addressIn(word) : null;
+  return address !== null && address >= BigInt(start) && address - BigInt(start) < bytes;
+}
+
+const searchedWords = () => byId("table-search").value.toLowerCase().match(/\S+/g) ?? [];
+const isAddressSearched = () => searchedWords().some((word) => addressIn(word) !== null);
+
+/** Of all of a process's views, which overlap. */
+function everyAllocation({ views }) {
+  const all = views.flatMap((view) => view.allocations.map(allocationOf));
+  return [...new Map(all.map((one) => [[one.start, one.memory, one.since, one.until].join(), one])).values()];
 }
 
 function allocationTable(series, moment) {
-  const { allocations, allocationCount } = series.process;
-  const rows = allocations.map(([start, bytes, kind, device, buffer, thread, since, made, until, freed]) => {
-    const [stack, memory] = [allStacks[made], `${kind}${buffer === null ? "" : ` #${buffer}`}`];
-    return { start: start ?? "", bytes, memory, device, thread, since, until, stack, site: stack.site, freed: allStacks[freed] };
-  });
+  // Who has only an address does not know which device it is on.
+  const rows = isAddressSearched() ? everyAllocation(series.process) : [...series.allocations];
+  const { allocationCount } = series.view;
   const common = lifetimes(series, moment, rows, allocationCount, "allocation");
   return {
     ...common,

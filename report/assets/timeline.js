@@ -15,7 +15,8 @@ class Timeline {
       const index = this.moment.index + samples * (event.shiftKey ? 20 : 1);
       this.choose(this.series.moment(Math.max(0, Math.min(this.series.samples.length - 1, index))));
     };
-    const [zoomIn, zoomOut] = [0.5, 2].map((factor) => () => this.zoomAround(this.moment.time, factor));
+    const centre = () => (this.isInSight(this.moment) ? this.moment.time : sum(this.stretch) / 2);
+    const [zoomIn, zoomOut] = [0.5, 2].map((factor) => () => this.zoomAround(centre(), factor));
     const reset = () => this.zoom(this.series.whole);
     onKeys(this.box, {
       ArrowLeft: step(-1),
@@ -47,6 +48,10 @@ class Timeline {
     return (this.stretch[1] - this.stretch[0]) / this.pixels;
   }
 
+  isInSight({ time }) {
+    return time >= this.stretch[0] && time <= this.stretch[1];
+  }
+
   followPointer() {
     const under = ({ offsetX, offsetY }) => {
       if (!this.chart.containPixel("grid", [offsetX, offsetY])) return null;
@@ -72,7 +77,7 @@ class Timeline {
     const band = this.series.bands.find((band) => (level += band.bytes[moment.index]) >= bytes);
     const site = band && element("div", swatch(band.colour), element("b", size(band.bytes[moment.index])), " ", siteLabel(band.site));
     this.tip.replaceChildren(element("div", element("b", size(moment.bytes)), ` live at ${this.timeOf(moment.time)}`), site ?? "");
-    const left = Math.min(event.offsetX + 14, this.box.clientWidth - this.tip.offsetWidth);
+    const left = Math.max(0, Math.min(event.offsetX + 14, this.box.clientWidth - this.tip.offsetWidth));
     Object.assign(this.tip.style, { left: `${left}px`, top: `${event.offsetY + 18}px` });
   }
 
@@ -85,15 +90,15 @@ class Timeline {
     this.stretch = series.whole;
     const named = (name, micros, find) => [`${name}, ${this.timeOf(micros)}`, find];
     this.places = [
-      named("Peak", process.peakTime, () => series.peak()),
+      named("Peak", series.peakTime, () => series.peak()),
       named(process.running ? "Now" : "End", series.end, () => series.last()),
-      ...process.failures.map(([time, bytes]) => named(`${size(bytes)} refused`, time, () => series.at(time, "Failed allocation"))),
+      ...series.failures.map((it) => named(`${size(it[1])} refused`, it[0], () => series.exactly(it, "Failed allocation"))),
       ...process.gaps.map(([time, what]) => named(what, time, () => series.at(time, "Gap"))),
-      ...process.marks.map((mark) => named(mark[1], mark[0], () => series.mark(mark))),
+      ...series.marks.map((it) => named(it[1], it[0], () => series.exactly(it, it[1]))),
     ];
     const prompt = Object.assign(new Option("Go to…"), { disabled: true });
     byId("go-to").replaceChildren(prompt, ...this.places.map(([name]) => new Option(name)));
-    byId("timeline-note").textContent = timelineNote(process);
+    byId("timeline-note").textContent = timelineNote({ ...process, ...series.view });
     this.moment = series.peak();
     this.zoom(series.whole);
     this.choose(this.moment, 1);
@@ -111,6 +116,17 @@ class Timeline {
     this.stretch = [from, from + width];
     byId("stretch").value = this.stretch.map((micros) => this.timeOf(micros)).join(" to ");
     this.draw();
+    showBars(this.series, this.stretch);
+    this.offerMoreDetail();
+  }
+
+  /** Once an interval of the samples is wide enough to be seen. */
+  offerMoreDetail() {
+    const { process, view, end } = this.series;
+    const [from, to] = this.stretch.map((micros) => `${(Math.min(end, micros) / 1e6).toFixed(6)}s`);
+    const flags = [view.device !== null && `--device ${view.device}`, view.kind && `--kind ${view.kind}`].filter(Boolean);
+    byId("closer").hidden = view.interval <= Math.max(1, CLICK_PIXELS * this.microsPerPixel);
+    byId("closer").querySelector("code").textContent = ["syclscope report", process.pid, ...flags, "--since", from, "--at", to].join(" ");
   }
 
   draw() {
@@ -123,7 +139,7 @@ class Timeline {
   choose(moment, place = 0) {
     this.moment = moment;
     byId("go-to").selectedIndex = place;
-    if (moment.time < this.stretch[0] || moment.time > this.stretch[1]) this.zoomAround(moment.time, 1);
+    if (!this.isInSight(moment)) this.zoomAround(moment.time, 1);
     else this.chart.setOption(chosenOption(moment));
     const when = this.timeOf(moment.time);
     showHolders(this.series, moment, when);
@@ -136,9 +152,9 @@ class Timeline {
 function timelineNote({ interval, samples, sampleCount, marks, markCount, failures, failureCount, historyFrom }) {
   const part = (which, kept, all, noun) => kept.length < all && `Here are ${which}${number(kept.length)} of ${counted(all, noun)}.`;
   return [
-    interval > 1 && `Each ${span(interval)} is sampled at its highest moment and at its end.`,
+    interval > 1 && `Each ${span(interval)} is sampled at its highest moment and at its end. The peak, failures and marks are exact.`,
     part("", samples, sampleCount, "sample"),
-    part("the latest ", marks, markCount, "mark"),
+    part("", marks, markCount, "mark"),
     part("the first ", failures, failureCount, "failed allocation"),
     historyFrom > 0 && `What happened before ${time(historyFrom, 1e4)} is no longer stored.`,
   ].filter(Boolean).join(" ");

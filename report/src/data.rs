@@ -1,7 +1,7 @@
 //! The JSON that the scripts draw from. Rows are arrays, to save space; the scripts name their fields again.
 
 use crate::budget::Share;
-use crate::gather::{Allocations, BufferStory, Detail, Profile, ROWS, Subject};
+use crate::gather::{Allocations, BufferStory, Detail, Profile, ROWS, Subject, View};
 use crate::source::Sources;
 use crate::stacks::Stacks;
 use crate::{sites, text};
@@ -10,10 +10,10 @@ use std::cmp::Reverse;
 use std::collections::HashMap;
 use syclscope_proto::names::Named;
 use syclscope_proto::v1::get_stack_timeline_response::Sample;
-use syclscope_proto::v1::{Buffer, End, Lifetime, Process};
+use syclscope_proto::v1::{Buffer, End, Event, GetStackTimelineResponse, Lifetime, MemoryKind, Process};
 
 /// The limits begin higher than one process needs, so that a small cut takes rows and leaves the timeline alone.
-const SAMPLES: usize = 8192;
+const SAMPLES: usize = 16_384;
 const HOLDERS_PER_SAMPLE: usize = 1024;
 const PROFILE_STACKS: usize = 8000;
 const PROFILE_HOLDERS: usize = 4000;
@@ -31,45 +31,74 @@ pub fn of(subjects: &[Subject], sources: &Sources, share: Share) -> Value {
 }
 
 fn process<'a>(process: &'a Process, detail: &'a Detail, stacks: &mut Stacks<'a>, share: Share) -> Value {
-    let (totals, events) = (process.totals.unwrap_or_default(), &detail.events);
+    let (events, held) = (&detail.events, process.held.as_ref());
     let accused = process.findings.iter().filter(|finding| finding.call_site.is_some()).take(share.of(64).min(4));
-    let marks = process.marks.iter().rev().take(share.of(MOMENTS)).rev();
-    let failures = share.cut(&events.failures, MOMENTS).0.iter();
     let gaps = share.cut(&events.gaps, MOMENTS).0.iter();
     let buffers = [&events.live_buffers, &events.destroyed_buffers].map(|stories| share.cut(stories, ROWS).0);
-    let [peak, end, allocated] = detail.profiles.each_ref().map(|each| profile(each, stacks, share));
     json!({
         "id": text::tame(&process.id),
+        "pid": process.pid,
         "label": text::process_label(process),
         "ending": text::ending(process),
         "running": process.end() == End::Running,
         "duration": process.duration_micros,
+        "since": held.and_then(|held| held.since_micros),
+        "until": held.and_then(|held| held.at_micros).filter(|&at| at < process.duration_micros),
         "historyFrom": process.history_from_micros,
-        "peakTime": process.peak_micros,
-        "peakBytes": totals.peak_bytes,
-        "capacity": capacity(process),
         "accused": accused.map(|it| stacks.holder(it.call_site.as_ref(), it.part.as_ref())).collect::<Vec<_>>(),
-        "interval": detail.timeline.interval_micros,
-        "sampleCount": detail.timeline.samples.len(),
-        "samples": samples(detail, stacks, share),
         "markCount": process.marks.len(),
-        "marks": marks.map(|mark| json!([mark.time_micros, text::tame(&mark.name), mark.live_bytes])).collect::<Value>(),
-        "failureCount": totals.failed_allocations,
-        "failures": failures.map(|event| json!([event.time_micros, event.bytes])).collect::<Value>(),
         "gaps": gaps.map(|event| json!([event.time_micros, text::tame(event.detail())])).collect::<Value>(),
-        "profiles": {"peak": peak, "end": end, "allocated": allocated},
-        "allocationCount": totals.allocations,
-        "allocations": allocations(&detail.allocations, stacks, share),
+        "views": detail.views.iter().map(|one| view(one, process, &events.failures, stacks, share)).collect::<Value>(),
         "bufferCount": process.buffers.unwrap_or_default().created + process.images.unwrap_or_default().created,
         "buffers": buffers.into_iter().flatten().map(|story| buffer(story, stacks)).collect::<Value>(),
     })
 }
 
-/// The size of the device, if all that the chart shows is on it.
-fn capacity(process: &Process) -> Option<u64> {
-    let mut used = process.peaks.iter().filter(|peak| peak.bytes > 0);
-    let index = used.next().filter(|_| used.next().is_none())?.device?;
-    process.devices.get(index as usize)?.device_total_bytes
+fn view<'a>(view: &'a View, process: &Process, failures: &[Event], stacks: &mut Stacks<'a>, share: Share) -> Value {
+    let is_here = |event: &&Event| {
+        view.device
+            .is_none_or(|_| event.memory_kind() != MemoryKind::Host && event.device.or(view.device) == view.device)
+            && [MemoryKind::Unspecified, event.memory_kind.map_or(view.kind, |_| event.memory_kind())]
+                .contains(&view.kind)
+    };
+    let refused = HashMap::<_, _>::from_iter(failures.iter().filter(is_here).map(|it| (it.sequence, it.bytes)));
+    let (mut samples, mut marks, mut failures, mut latest) = (Vec::new(), Vec::new(), Vec::new(), 0);
+    for timeline in &view.timelines {
+        let mut row = sample_rows(timeline, stacks, share);
+        // The first interval of a stretch may begin before the last one of the stretch before has ended.
+        for sample in thin(&timeline.samples, share.of(SAMPLES) / view.timelines.len()) {
+            latest = sample.time_micros.max(latest);
+            samples.push(row(sample, latest));
+        }
+        let most = share.of(MOMENTS);
+        let marked = timeline.moments.iter().filter_map(|it| Some((it, it.mark.as_ref()?)));
+        let marked = Vec::from_iter(marked.rev().take(most));
+        marks.extend(marked.into_iter().rev().map(|(it, name)| json!([text::tame(name), row(it, it.time_micros)])));
+        let failed = timeline
+            .moments
+            .iter()
+            .filter(|it| it.mark.is_none())
+            .filter_map(|it| Some((it, refused.get(&it.sequence?)?)));
+        failures.extend(failed.take(most).map(|(it, bytes)| json!([bytes, row(it, it.time_micros)])));
+    }
+    let [peak, end, allocated] = view.profiles.each_ref().map(|each| profile(each, stacks, share));
+    let device = view.device.and_then(|index| process.devices.get(index as usize));
+    json!({
+        "label": text::capitalised(&text::tame(&view.label)),
+        "device": view.device,
+        "kind": (view.kind != MemoryKind::Unspecified).then(|| view.kind.name()),
+        "capacity": device.and_then(|device| device.device_total_bytes),
+        "interval": view.timelines.iter().map(|timeline| timeline.interval_micros).max(),
+        "sampleCount": view.timelines.iter().map(|timeline| timeline.samples.len()).sum::<usize>(),
+        "samples": samples,
+        "marks": marks,
+        "failureCount": refused.len(),
+        "failures": failures,
+        "allocationCount": view.profiles[2].amounts.iter().map(|amount| amount.count).sum::<u64>(),
+        "allocations": allocations(&view.allocations, stacks, share),
+        "hasUses": view.allocations.has_all_uses,
+        "profiles": {"peak": peak, "end": end, "allocated": allocated},
+    })
 }
 
 /// About `most` samples: of each stretch the one with most live bytes, the one with most reserved, and the last.
@@ -90,21 +119,25 @@ fn thin(samples: &[Sample], most: usize) -> Vec<&Sample> {
     kept
 }
 
-fn samples<'a>(detail: &'a Detail, stacks: &mut Stacks<'a>, share: Share) -> Value {
+/// Writes a sample of this timeline, with the time given.
+fn sample_rows<'a>(
+    timeline: &'a GetStackTimelineResponse,
+    stacks: &mut Stacks<'a>,
+    share: Share,
+) -> impl FnMut(&Sample, u64) -> Value {
     let mut numbers = HashMap::new();
-    let mut number = |stack: u32| {
-        *numbers
-            .entry(stack)
-            .or_insert_with(|| detail.timeline.stacks.get(stack as usize).map(|stack| stacks.whole(stack)))
-    };
-    let row = |sample: &Sample| {
+    move |sample, time| {
+        let mut number = |stack: u32| {
+            *numbers
+                .entry(stack)
+                .or_insert_with(|| timeline.stacks.get(stack as usize).map(|stack| stacks.whole(stack)))
+        };
         let mut held: Vec<_> = sample.stacks.iter().zip(&sample.bytes).collect();
         held.sort_by_key(|&(_, bytes)| Reverse(bytes));
         let held =
             held.into_iter().take(share.of(HOLDERS_PER_SAMPLE)).map(|(&stack, bytes)| json!([number(stack), bytes]));
-        json!([sample.time_micros, sample.live_bytes, sample.reserved_bytes, held.collect::<Value>()])
-    };
-    thin(&detail.timeline.samples, share.of(SAMPLES)).into_iter().map(row).collect()
+        json!([time, sample.live_bytes, sample.reserved_bytes, held.collect::<Value>()])
+    }
 }
 
 /// The stacks that are left out still count for their holders.
@@ -143,7 +176,8 @@ fn allocations<'a>(allocations: &'a Allocations, stacks: &mut Stacks<'a>, share:
             it.since_micros,
             made,
             it.freed_micros,
-            freed
+            freed,
+            it.use_micros
         ])
     };
     [&allocations.live, &allocations.freed].into_iter().flat_map(|rows| share.cut(rows, ROWS).0).map(row).collect()

@@ -1,6 +1,6 @@
 //! A comparison of two profiles, as `syclscope diff` makes it, and its page.
 
-use crate::{Sources, gather, html};
+use crate::{Sources, gather, html, text};
 use anyhow::Result;
 use serde::Serialize;
 use syclscope_endpoint::QueryClient;
@@ -80,6 +80,9 @@ pub struct Side {
     /// The time of the mark, or of the peak.
     pub(crate) moment_micros: Option<u64>,
     pub(crate) duration_micros: u64,
+    /// Which process that is, and how many there are.
+    pub(crate) process: String,
+    pub(crate) process_count: usize,
 }
 
 impl Side {
@@ -90,7 +93,8 @@ impl Side {
         name: &str,
         focus: &Focus,
     ) -> Result<Self> {
-        let largest = processes.max_by_key(|(process, _)| processes::peak_bytes(process));
+        let processes = Vec::from_iter(processes);
+        let largest = processes.iter().copied().max_by_key(|(process, _)| processes::peak_bytes(process));
         let (process, marked) = largest.ok_or_else(|| anyhow::anyhow!("nothing was recorded"))?;
         let is_mark = focus.at.as_ref().is_some_and(|at| *at != When::PEAK);
         let moment_micros =
@@ -101,6 +105,8 @@ impl Side {
             curve: gather::curve(client, process, focus).await?,
             moment_micros,
             duration_micros: process.duration_micros,
+            process: text::process_label(process),
+            process_count: processes.len(),
         })
     }
 }

@@ -53,7 +53,7 @@ pub fn short_place(frame: &Frame) -> String {
 
 /// `0: Intel(R) Arc(TM) A770 Graphics`
 pub fn device(index: u32, name: &str) -> String {
-    format!("{index}: {}", tame(name))
+    if name.is_empty() { format!("device {index}") } else { format!("{index}: {}", tame(name)) }
 }
 
 /// `rank 3`, or outside a job `train`.

@@ -11,9 +11,9 @@ use syclscope_tests::components::report::python_with_browser;
 use syclscope_tests::{output_of, repository};
 
 /// Plays a function of `report/scenarios.py`.
-pub fn browse(scenario: &str, page: &Path) {
-    let Some(mut python) = python_with_browser() else { return };
-    output_of(python.arg("-B").arg(repository().join("tests/e2e/report/scenarios.py")).arg(scenario).arg(page));
+pub fn browse(scenario: &str, page: &Path) -> Option<String> {
+    let script = repository().join("tests/e2e/report/scenarios.py");
+    Some(output_of(python_with_browser()?.arg("-B").arg(script).arg(scenario).arg(page)))
 }
 
 fn report(sandbox: &Sandbox, flags: &[&str]) -> String {
@@ -34,6 +34,47 @@ fn a_reader_finds_why_the_device_ran_full_by_mouse_and_by_keyboard() {
     });
     assert_eq!(run.process()["failed_allocations"], 1);
     browse("starved", &run.sandbox.path("full.html"));
+}
+
+#[test]
+fn a_busy_run_has_each_device_exact_moments_and_a_command_for_more_detail() {
+    let Some(setup) = Setup::any_soft_gpu() else { return };
+    let run = setup.record_with(|run| {
+        run.env("SOFT_GPU_MEMORY", (128 << 20).to_string()).args(["--html", "busy.html"]).arg(setup.program("busy.cpp"))
+    });
+    let Some(command) = browse("busy", &run.sandbox.path("busy.html")) else { return };
+    let flags = Vec::from_iter(command.split_whitespace().skip(2));
+    let whole = fs::read_to_string(run.sandbox.path("busy.html")).unwrap();
+    let [coarse, fine] = [whole, report(&run.sandbox, &flags)]
+        .map(|page| data_of(&page)["processes"][0]["views"][0]["interval"].as_u64().unwrap());
+    assert!(fine < coarse, "{command}");
+}
+
+#[test]
+fn a_job_that_lacks_ranks_says_which_and_a_reload_keeps_the_readers_place() {
+    let Some(setup) = Setup::any() else { return };
+    let launch = r#"export SLURM_JOB_ID=7 WORLD_SIZE=8; RANK=0 "$0" 0 1; RANK=5 "$0" 0 4; RANK=1 "$0" 0 2"#;
+    let run = setup
+        .record_with(|run| run.args(["--html", "job.html", "sh", "-c", launch]).arg(setup.program("training.cpp")));
+    browse("missing_ranks", &run.sandbox.path("job.html"));
+}
+
+#[test]
+fn a_diff_says_when_only_the_host_grew_and_which_rank_it_draws() {
+    let Some(setup) = Setup::any_soft_gpu() else { return };
+    let sandbox = Sandbox::new();
+    for (directory, mebibytes) in [("a", "100"), ("b", "200")] {
+        let launch = format!(r#"export WORLD_SIZE=2; RANK=0 "$0" {mebibytes} 9; RANK=1 "$0" {mebibytes} 9"#);
+        let mut run = sandbox.syclscope(&["run", "--data-dir", directory, "sh", "-c", &launch]);
+        output_of(setup.apply(&mut run).arg(setup.program("busy.cpp")));
+    }
+    let page = |arguments: &[&str]| {
+        output_of(sandbox.syclscope(&["diff", "--html", "diff.html"]).args(arguments));
+        fs::read_to_string(sandbox.path("diff.html")).unwrap()
+    };
+    assert!(page(&["a", "b"]).contains("<h1>The peak of pinned host memory rose by 100 MiB"));
+    let marks = page(&["amid", "all freed", "--data-dir", "b"]);
+    assert!(marks.contains("in 2 processes together") && marks.contains(") alone"));
 }
 
 #[test]
@@ -112,9 +153,10 @@ fn a_long_recording_gives_a_small_file_that_has_the_peak() {
     let page = report(&run.sandbox, &[]);
     assert!(page.len() < 5_000_000, "{}", page.len());
     let process = &data_of(&page)["processes"][0];
-    let highest = process["samples"].as_array().unwrap().iter().map(|sample| sample[1].as_u64()).max().unwrap();
+    let highest =
+        process["views"][0]["samples"].as_array().unwrap().iter().map(|sample| sample[1].as_u64()).max().unwrap();
     assert_eq!(highest, run.process()["peak_bytes"].as_u64());
-    assert_eq!(process["allocationCount"], 101_000);
+    assert_eq!(process["views"][0]["allocationCount"], 101_000);
 }
 
 #[test]

@@ -221,7 +221,8 @@ impl Runtime {
     /// The program is named after its source, in a directory for this text and these flags.
     fn cached(&self, source: &str, mut command: Command) -> PathBuf {
         let mut hasher = DefaultHasher::new();
-        let inputs = [source, "include/syclscope.h", "tests/programs/check.hpp", "tests/programs/scenarios.hpp"];
+        let headers = ["check", "scenarios", "touch_spirv"].map(|name| format!("tests/programs/{name}.hpp"));
+        let inputs = [source, "include/syclscope.h", &headers[0], &headers[1], &headers[2]];
         (format!("{command:?}"), inputs.map(|input| fs::read(repository().join(input)).unwrap())).hash(&mut hasher);
         let directory = self.build_directory().join(format!("{:016x}", hasher.finish()));
         fs::create_dir_all(&directory).unwrap();

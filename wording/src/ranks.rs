@@ -1,10 +1,10 @@
-//! Which holders make the fullest rank of a job differ from the median one.
+//! The ranks of a job: which belong together, which are missing, and which holders make the fullest differ.
 
-use crate::{holders, processes, size};
+use crate::{counted, holders, processes, size};
 use serde::Serialize;
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
-use syclscope_proto::v1::{Holder, MemoryKind, Process};
+use std::collections::{BTreeMap, BTreeSet};
+use syclscope_proto::v1::{Holder, Job, MemoryKind, Process};
 
 const HOLDERS: usize = 3;
 /// A holder is named if it has one part in this many of the largest one's difference.
@@ -27,6 +27,57 @@ pub struct Difference {
     pub bytes: [u64; 2],
     /// It is not among the median rank's largest holders, so that figure is the most that it can have had.
     pub is_upper_bound: bool,
+}
+
+/// The ranks that were started together. A job may have many launches, and users may share a job's id.
+pub struct Launch<'a> {
+    pub job: &'a Job,
+    pub uid: u32,
+    pub by_rank: BTreeMap<u32, Vec<&'a Process>>,
+}
+
+/// In the order of their first processes.
+pub fn launches<'a>(processes: impl IntoIterator<Item = &'a Process>) -> Vec<Launch<'a>> {
+    let (mut launches, mut places) = (Vec::new(), BTreeMap::new());
+    for process in processes {
+        let Some((job, rank)) = process.job.as_ref().and_then(|job| Some((job, job.rank?))) else { continue };
+        if job.ranks != Some(1) {
+            let key = (&job.id, &job.launch, job.ranks, &job.namespace, process.uid);
+            let place = *places.entry(key).or_insert_with(|| {
+                launches.push(Launch { job, uid: process.uid, by_rank: BTreeMap::new() });
+                launches.len() - 1
+            });
+            launches[place].by_rank.entry(rank).or_default().push(process);
+        }
+    }
+    launches
+}
+
+impl Launch<'_> {
+    /// `6 of 8 ranks`
+    pub fn recorded(&self) -> String {
+        match self.job.ranks {
+            Some(size) => format!("{} of {size} ranks", self.by_rank.len()),
+            None => counted(self.by_rank.len() as u64, "rank"),
+        }
+    }
+
+    /// `None` if no rank is above the median, or if the processes have no holders, as in a listing.
+    pub fn imbalance(&self) -> Option<Imbalance> {
+        imbalance(self.by_rank.iter().flat_map(|(&rank, all)| all.iter().map(move |&process| (rank, process))))
+    }
+}
+
+/// `2, 5-7`: the ranks that were launched and not `found`. Empty if there can be none.
+pub fn missing(found: &BTreeSet<u32>, size: Option<u32>) -> String {
+    let starts = [0].into_iter().chain(found.iter().map(|rank| rank.saturating_add(1)));
+    let gaps = starts.zip(found.iter().copied().chain(size)).map(|(start, end)| start..end.min(size.unwrap_or(end)));
+    let gaps = gaps.filter(|gap| !gap.is_empty()).map(|gap| match gap.len() {
+        1 => gap.start.to_string(),
+        _ => format!("{}-{}", gap.start, gap.end - 1),
+    });
+    let beyond = found.last().filter(|_| size.is_none()).map(|last| format!("any above {last} (no count was given)"));
+    gaps.chain(beyond).collect::<Vec<_>>().join(", ")
 }
 
 fn sum<'a>(holders: impl IntoIterator<Item = &'a Holder>) -> u64 {
@@ -55,7 +106,7 @@ fn holders_of(process: &Process) -> Vec<&Holder> {
 }
 
 /// `processes` have their holders, and each comes with its rank. `None` if no rank is above the median.
-pub fn imbalance<'a>(processes: impl Iterator<Item = (u32, &'a Process)>) -> Option<Imbalance> {
+fn imbalance<'a>(processes: impl Iterator<Item = (u32, &'a Process)>) -> Option<Imbalance> {
     let (mut by_rank, mut at_peak) = (BTreeMap::<u32, (u64, Vec<&Holder>)>::new(), true);
     for (rank, process) in processes {
         let (holders, known) = (holders_of(process), by_rank.entry(rank).or_default());
@@ -93,7 +144,7 @@ fn differences(worst: &[&Holder], median: &[&Holder]) -> Vec<Difference> {
         };
         // Each rank splits a line by its own shares, so the parts can be compared only where both made the same ones.
         if theirs.iter().all(|their| ours.iter().any(|our| our.name == their.name)) {
-            let names = std::collections::BTreeSet::from_iter(ours.iter().map(|holder| &holder.name));
+            let names = BTreeSet::from_iter(ours.iter().map(|holder| &holder.name));
             names.into_iter().for_each(|name| add(name, &|holder| holder.name == *name));
         } else {
             add(line, &|_| true);

@@ -4,9 +4,9 @@ use super::processes::{weight, worst};
 use super::style::{DOUBTFUL, STRONG, paint_lines};
 use super::text::user;
 use super::{facts, fit};
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap};
 use syclscope_proto::v1::{Job, Process};
-use syclscope_wording::ranks::{self, Imbalance};
+use syclscope_wording::ranks;
 use syclscope_wording::{counted, printable};
 
 const WORST_RANKS: usize = 5;
@@ -14,38 +14,21 @@ const DISTINCTION_COLUMNS: usize = 40;
 /// Each rank costs `ps` a question.
 const JOBS_IN_LISTING: usize = 5;
 
-/// The ranks that were started together. A job may have many launches, and users may share a job's id.
 pub struct Launch<'a> {
-    job: &'a Job,
+    pub ranks: ranks::Launch<'a>,
     /// What tells it from the others with its job's id.
     distinction: String,
-    pub by_rank: BTreeMap<u32, Vec<&'a Process>>,
 }
 
 /// In the order of their first processes.
-pub fn launches(processes: &[Process]) -> Vec<Launch<'_>> {
-    let (mut launches, mut uids, mut places) = (Vec::new(), Vec::new(), HashMap::new());
-    for process in processes {
-        let Some((job, rank)) = process.job.as_ref().and_then(|job| Some((job, job.rank?))) else { continue };
-        if job.ranks != Some(1) {
-            let key = (&job.id, &job.launch, job.ranks, &job.namespace, process.uid);
-            let place = *places.entry(key).or_insert_with(|| {
-                launches.push(Launch { job, distinction: String::new(), by_rank: BTreeMap::new() });
-                uids.push(process.uid);
-                launches.len() - 1
-            });
-            launches[place].by_rank.entry(rank).or_default().push(process);
-        }
-    }
-    let mut by_id = HashMap::<_, Vec<_>>::new();
-    launches
-        .iter()
-        .zip(&uids)
-        .for_each(|(launch, &uid)| by_id.entry(&launch.job.id).or_default().push((launch.job, uid)));
-    for (launch, uid) in launches.iter_mut().zip(uids) {
-        launch.distinction = distinction(launch.job, uid, &by_id[&launch.job.id]);
-    }
-    launches
+pub fn launches<'a>(processes: &'a [Process]) -> Vec<Launch<'a>> {
+    let (all, mut by_id) = (ranks::launches(processes), HashMap::<_, Vec<_>>::new());
+    all.iter().for_each(|launch| by_id.entry(&launch.job.id).or_default().push((launch.job, launch.uid)));
+    let told_apart = |ranks: ranks::Launch<'a>| Launch {
+        distinction: distinction(ranks.job, ranks.uid, &by_id[&ranks.job.id]),
+        ranks,
+    };
+    all.into_iter().map(told_apart).collect()
 }
 
 /// ` (step 2, alice)`, with only the parts in which the launches of this id differ.
@@ -65,7 +48,7 @@ pub fn ranks_of_latest(processes: &[Process]) -> impl Iterator<Item = &Process> 
         .into_iter()
         .rev()
         .take(JOBS_IN_LISTING)
-        .flat_map(|launch| launch.by_rank.into_values().flatten())
+        .flat_map(|launch| launch.ranks.by_rank.into_values().flatten())
 }
 
 /// What `ps` says of the other jobs.
@@ -86,40 +69,34 @@ pub fn of(processes: &[Process]) -> String {
 
 impl<'a> Launch<'a> {
     pub fn id(&self) -> &'a str {
-        &self.job.id
+        &self.ranks.job.id
     }
 
     /// How many ranks are here, and which are not. The list of those takes at most `columns`.
     pub fn coverage(&self, columns: usize) -> String {
-        let (Job { id, ranks, .. }, distinction) = (self.job, &self.distinction);
+        let (Job { id, ranks, .. }, distinction) = (self.ranks.job, &self.distinction);
         let name = format!("job {}", fit::start_of(&printable(id), 24)).trim_end().to_owned() + distinction;
-        let found = match ranks {
-            Some(size) => format!("{} of {size} ranks", self.by_rank.len()),
-            None => counted(self.by_rank.len() as u64, "rank"),
-        };
-        let troubled = self.by_rank.values().filter(|rank| rank.iter().any(|process| !process.findings.is_empty()));
+        let found = self.ranks.recorded();
+        let troubled =
+            self.ranks.by_rank.values().filter(|rank| rank.iter().any(|process| !process.findings.is_empty()));
         let heading =
             paint_lines(STRONG, &format!("{name}: {found} recorded here, {} with findings", troubled.count()));
-        heading + &missing(&self.by_rank.keys().copied().collect(), *ranks, columns)
+        heading + &missing(&self.ranks.by_rank.keys().copied().collect(), *ranks, columns)
     }
 
     /// Each rank is shown by its worst process.
     pub fn worst(&self, most: usize) -> String {
-        let each = self.by_rank.values().filter_map(|rank| rank.iter().copied().min_by_key(|process| weight(process)));
+        let each =
+            self.ranks.by_rank.values().filter_map(|rank| rank.iter().copied().min_by_key(|process| weight(process)));
         let mut ranks: Vec<_> = each.collect();
         ranks.sort_by_cached_key(|process| weight(process));
         ranks.truncate(most);
         worst(&ranks)
     }
 
-    /// `None` if no rank is above the median, or if the processes have no holders, as in a listing.
-    pub fn imbalance(&self) -> Option<Imbalance> {
-        ranks::imbalance(self.by_rank.iter().flat_map(|(&rank, all)| all.iter().map(move |&process| (rank, process))))
-    }
-
     /// Up to `most` holders that make the fullest rank differ, in lines of up to `columns`.
     pub fn difference(&self, most: usize, columns: usize) -> String {
-        let Some(imbalance) = self.imbalance() else { return String::new() };
+        let Some(imbalance) = self.ranks.imbalance() else { return String::new() };
         let lines = imbalance.holders.iter().take(most).map(|holder| {
             let line = format!("    {} by {}", holder.amount(), printable(&holder.name));
             fit::start_of(&line, columns) + "\n"
@@ -131,14 +108,7 @@ impl<'a> Launch<'a> {
 
 /// A line that names the ranks that were launched and not `found`, if there can be any. Its list takes at most `columns`.
 pub fn missing(found: &BTreeSet<u32>, size: Option<u32>, columns: usize) -> String {
-    let starts = [0].into_iter().chain(found.iter().map(|rank| rank.saturating_add(1)));
-    let gaps = starts.zip(found.iter().copied().chain(size)).map(|(start, end)| start..end.min(size.unwrap_or(end)));
-    let gaps = gaps.filter(|gap| !gap.is_empty()).map(|gap| match gap.len() {
-        1 => gap.start.to_string(),
-        _ => format!("{}-{}", gap.start, gap.end - 1),
-    });
-    let beyond = found.last().filter(|_| size.is_none()).map(|last| format!("any above {last} (no count was given)"));
-    let mut list = gaps.chain(beyond).collect::<Vec<_>>().join(", ");
+    let mut list = ranks::missing(found, size);
     // Between two ranges, since a part of a number is another number.
     if let Some((start, _)) = list.get(..columns).and_then(|fitting| fitting.rsplit_once(", ")) {
         list = format!("{start}, ...");

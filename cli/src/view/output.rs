@@ -22,7 +22,8 @@ pub fn json(processes: &[Process]) -> serde_json::Result<Vec<u8>> {
         imbalance: Imbalance,
     }
     let launches = jobs::launches(processes);
-    let imbalances = launches.iter().filter_map(|it| Some(JobImbalance { job: it.id(), imbalance: it.imbalance()? }));
+    let imbalances =
+        launches.iter().filter_map(|it| Some(JobImbalance { job: it.id(), imbalance: it.ranks.imbalance()? }));
     json_of(&Report { processes, imbalances: imbalances.collect() })
 }
 

@@ -5,6 +5,7 @@ use super::feed::{Feed, MESSAGE_BYTES};
 use super::focus::Focused;
 use super::past::Past;
 use super::replay::Replay;
+use super::use_spans::UseSpans;
 use prost::Message;
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -30,6 +31,8 @@ struct Sender<'a> {
     bytes: usize,
     /// The sizes of the largest that were sent, and how many of those are wanted.
     largest: (BinaryHeap<Reverse<u64>>, usize),
+    /// If they are wanted.
+    uses: Option<UseSpans>,
 }
 
 /// Which of a replay's allocations are asked for.
@@ -98,11 +101,13 @@ pub fn send(
         message: Default::default(),
         bytes: 0,
         largest: (BinaryHeap::new(), request.largest as usize),
+        uses: request.with_uses.then(UseSpans::default),
     };
     for replay in first.into_iter().chain(replays) {
         let (filter, replay) = replay?;
         sender.send_all(&focused.past, replay, filter)?;
     }
+    sender.message.has_all_uses = request.with_uses && focused.past.stream.ledger().has_all_uses();
     sender.flush()
 }
 
@@ -113,19 +118,27 @@ impl Sender<'_> {
         let live = || ledger.memory.live(None).filter(|&(key, live)| filter.has_live(ledger, key, live)).count();
         let mut outstanding = if filter.made_before.is_some() && !filter.with_segments { live() } else { usize::MAX };
         replay.ledger.memory.departed = Some(Vec::new());
+        replay.ledger.memory.used = self.uses.is_some().then(Vec::new);
         self.largest.0.clear();
         loop {
             let more = outstanding > 0 && replay.step(|_, _, _| {})?;
             let mut departed = replay.ledger.memory.departed.take().unwrap_or_default();
+            if let Some((uses, used)) = self.uses.as_mut().zip(replay.ledger.memory.used.as_mut()) {
+                used.drain(..).for_each(|used| uses.add(used));
+            }
             // The cuts must see every free.
-            if more && filter.made_after.is_none() && filter.made_before.is_none() {
+            if more && filter.made_after.is_none() && filter.made_before.is_none() && self.uses.is_none() {
                 self.pass_over_small_frees(past, &mut replay, filter.selection)?;
             }
             let certain = departed.len().saturating_sub(if more { IN_DOUBT } else { 0 });
-            for freed in departed.drain(..certain).filter(|freed| filter.has_freed(&replay.ledger, freed)) {
-                outstanding = outstanding.saturating_sub(1);
-                if self.wants(freed.allocation.bytes)? {
-                    self.add_freed(&replay.ledger, freed)?;
+            for freed in departed.drain(..certain) {
+                let key = freed.storage().map_or(Key::Pointer(freed.address), |(handle, _)| Key::Storage(handle));
+                let use_micros = self.take_uses(key, &freed.allocation);
+                if filter.has_freed(&replay.ledger, &freed) {
+                    outstanding = outstanding.saturating_sub(1);
+                    if self.wants(freed.allocation.bytes)? {
+                        self.add_freed(&replay.ledger, freed, use_micros)?;
+                    }
                 }
             }
             replay.ledger.memory.departed = Some(departed);
@@ -141,7 +154,8 @@ impl Sender<'_> {
             if self.wants(allocation.bytes)? {
                 let (address, buffer_id) = ledger.memory.address_and_buffer(key);
                 let lifetime = self.describe(ledger, allocation);
-                self.add(Lifetime { address, buffer_id, ..lifetime })?;
+                let use_micros = self.take_uses(key, allocation);
+                self.add(Lifetime { address, buffer_id, use_micros, ..lifetime })?;
             }
         }
         for (address, segment) in ledger.memory.live_segments().filter(|(_, it)| filter.has_segment(ledger, it)) {
@@ -151,6 +165,11 @@ impl Sender<'_> {
             }
         }
         Ok(())
+    }
+
+    #[inline]
+    fn take_uses(&mut self, key: Key, allocation: &Allocation) -> Vec<u64> {
+        self.uses.as_mut().map(|uses| uses.take(key, allocation)).unwrap_or_default()
     }
 
     fn pass_over_small_frees(&mut self, past: &Past, replay: &mut Replay, selection: Selection) -> Result<(), Status> {
@@ -194,7 +213,7 @@ impl Sender<'_> {
         }
     }
 
-    fn add_freed(&mut self, ledger: &Ledger, freed: Freed) -> Result<(), Status> {
+    fn add_freed(&mut self, ledger: &Ledger, freed: Freed, use_micros: Vec<u64>) -> Result<(), Status> {
         let lifetime = Lifetime {
             address: freed.address,
             buffer_id: freed.storage().and_then(|(_, buffer_id)| buffer_id),
@@ -204,7 +223,7 @@ impl Sender<'_> {
             ..self.describe(ledger, &freed.allocation)
         };
         let freed_stack = Some(self.stacks.number(ledger.places.origin(freed.site)));
-        self.add(Lifetime { freed_stack, ..lifetime })
+        self.add(Lifetime { freed_stack, use_micros, ..lifetime })
     }
 
     fn add(&mut self, lifetime: Lifetime) -> Result<(), Status> {

@@ -19,6 +19,7 @@ mod story;
 #[cfg(test)]
 mod tests;
 mod timeline;
+mod use_spans;
 
 use crate::ingest::spool::Spool;
 use crate::recording::{Recording, Stream, diagnosis};

@@ -5,6 +5,7 @@ use super::past::{self, Past};
 use super::replay::{Replay, Stop};
 use super::timeline;
 use crate::recording::Stretch;
+use foldhash::HashSet;
 use foldhash::fast::RandomState;
 use indexmap::IndexSet;
 use itertools::Itertools;
@@ -16,6 +17,7 @@ use syclscope_ledger::Ledger;
 use syclscope_ledger::events::Kind;
 use syclscope_ledger::memory::{HoldingId, Selection};
 use syclscope_ledger::stacks::NamedStacks;
+use syclscope_proto::event::Record;
 use syclscope_proto::v1::get_stack_timeline_response::Sample;
 use syclscope_proto::v1::get_timeline_response::Point;
 use syclscope_proto::v1::{GetStackTimelineResponse, Rules};
@@ -26,7 +28,10 @@ const HOLDERS_PER_SAMPLE: usize = 32;
 /// Only the holders that ever had the most are followed.
 const FOLLOWED_HOLDERS: usize = 1000;
 /// Past this, the holders come without their stacks.
-const STACK_BYTES: usize = 2 << 20;
+const STACK_BYTES: usize = 1 << 20;
+const FAILURES: usize = 1000;
+const MOMENTS: usize = 3000;
+const MARK_CHARACTERS: usize = 200;
 
 /// Takes a sample where each point of the timeline is highest, and another where it ends.
 struct Sampler<'a> {
@@ -43,6 +48,11 @@ struct Sampler<'a> {
     counted: usize,
     /// Their `stacks` are holders' numbers, the largest first.
     samples: Vec<Sample>,
+    /// The times of the marks that are wanted.
+    marks: &'a HashSet<u64>,
+    failures: usize,
+    /// The time at which the next sampler takes over. The last has none.
+    next_begins: Option<u64>,
 }
 
 pub fn of(focused: &Focused, rules: &Rules) -> Result<GetStackTimelineResponse, Status> {
@@ -50,14 +60,15 @@ pub fn of(focused: &Focused, rules: &Rules) -> Result<GetStackTimelineResponse, 
     let stacks = Mutex::new(NamedStacks::new(&first.stream.ledger(), rules));
     let (mut points, interval, stop) = (timeline.points, timeline.interval_micros, first.stop);
     points.retain(|point| point.start_micros.saturating_add(interval) > first.ledger.now());
+    let marks = first.stream.ledger().marks_and_phases(focused.selection).0;
+    let marks = marks.into_iter().map(|mark| mark.time_micros).collect();
     let (parts, first) = (parts(&focused.past, &points)?, Mutex::new(Some(first)));
     let sampled = past::in_parallel(&parts, |part| {
         let earliest = (part.start == 0).then(|| first.lock().unwrap().take()).flatten();
         let just_before = || Stop::Time(points[part.start].start_micros - 1);
         let mut replay = earliest.map_or_else(|| focused.past.replay_towards(just_before()), Ok)?;
         replay.stop = stop;
-        let sampler = Sampler::new(focused.selection, &points[part.clone()], interval, &stacks);
-        sampler.run(replay, part.end == points.len())
+        Sampler::new(focused.selection, &points, part.clone(), interval, &stacks, &marks).run(replay)
     })?;
 
     let (mut shown, from) =
@@ -67,7 +78,11 @@ pub fn of(focused: &Focused, rules: &Rules) -> Result<GetStackTimelineResponse, 
         let (stacks, bytes) = numbers.zip(sample.bytes).sorted().unzip();
         Sample { time_micros: sample.time_micros.max(from), stacks, bytes, ..sample }
     });
-    let (samples, stacks, mut room) = (samples.dedup().collect(), stacks.lock().unwrap(), STACK_BYTES);
+    let (moments, mut samples): (Vec<_>, Vec<_>) = samples.partition(|sample| sample.sequence.is_some());
+    samples.dedup();
+    // Neighbouring replays overlap a little.
+    let moments = moments.into_iter().unique_by(|it| (it.sequence, it.mark.clone())).take(MOMENTS).collect();
+    let (stacks, mut room) = (stacks.lock().unwrap(), STACK_BYTES);
     let stacks = shown.iter().map(|&holder| {
         let mut stack = stacks.largest_stack_of(holder);
         holders::give_name(&mut stack);
@@ -75,7 +90,7 @@ pub fn of(focused: &Focused, rules: &Rules) -> Result<GetStackTimelineResponse, 
         stack.frames.truncate(if room > 0 { usize::MAX } else { 0 });
         stack
     });
-    Ok(GetStackTimelineResponse { interval_micros: interval, stacks: stacks.collect(), samples })
+    Ok(GetStackTimelineResponse { interval_micros: interval, stacks: stacks.collect(), samples, moments })
 }
 
 /// Shares the points out among the replays that can run at once, so that each has about as many stretches.
@@ -89,22 +104,51 @@ fn parts(past: &Past, points: &[Point]) -> Result<Vec<Range<usize>>, Status> {
 }
 
 impl<'a> Sampler<'a> {
-    fn new(selection: Selection, points: &[Point], interval: u64, stacks: &'a Mutex<NamedStacks>) -> Self {
-        let (points, by_holder) = (points.iter().rev().copied().collect(), vec![0; FOLLOWED_HOLDERS]);
-        let (holdings, samples) = Default::default();
-        Self { selection, points, interval, has_highest: false, stacks, holdings, by_holder, counted: 0, samples }
+    fn new(
+        selection: Selection,
+        all_points: &[Point],
+        part: Range<usize>,
+        interval: u64,
+        stacks: &'a Mutex<NamedStacks>,
+        marks: &'a HashSet<u64>,
+    ) -> Self {
+        Self {
+            selection,
+            next_begins: all_points.get(part.end).map(|point| point.start_micros),
+            points: all_points[part].iter().rev().copied().collect(),
+            interval,
+            has_highest: false,
+            stacks,
+            holdings: Vec::new(),
+            by_holder: vec![0; FOLLOWED_HOLDERS],
+            counted: 0,
+            samples: Vec::new(),
+            marks,
+            failures: 0,
+        }
+    }
+
+    fn is_its_turn(&self, time: u64) -> bool {
+        self.next_begins.is_none_or(|next| time < next)
     }
 
     /// The last part also takes a sample where the replay ends.
-    fn run(mut self, mut replay: Replay, is_last: bool) -> Result<Vec<Sample>, Status> {
+    fn run(mut self, mut replay: Replay) -> Result<Vec<Sample>, Status> {
         // It may begin at a checkpoint.
         let holdings = &mut replay.ledger.memory.holdings;
         holdings.changed = Some(holdings.iter().map(|(id, _)| id).collect());
-        while (is_last || !self.points.is_empty())
+        let mut is_storage_new = false;
+        while self.is_its_turn(replay.ledger.now())
             && replay.step(|ledger, record, outline| {
                 // Until these, new storage has neither its slab nor its buffer's stack, and a new allocation lacks its name.
-                if !matches!(outline.kind, Kind::Reserve | Kind::Associate | Kind::Name) {
+                let completes_the_last = matches!(outline.kind, Kind::Associate | Kind::Name)
+                    || outline.kind == Kind::Reserve && is_storage_new;
+                if !completes_the_last {
+                    is_storage_new = outline.kind == Kind::StorageCreate;
                     self.look(ledger, record.time());
+                }
+                if matches!(outline.kind, Kind::Mark | Kind::AllocFailed) {
+                    self.note_moment(ledger, record, outline.kind == Kind::Mark);
                 }
             })?
         {
@@ -113,7 +157,7 @@ impl<'a> Sampler<'a> {
             self.counted = 0;
         }
         self.look(&replay.ledger, u64::MAX);
-        if is_last {
+        if self.next_begins.is_none() {
             self.sample(&replay.ledger, replay.ledger.now());
         }
         Ok(self.samples)
@@ -140,6 +184,26 @@ impl<'a> Sampler<'a> {
             self.has_highest = false;
             self.points.pop();
         }
+        // The points follow live bytes, but a pool also takes and returns memory while those stay level.
+        if until - ledger.now() >= self.interval
+            && self.is_its_turn(ledger.now())
+            && let Some(last) = self.samples.iter().rfind(|sample| sample.sequence.is_none())
+            && last.reserved_bytes != ledger.memory.reserved.of(self.selection)
+            && last.live_bytes == ledger.memory.accounts.tracks.live_bytes(self.selection)
+        {
+            self.sample(ledger, ledger.now().max(last.time_micros));
+        }
+    }
+
+    #[cold]
+    fn note_moment(&mut self, ledger: &Ledger, record: Record, is_mark: bool) {
+        let time = record.time().max(ledger.now());
+        self.failures += usize::from(!is_mark);
+        if if is_mark { self.marks.contains(&time) } else { self.failures <= FAILURES } {
+            let mark = is_mark.then(|| String::from_utf8_lossy(record.bytes).chars().take(MARK_CHARACTERS).collect());
+            let moment = Sample { sequence: Some(ledger.next_sequence()), mark, ..self.state(ledger, time) };
+            self.samples.push(moment);
+        }
     }
 
     fn count_changes(&mut self, ledger: &Ledger) {
@@ -163,12 +227,17 @@ impl<'a> Sampler<'a> {
     }
 
     fn sample(&mut self, ledger: &Ledger, time_micros: u64) {
+        let sample = self.state(ledger, time_micros);
+        self.samples.push(sample);
+    }
+
+    fn state(&mut self, ledger: &Ledger, time_micros: u64) -> Sample {
         self.count_changes(ledger);
         let held = (0..).zip(&self.by_holder).filter(|&(_, &bytes)| bytes > 0);
         let largest = held.k_smallest_by_key(HOLDERS_PER_SAMPLE, |&(holder, &bytes)| (Reverse(bytes), holder));
         let (stacks, bytes) = largest.unzip();
         let live_bytes = ledger.memory.accounts.tracks.live_bytes(self.selection);
         let reserved_bytes = ledger.memory.reserved.of(self.selection);
-        self.samples.push(Sample { time_micros, live_bytes, reserved_bytes, stacks, bytes });
+        Sample { time_micros, live_bytes, reserved_bytes, stacks, bytes, ..Sample::default() }
     }
 }

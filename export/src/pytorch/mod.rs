@@ -86,11 +86,11 @@ pub async fn write(query: &mut Query<'_>, processes: &[Process], out: impl Write
 async fn gather(query: &mut Query<'_>, process: &Process) -> Result<(StackTree, BTreeMap<Space, Vec<Lifetime>>, u64)> {
     let (mut kept, mut from_micros) = (VecDeque::new(), None);
     let keep = |_: &StackTree, lifetimes: &[Lifetime]| {
-        for &lifetime in lifetimes.iter().filter(|lifetime| lifetime.bytes > 0) {
+        for lifetime in lifetimes.iter().filter(|lifetime| lifetime.bytes > 0) {
             if lifetime.freed_micros.is_some() && kept.len() == MAX_FREED {
                 from_micros = kept.pop_front().and_then(|oldest: Lifetime| oldest.freed_micros);
             }
-            kept.push_back(lifetime);
+            kept.push_back(lifetime.clone());
         }
         Ok(())
     };

@@ -12,6 +12,7 @@ pub struct Allocations {
     pub live: Vec<Lifetime>,
     pub freed: Vec<Lifetime>,
     pub tree: StackTree,
+    pub has_all_uses: bool,
 }
 
 /// `advance` is told how many more have been read.
@@ -30,16 +31,19 @@ pub async fn of(
         as_tree: true,
         focus: focus.if_any(),
         overlapping: true,
+        with_uses: super::is_short(process, focus),
     };
     let mut messages = client.stream_lifetimes(request).await?.into_inner();
     let (mut live, mut freed, mut tree) = (Largest::default(), Largest::default(), StackTree::default());
+    let mut has_all_uses = false;
     while let Some(message) = messages.message().await? {
         advance(message.lifetimes.len() + message.left_out as usize);
+        has_all_uses |= message.has_all_uses;
         tree.append(message.tree.unwrap_or_default());
         for lifetime in message.lifetimes {
             let group = if lifetime.freed_micros.is_some() { &mut freed } else { &mut live };
             group.offer(lifetime.bytes, lifetime);
         }
     }
-    Ok(Allocations { live: live.finish(), freed: freed.finish(), tree })
+    Ok(Allocations { live: live.finish(), freed: freed.finish(), tree, has_all_uses })
 }

@@ -5,26 +5,35 @@ mod allocations;
 mod events;
 mod largest;
 mod profile;
+mod views;
 
 pub use advice::advice_for;
 pub use allocations::Allocations;
 pub use events::{BufferStory, Events};
 pub use profile::Profile;
+pub use views::View;
 
 use anyhow::Result;
 use std::cell::Cell;
 use syclscope_endpoint::QueryClient;
 use syclscope_proto::v1::{
-    Finding, Focus, GetSegmentsRequest, GetStackTimelineRequest, GetStackTimelineResponse, GetTimelineRequest,
-    GetTimelineResponse, Measure, Process, ProcessAdvice, Rules, SegmentPicture,
+    Finding, Focus, GetSegmentsRequest, GetTimelineRequest, GetTimelineResponse, Process, ProcessAdvice, Rules,
+    SegmentPicture,
 };
 
 /// The most that are drawn side by side.
 pub const DRAWN_PROCESSES: usize = 2048;
-/// Each takes up to four replays of its recording, and a share of the file.
+/// Each takes several replays of its recording, and a share of the file.
 pub const DETAILED_PROCESSES: usize = 16;
 /// The most that a table has of live things, and the most of those that are gone.
 pub const ROWS: usize = 2000;
+/// A finer timeline, and the uses of allocations, each need one more reading of every event.
+const SHORT_EVENTS: u64 = 5_000_000;
+
+/// Whether the page is to have that detail. Who names a stretch has asked for it.
+fn is_short(process: &Process, focus: &Focus) -> bool {
+    process.events <= SHORT_EVENTS || focus.since.is_some()
+}
 
 pub struct Subject<'a> {
     pub process: &'a Process,
@@ -34,10 +43,7 @@ pub struct Subject<'a> {
 
 #[derive(Default)]
 pub struct Detail {
-    pub timeline: GetStackTimelineResponse,
-    /// At the peak, at the end, and allocated in all.
-    pub profiles: [Profile; 3],
-    pub allocations: Allocations,
+    pub views: Vec<View>,
     pub events: Events,
     pub segments: Vec<SegmentPicture>,
     pub advice: ProcessAdvice,
@@ -74,9 +80,9 @@ pub async fn subjects<'a>(
     Ok(subjects)
 }
 
-/// Of the whole run, whichever moments `focus` names.
+/// Of the fullest device over the whole run, whichever moments `focus` names.
 pub async fn curve(client: &QueryClient, process: &Process, focus: &Focus) -> Result<GetTimelineResponse> {
-    let focus = Focus { at: None, since: None, ..*focus }.if_any();
+    let focus = Focus { at: None, since: None, ..views::first_focus(process, focus) }.if_any();
     Ok(client.clone().get_timeline(GetTimelineRequest { process: process.selector(), focus }).await?.into_inner())
 }
 
@@ -87,25 +93,13 @@ async fn detail(
     focus: &Focus,
     advance: &dyn Fn(usize),
 ) -> Result<Detail> {
-    let timeline = async {
-        let request =
-            GetStackTimelineRequest { process: process.selector(), rules: Some(rules.clone()), focus: focus.if_any() };
-        Ok(client.clone().get_stack_timeline(request).await?.into_inner())
-    };
-    // The page sets these beside the whole run's peak and end.
-    let memory = Focus { at: None, since: None, ..*focus };
-    let profile = |measure| Profile::of(client.clone(), process, rules, &memory, measure);
-    let (timeline, peak, now, allocated, allocations, events, segments, advice) = tokio::try_join!(
-        timeline,
-        profile(Measure::Unspecified),
-        profile(Measure::Now),
-        profile(Measure::Allocated),
-        allocations::of(client.clone(), process, rules, focus, advance),
+    let (views, events, segments, advice) = tokio::try_join!(
+        views::of(client, process, rules, focus, advance),
         events::of(client.clone(), process, focus),
         segments(client.clone(), process, rules),
         advice::of(client.clone(), process, rules, focus),
     )?;
-    Ok(Detail { timeline, profiles: [peak, now, allocated], allocations, events, segments, advice })
+    Ok(Detail { views, events, segments, advice })
 }
 
 async fn segments(mut client: QueryClient, process: &Process, rules: &Rules) -> Result<Vec<SegmentPicture>> {

@@ -71,18 +71,27 @@ fn headline(diff: &Diff, sides: &[Side; 2]) -> Markup {
     let rise = |[before, after]: [u64; 2]| (after > before, before.abs_diff(after));
     let device = diff.devices.iter().max_by_key(|device| (device.regression, rise(device.peak_bytes)));
     let held = [0, 1].map(|side| diff.stacks.iter().map(|change| change.bytes[side]).fold(0, u64::saturating_add));
+    let host = diff.host.as_ref().filter(|host| host.peak_bytes[0] != host.peak_bytes[1]);
+    let is_level = |device: &Peaks| device.peak_bytes[0] == device.peak_bytes[1];
+    let only_host = host.filter(|_| !sides[0].is_mark && diff.devices.iter().all(is_level));
     html! {
-        @if let Some(device) = device.filter(|device| device.regression || !sides[0].is_mark) {
+        @if let Some(host) = only_host {
+            h1 { "The peak of pinned host memory " (movement(host.peak_bytes)) }
+            @if !diff.devices.is_empty() { p { "No device's peak changed." } }
+        } @else if let Some(device) = device.filter(|device| device.regression || !sides[0].is_mark) {
             h1.worse[device.regression] {
-                "The peak " @if diff.devices.len() > 1 { "on " (device.place()) " " } (movement(device.peak_bytes))
+                "The peak " @if diff.devices.len() > 1 || host.is_some() { "on " (device.place()) " " } (movement(device.peak_bytes))
                 @if device.regression { ", more than is allowed" }
             }
         } @else {
-            h1 { "Live bytes changed by " (change(held)) }
+            h1 {
+                "Live bytes changed by " (change(held))
+                @if sides[1].process_count > 1 { " in " (counted(sides[1].process_count as u64, "process")) " together" }
+            }
         }
         @for warning in diff.warnings.iter().chain(&diff.caches) { p.warning { (tame(warning)) } }
         @for moved in diff.devices.iter().chain(&diff.host).filter_map(Peaks::movement) { p { (tame(&moved)) } }
-        @if let Some(host) = diff.host.as_ref().filter(|host| host.peak_bytes[0] != host.peak_bytes[1]) {
+        @if let Some(host) = host.filter(|_| only_host.is_none()) {
             p { "The peak of pinned host memory " (movement(host.peak_bytes)) "." }
         }
         @if let Some(largest) = diff.stacks.first() {
@@ -102,11 +111,12 @@ fn curves(sides: &[Side; 2]) -> Markup {
                     @if let Some(moment) = side.moment_micros {
                         ", " (if side.is_mark { "marked" } else { "with its peak" }) " at " (time(moment))
                     }
+                    @if side.process_count > 1 { ", in " (side.process) " alone" }
                 }
                 (scale.draw(&side.curve, side.duration_micros, side.moment_micros))
             }
         } }
-        p.note { "Live bytes of the process with the highest peak, from 0 to " (size(bytes)) ", over " (time(scale.micros)) "." }
+        p.note { "Live bytes of the fullest device of the process with the highest peak, from 0 to " (size(bytes)) ", over " (time(scale.micros)) "." }
     }
 }
 

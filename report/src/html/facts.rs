@@ -53,7 +53,8 @@ fn of(process: &Process, share: Share) -> Markup {
                 device.device_total_bytes,
             ];
             let [reserved, driver, used, total] = figures.map(|bytes| bytes.map_or_else(|| "?".into(), size));
-            cells([text::device(device.index, &device.pci_address), reserved, driver, used, total])
+            let name = if device.pci_address.is_empty() { &device.name } else { &device.pci_address };
+            cells([text::device(device.index, name), reserved, driver, used, total])
         });
     let handles = share.cut(&process.handles, ROWS).0.iter().map(|counts| {
         cells([spaced(counts.object_kind()), spaced(counts.layer()), number(counts.created), number(counts.destroyed)])

@@ -57,7 +57,7 @@ fn one(
                 span.kind { (finding.kind().name()) }
                 b { (findings::claim(finding, worst)) }
                 @if processes.len() > 1 {
-                    span.among { "in " (processes.len()) " of " (process_count) " processes" }
+                    span.among { "in " (processes.len()) " of the " (process_count) " processes here" }
                 } @else if process_count > 1 {
                     span.among { "in " (text::process_name(worst)) }
                 }

@@ -7,8 +7,8 @@ use crate::verdict::SharedFinding;
 use maud::{Markup, html};
 use std::collections::BTreeSet;
 use syclscope_proto::v1::{End, Peak, Process, Totals};
-use syclscope_wording::processes::{device_peaks, highest_peak, host_peak, peak_bytes, space};
-use syclscope_wording::{caches, findings, fragmentation, losses, size, time};
+use syclscope_wording::processes::{device_peaks, host_peak, peak_bytes, space};
+use syclscope_wording::{caches, findings, fragmentation, losses, ranks, size, time};
 
 const NOTES: usize = 10;
 const DEVICES: usize = 16;
@@ -23,7 +23,11 @@ pub fn title(subjects: &[Subject]) -> String {
         is_shared.then(|| tame(of(first)))
     };
     let job = shared(|process| process.job.as_ref().map_or("", |job| &job.id)).map(|id| format!("job {id}"));
-    let parts = [shared(|process| &process.executable), job, Some(counted(subjects.len() as u64, "process"))];
+    let count = match &ranks::launches(subjects.iter().map(|subject| subject.process))[..] {
+        [launch] if launch.by_rank.len() == subjects.len() => launch.recorded(),
+        _ => counted(subjects.len() as u64, "process"),
+    };
+    let parts = [shared(|process| &process.executable), job, Some(count)];
     parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
 }
 
@@ -35,6 +39,9 @@ pub fn of(subjects: &[Subject], shared: &[SharedFinding]) -> Markup {
     let running = count(|process| (process.end() == End::Running).into());
     let suppressed = count(|process| findings::count(process, true));
     let notes: BTreeSet<_> = processes.iter().flat_map(|process| &process.notes).collect();
+    let launches = ranks::launches(processes.iter().copied());
+    let missing = launches.iter().map(|it| (it, ranks::missing(&it.by_rank.keys().copied().collect(), it.job.ranks)));
+    let missing = Vec::from_iter(missing.filter(|(_, list)| !list.is_empty()));
     html! {
         @if let Some(SharedFinding { finding, processes }) = shared.first() {
             h1 {
@@ -54,6 +61,8 @@ pub fn of(subjects: &[Subject], shared: &[SharedFinding]) -> Markup {
             h1 { "No verdict: the recording has gaps" }
         } @else if doubtful > 0 {
             h1 { "No findings, but not everything was seen" }
+        } @else if let Some((launch, _)) = missing.first() {
+            h1 { "No findings in the " (launch.recorded()) " here" }
         } @else if running > 0 {
             h1 { "No findings so far" }
         } @else {
@@ -61,6 +70,12 @@ pub fn of(subjects: &[Subject], shared: &[SharedFinding]) -> Markup {
         }
         (figures(&processes))
         (in_flight::of(&processes))
+        @for (launch, list) in missing.iter().take(NOTES) {
+            p.warning {
+                "This report has " (launch.recorded()) @if !launch.job.id.is_empty() { " of job " (tame(&launch.job.id)) }
+                ". Missing: " (tame(list)) "."
+            }
+        }
         @if incomplete > 0 {
             p.warning {
                 "The recording of " (counted(incomplete, "process")) " "
@@ -76,6 +91,13 @@ pub fn of(subjects: &[Subject], shared: &[SharedFinding]) -> Markup {
             p.note { (counted(suppressed, "suppressed finding")) "; " code { "syclscope show --suppressed" } " prints them." }
         }
     }
+}
+
+fn highest_of_each_device<'a>(processes: &[&'a Process]) -> impl Iterator<Item = (&'a Peak, &'a Process)> {
+    let mut all = Vec::from_iter(processes.iter().flat_map(|&it| device_peaks(it).map(move |peak| (peak, it))));
+    all.sort_by_key(|(peak, _)| (peak.device, std::cmp::Reverse(peak.bytes)));
+    all.dedup_by_key(|(peak, _)| peak.device);
+    all.into_iter()
 }
 
 fn figures(processes: &[&Process]) -> Markup {
@@ -100,8 +122,8 @@ fn figures(processes: &[&Process]) -> Markup {
                 @if highest.peak_reserved_bytes > 0 { (figure("Reserved", size(highest.peak_reserved_bytes), "at most".into())) }
                 (figure(live_name, live, String::new()))
             } @else {
-                @if let Some(peak) = highest_peak(highest) {
-                    (figure("Highest peak", size(peak.bytes), format!("{} in {}", on(peak), text::process_name(highest))))
+                @for (peak, process) in highest_of_each_device(processes).take(DEVICES) {
+                    (figure(&format!("Highest peak {}", on(peak)), size(peak.bytes), format!("in {}", text::process_name(process))))
                 }
                 (figure(live_name, live, "in all".into()))
             }

@@ -22,7 +22,6 @@ pub fn section(subjects: &[Subject], share: Share) -> Markup {
                     @if process.peaks.is_empty() { p { "Nothing was allocated." } }
                     @for peak in share.cut(&process.peaks, PEAKS).0 { (one(process, peak, share)) }
                     (scopes(process, share))
-                    @if process.peaks.len() > 1 { p.note { "The timeline, the flame graph and the tables below are of all of these together." } }
                 }
             }
         }

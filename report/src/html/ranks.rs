@@ -10,29 +10,35 @@ use maud::{Markup, html};
 use syclscope_proto::v1::Holder;
 use syclscope_wording::findings;
 use syclscope_wording::processes::{live_bytes, peak_bytes as peak};
-use syclscope_wording::size;
+use syclscope_wording::{ranks, size};
 
 /// A peak that is this much above the median is pointed out.
 const OUTLIER_PERCENT: f64 = 10.;
+const JOBS: usize = 4;
 
 pub fn section(subjects: &[Subject], share: Share) -> Markup {
     let (kept, left_out) = share.cut(subjects, DRAWN_PROCESSES);
-    let mut kept: Vec<_> = kept.iter().collect();
-    kept.sort_by_key(|Subject { process, .. }| {
-        (process.job.as_ref().map(|job| (&job.id, job.rank)), process.start_unix_micros)
-    });
     let mut peaks: Vec<_> = subjects.iter().map(|subject| peak(subject.process)).collect();
     peaks.sort();
     let (lowest, median, highest) = (peaks[0], peaks[(peaks.len() - 1) / 2], peaks[peaks.len() - 1]);
     let micros = subjects.iter().map(|subject| subject.process.duration_micros).max().unwrap_or(0);
-    // The curves are of all devices and the host together.
-    let bytes = subjects.iter().map(|subject| subject.process.totals.unwrap_or_default().peak_bytes).max().unwrap_or(0);
-    let (scale, coloured) = (Scale { columns: 60, micros, bytes }, sites::coloured(subjects));
-    let headings = ["Process", "Live bytes over time", ">Peak", "Who held it", ">Live", ">Findings", "End"];
+    let (scale, coloured) = (Scale { columns: 60, micros, bytes: highest }, sites::coloured(subjects));
+    let headings =
+        ["Process", "Host", "Job", "Live bytes over time", ">Peak", "Who held it", ">Live", ">Findings", "End"];
+    let launches = ranks::launches(subjects.iter().map(|subject| subject.process));
     html! {
         section #processes {
             h2 { "Processes" }
-            p { "The peaks of their fullest devices range from " (size(lowest)) " to " (size(highest)) ", with a median of " (size(median)) "." }
+            p { "The peaks of their fullest devices range from " (size(lowest)) " to " (size(highest)) ", with a median of " (size(median)) ". The worst come first." }
+            @for imbalance in launches.iter().take(JOBS).filter_map(|launch| launch.imbalance()) {
+                p {
+                    (imbalance.headline())
+                    @for (place, holder) in imbalance.holders.iter().enumerate() {
+                        (if place == 0 { ": " } else { "; " }) (holder.amount()) " by " (tame(&holder.name))
+                    }
+                    "."
+                }
+            }
             ul.legend {
                 @for (colour, &site) in coloured.iter().enumerate() {
                     li { i.swatch.{ "c" (colour) } {} (frames::holder(site)) }
@@ -66,12 +72,14 @@ fn row(
             @if detail.is_some() { a href="#timeline" data-process=(tame(&process.id)) { (name) } } @else { (name) }
             " " span.place { "pid " (process.pid) }
         },
+        html! { (tame(&process.host)) },
+        html! { (tame(process.job.as_ref().map_or("", |job| &job.id))) },
         scale.draw(curve, process.duration_micros, None),
         html! {
             @if median > 0 && excess >= OUTLIER_PERCENT {
                 span.worse title="above the median" { (format!("+{excess:.0}%")) } " "
             }
-            (size(peak(process)))
+            data value=(peak(process)) { (size(peak(process))) }
         },
         html! {
             div.bar style=(width(peak(process), highest)) {
@@ -81,7 +89,7 @@ fn row(
                 }
             }
         },
-        html! { (size(live_bytes(process))) },
+        html! { data value=(live_bytes(process)) { (size(live_bytes(process))) } },
         html! { (findings::count(process, false)) },
         html! { (text::ending(process)) @if process.incomplete { ", " span.worse { "incomplete" } } },
     ]

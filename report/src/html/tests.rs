@@ -1,6 +1,6 @@
 //! Pages about more, and worse, than a test program could record quickly.
 
-use crate::gather::{Allocations, DETAILED_PROCESSES, Detail, Profile, ROWS, Subject};
+use crate::gather::{Allocations, DETAILED_PROCESSES, Detail, Profile, ROWS, Subject, View};
 use crate::source::Sources;
 use syclscope_proto::v1::get_stack_timeline_response::Sample;
 use syclscope_proto::v1::get_timeline_response::Point;
@@ -59,14 +59,18 @@ fn detail() -> Detail {
         reserved_bytes: 0,
         stacks: (0..8).collect(),
         bytes: vec![time_micros << 16; 8],
+        ..Sample::default()
     };
     let lifetime = |index| Lifetime { address: u64::MAX, stack: index as u32 % 200, ..Lifetime::default() };
     let amount = |stack| get_profile_response::Amount { stack, bytes: 1 << 20, count: 1, ..Default::default() };
     let samples = (0..2048).map(sample).collect();
+    let timeline =
+        GetStackTimelineResponse { interval_micros: 2, stacks: stacks.clone(), samples, moments: Vec::new() };
+    let profiles = [(); 3].map(|()| Profile { tree: tree(&stacks), amounts: (0..20).map(amount).collect() });
+    let live = (0..ROWS).map(lifetime).collect();
+    let allocations = Allocations { live, tree: tree(&stacks), ..Allocations::default() };
     Detail {
-        timeline: GetStackTimelineResponse { interval_micros: 2, stacks: stacks.clone(), samples },
-        profiles: [(); 3].map(|()| Profile { tree: tree(&stacks), amounts: (0..20).map(amount).collect() }),
-        allocations: Allocations { live: (0..ROWS).map(lifetime).collect(), freed: Vec::new(), tree: tree(&stacks) },
+        views: vec![View { timelines: vec![timeline], profiles, allocations, ..View::default() }],
         ..Detail::default()
     }
 }

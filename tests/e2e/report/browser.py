@@ -6,6 +6,7 @@ from pathlib import Path
 
 from playwright.sync_api import expect, sync_playwright
 
+CHART = "echarts.getInstanceByDom(document.getElementById('chart'))"
 FLAGS = [
     "--disable-gpu",
     "--disable-quic",
@@ -55,3 +56,32 @@ def opened(browser, path, **options):
     yield page
     page.close()
     assert not troubles, troubles
+
+
+def chart_texts(page):
+    """The labels that are drawn on the canvas."""
+    return page.evaluate(
+        f"{CHART}.getZr().storage.getDisplayList(true).map(shape => shape.style.text).filter(Boolean)"
+    )
+
+
+def point_at(page, micros):
+    page.locator("#chart").scroll_into_view_if_needed()
+    box = page.locator("#chart").bounding_box()
+    return box["x"] + page.evaluate(
+        f"{CHART}.convertToPixel('grid', [{micros}, 0])[0]"
+    ), box["y"] + box["height"] / 2
+
+
+def stretch(page):
+    return page.evaluate(
+        f"(({{min, max}}) => [min, max])({CHART}.getOption().xAxis[0])"
+    )
+
+
+def holder(page, function):
+    return page.locator("#holders summary", has_text=function)
+
+
+def pick(page, group, label):
+    page.locator(f"#{group} label", has_text=label).click()

@@ -3,40 +3,11 @@
 import re
 import sys
 
-from browser import chromium, opened
+from browser import CHART, chart_texts, chromium, holder, opened, pick, point_at, stretch
+from explorer import busy, missing_ranks  # noqa: F401
 from playwright.sync_api import expect
 
-CHART = "echarts.getInstanceByDom(document.getElementById('chart'))"
 MARKUP = "</script><img src=x onerror=alert(1)>"
-
-
-def chart_texts(page):
-    """The labels that are drawn on the canvas."""
-    return page.evaluate(
-        f"{CHART}.getZr().storage.getDisplayList(true).map(shape => shape.style.text).filter(Boolean)"
-    )
-
-
-def point_at(page, micros):
-    page.locator("#chart").scroll_into_view_if_needed()
-    box = page.locator("#chart").bounding_box()
-    return box["x"] + page.evaluate(
-        f"{CHART}.convertToPixel('grid', [{micros}, 0])[0]"
-    ), box["y"] + box["height"] / 2
-
-
-def stretch(page):
-    return page.evaluate(
-        f"(({{min, max}}) => [min, max])({CHART}.getOption().xAxis[0])"
-    )
-
-
-def holder(page, function):
-    return page.locator("#holders summary", has_text=function)
-
-
-def pick(page, group, label):
-    page.locator(f"#{group} label", has_text=label).click()
 
 
 def starved(browser, path):
@@ -70,7 +41,7 @@ def use_timeline(page):
     expect(page.locator("#holders")).to_contain_text("reserved")
 
     # The longest time for which only one layer's weights were there.
-    samples = page.evaluate("data.processes[0].samples")
+    samples = page.evaluate("data.processes[0].views[0].samples")
     first, second = (
         next(sample[0] for sample in samples if sample[1] == mib << 20)
         for mib in (8, 16)
@@ -188,7 +159,7 @@ def markup(browser, path):
             *point_at(
                 page,
                 page.evaluate(
-                    "(data.processes[0].peakTime + data.processes[0].duration) / 2"
+                    "data.processes[0].duration - 1"
                 ),
             )
         )
@@ -209,13 +180,13 @@ def ranks(browser, path):
     """Three ranks of `training`, of which rank 1 has twice the layers."""
     with opened(browser, path) as page:
         expect(page.locator(".finding summary", has_text="leaked")).to_contain_text(
-            "in 3 of 3 processes"
+            "in 3 of the 3 processes here"
         )
         rows = page.locator("#processes tbody tr")
-        expect(rows.locator("a")).to_have_text(["rank 0", "rank 1", "rank 2"])
+        expect(rows.locator("a")).to_have_text([re.compile("rank [012]")] * 3)
         expect(rows.filter(has=page.locator(".worse"))).to_contain_text("rank 1")
         expect(holder(page, "load_weights")).to_contain_text("32 MiB")
-        rows.locator("a").last.press("Enter")
+        rows.locator("a", has_text="rank 2").press("Enter")
         expect(holder(page, "load_weights")).to_contain_text("16 MiB")
         expect(page.locator("[data-facts]:visible")).to_contain_text(["rank 2"] * 2)
 

@@ -1,0 +1,54 @@
+//! When each live allocation of a replay was used, in a few spans however often that was.
+
+use foldhash::HashMap;
+use syclscope_ledger::Used;
+use syclscope_ledger::memory::{Allocation, Key};
+
+const MOST_SPANS: usize = 24;
+
+/// An address is given out again before a replay gets to its free, so the time of the allocation is a part of the name.
+type Name = (bool, u64, u64);
+
+fn name(key: Key, allocation: &Allocation) -> Name {
+    match key {
+        Key::Pointer(address) => (false, address, allocation.since),
+        Key::Storage(handle) => (true, handle, allocation.since),
+    }
+}
+
+#[derive(Default)]
+pub struct UseSpans(HashMap<Name, Vec<[u64; 2]>>);
+
+impl UseSpans {
+    pub fn add(&mut self, used: Used) {
+        if !used.is_segment {
+            add_to(self.0.entry(name(used.key, &used.allocation)).or_default(), used.what.time);
+        }
+    }
+
+    /// The first and the last time of each span. They are then forgotten.
+    pub fn take(&mut self, key: Key, allocation: &Allocation) -> Vec<u64> {
+        if self.0.is_empty() { Vec::new() } else { self.0.remove(&name(key, allocation)).unwrap_or_default().concat() }
+    }
+}
+
+/// When there is no room, the shortest pause is closed, so that the long ones stay in sight.
+fn add_to(spans: &mut Vec<[u64; 2]>, time: u64) {
+    if spans.last().is_some_and(|&[_, end]| end >= time) {
+        return;
+    }
+    spans.push([time, time]);
+    if spans.len() > MOST_SPANS
+        && let Some(later) = (1..spans.len()).min_by_key(|&later| spans[later][0] - spans[later - 1][1])
+    {
+        spans[later - 1][1] = spans.remove(later)[1];
+    }
+}
+
+#[test]
+fn the_first_use_the_last_and_the_long_pauses_stay() {
+    let mut spans = Vec::new();
+    (100..1000).chain(50_000..60_000).chain([90_000]).for_each(|time| add_to(&mut spans, time));
+    assert_eq!((spans.len(), spans[0][0], spans[MOST_SPANS - 1]), (MOST_SPANS, 100, [90_000; 2]));
+    assert!(spans.windows(2).any(|pair| (pair[0][1], pair[1][0]) == (999, 50_000)));
+}
