@@ -9,18 +9,35 @@ MIB = 1 << 20
 
 
 def go_to(page, place):
-    page.select_option("#go-to", label=page.locator("#go-to option", has_text=place).first.text_content())
+    page.select_option(
+        "#go-to",
+        label=page.locator("#go-to option", has_text=place).first.text_content(),
+    )
 
 
 def busy(browser, path):
     with opened(browser, path) as page:
-        for step in [views, exact_moments, reserved, tooltip, address, zoom, bars, narrow]:
+        for step in [
+            views,
+            exact_moments,
+            reserved,
+            tooltip,
+            address,
+            zoom,
+            bars,
+            narrow,
+        ]:
             step(page)
 
 
 def views(page):
-    heading, frames = page.locator("#holders h3").first, page.locator("#flame-graph button")
-    expect(page.locator(".figures")).to_contain_text(re.compile("Peak on device 0.*106 MiB.*Pinned host memory.*200 MiB"))
+    heading, frames = (
+        page.locator("#holders h3").first,
+        page.locator("#flame-graph button"),
+    )
+    expect(page.locator(".figures")).to_contain_text(
+        re.compile("Peak on device 0.*106 MiB.*Pinned host memory.*200 MiB")
+    )
     assert {"peak 106 MiB", "device size 128 MiB"} <= set(chart_texts(page))
     for label, peak, has, lacks in [
         ("Pinned host memory", "200 MiB", "staging", "mesh"),
@@ -42,7 +59,9 @@ def views(page):
 def exact_moments(page):
     for place in ["100 MiB refused", "amid"]:
         go_to(page, place)
-        expect(page.locator("#holders h3").first).to_contain_text(re.compile("^76 MiB live"))
+        expect(page.locator("#holders h3").first).to_contain_text(
+            re.compile("^76 MiB live")
+        )
         expect(page.locator("#holders summary")).to_have_count(2)
         expect(holder(page, "table")).to_contain_text("36 MiB")
 
@@ -61,11 +80,17 @@ def tooltip(page):
     page.mouse.move(x, y)
     expect(page.locator(".tip")).to_be_visible()
     box = page.locator(".tip").bounding_box()
-    assert abs(box["y"] - y) < 40 and box["x"] - 40 < x < box["x"] + box["width"], (box, x, y)
+    assert abs(box["y"] - y) < 40 and box["x"] - 40 < x < box["x"] + box["width"], (
+        box,
+        x,
+        y,
+    )
 
 
 def address(page):
-    start = page.evaluate(f"data.processes[0].views[1].allocations.find(row => row[1] === {200 * MIB})[0]")
+    start = page.evaluate(
+        f"data.processes[0].views[1].allocations.find(row => row[1] === {200 * MIB})[0]"
+    )
     for spelling in ["{:#x}", "{:X}"]:
         page.fill("#table-search", "")
         pick(page, "which-table", "Call sites")
@@ -84,9 +109,17 @@ def zoom(page):
     dragged = stretch(page)
     page.click("#zoom-in")
     closer = stretch(page)
-    assert dragged[0] < closer[0] < closer[1] < dragged[1] < whole[0] + 5 * tenth, (dragged, closer)
+    assert dragged[0] < closer[0] < closer[1] < dragged[1] < whole[0] + 5 * tenth, (
+        dragged,
+        closer,
+    )
 
-    assert page.evaluate("data.processes[0].duration / data.processes[0].views[0].interval") > 2048
+    assert (
+        page.evaluate(
+            "data.processes[0].duration / data.processes[0].views[0].interval"
+        )
+        > 2048
+    )
     expect(page.locator("#closer")).to_be_hidden()
     for _ in range(8):
         page.click("#zoom-in")
@@ -106,9 +139,14 @@ def bars(page):
 def narrow(page):
     page.set_viewport_size({"width": 800, "height": 900})
     expect(page.locator("nav a", has_text="Timeline")).to_be_visible()
-    assert page.locator(".finding .kind").evaluate_all("all => all.every(kind => kind.scrollWidth <= kind.clientWidth)")
+    assert page.locator(".finding .kind").evaluate_all(
+        "all => all.every(kind => kind.scrollWidth <= kind.clientWidth)"
+    )
     assert "all freed" in chart_texts(page)
-    assert not any(re.fullmatch(r"\d+: *", cell) for cell in page.locator("#facts td").all_text_contents())
+    assert not any(
+        re.fullmatch(r"\d+: *", cell)
+        for cell in page.locator("#facts td").all_text_contents()
+    )
 
 
 def missing_ranks(browser, path):
@@ -118,9 +156,14 @@ def missing_ranks(browser, path):
         expect(page.locator("h1.good")).to_have_count(0)
         expect(page.locator("header")).to_contain_text("3 of 8 ranks")
         expect(page.locator(".warning")).to_contain_text("Missing: 2-4, 6-7.")
-        expect(page.locator("#processes")).to_contain_text(re.compile("Rank 5 peaked at .* by load_weights"))
+        expect(page.locator("#processes")).to_contain_text(
+            re.compile("Rank 5 peaked at .* by load_weights")
+        )
 
-        names, headings = page.locator("#processes tbody a"), page.locator("#processes th button")
+        names, headings = (
+            page.locator("#processes tbody a"),
+            page.locator("#processes th button"),
+        )
         expect(headings).to_contain_text(["Process", "Host", "Job"])
         expect(names.first).to_have_text("rank 5")
         headings.filter(has_text="Process").click()

@@ -3,7 +3,16 @@
 import re
 import sys
 
-from browser import CHART, chart_texts, chromium, holder, opened, pick, point_at, stretch
+from browser import (
+    CHART,
+    chart_texts,
+    chromium,
+    holder,
+    opened,
+    pick,
+    point_at,
+    stretch,
+)
 from explorer import busy, missing_ranks  # noqa: F401
 from playwright.sync_api import expect
 
@@ -158,9 +167,7 @@ def markup(browser, path):
         page.mouse.move(
             *point_at(
                 page,
-                page.evaluate(
-                    "data.processes[0].duration - 1"
-                ),
+                page.evaluate("data.processes[0].duration - 1"),
             )
         )
         expect(page.locator(".tip")).to_be_visible()
