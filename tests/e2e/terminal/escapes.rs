@@ -52,6 +52,7 @@ fn no_command_prints_a_programs_escapes() {
     let [before, after, missing] = ["before", "after", "missing"].map(|name| format!("{name}{ESCAPES}"));
     let with_json: [&[&str]; _] = [
         &["ps"],
+        &["advise"],
         &["show"],
         &["events"],
         &["events", "--stacks"],
