@@ -16,6 +16,8 @@ use syclscope_wording::processes::peak_bytes;
 
 /// The ledger applies millions of events a second, so nobody notices a replay of so many.
 const QUICK_EVENTS: u64 = 300_000;
+/// Call paths and live allocations cost far more than events, in time and in memory.
+const QUICK_BYTES: u64 = 48 << 20;
 
 /// Say how much less device memory would do, and which lines must change for that
 #[derive(clap::Args)]
@@ -67,8 +69,8 @@ async fn gather(listings: Vec<Listing>, rules: &Rules) -> Result<Vec<(Process, P
     for Listing { source, processes } in listings {
         for process in processes {
             let share = process.events as f64 / events.max(1.);
-            let advice =
-                advice_for(source.client.clone(), &process, rules, &|part| progress.set(done + part * share)).await?;
+            let advance = |part: f64| progress.set(done + part * share);
+            let advice = advice_for(source.client.clone(), &process, rules, None, &advance).await?;
             all.push((process, advice));
             done += share;
         }
@@ -82,5 +84,5 @@ pub async fn if_quick(client: &QueryClient, processes: &[Process], rules: &Rules
     if fullest.events > QUICK_EVENTS {
         return None;
     }
-    advice_for(client.clone(), fullest, rules, &|_| {}).await.ok()
+    advice_for(client.clone(), fullest, rules, Some(QUICK_BYTES), &|_| {}).await.ok()
 }

@@ -3,6 +3,7 @@
 
 #[cfg(any(test, feature = "fuzzing"))]
 pub mod fuzzing;
+mod heap;
 mod host;
 mod ingest;
 mod query;
@@ -10,6 +11,7 @@ mod recording;
 mod serving;
 mod store;
 
+pub use heap::return_large_blocks;
 pub use host::sampler::Sampler;
 pub use recording::{Arrivals, Health, Recording, Retention, Stream};
 pub use serving::access::{Access, Owner, Scraper};

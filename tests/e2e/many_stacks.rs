@@ -41,6 +41,7 @@ fn they_are_recorded_shown_exported_and_reported_in_256_mib_each() {
     assert!(fs::read_to_string(sandbox.path("out")).unwrap().lines().count() < 150);
     assert_small(&mut measured(&sandbox, &["report", "--output", "r.html"]));
     assert!(sandbox.path("r.html").metadata().unwrap().len() < 5_000_000);
+    assert!(fs::read_to_string(sandbox.path("r.html")).unwrap().contains("for advice in a report"));
     for format in ["pprof", "perfetto", "parquet", "csv", "pytorch"] {
         assert_small(&mut measured(&sandbox, &["export", "--format", format, "--output", "/dev/null"]));
     }

@@ -34,8 +34,12 @@ impl Budget {
         self.take(bytes, follows)
     }
 
-    pub fn for_advice_on(&self, stream: &Stream) -> Result<Grant, Status> {
+    pub fn for_advice_on(&self, stream: &Stream, max_bytes: Option<u64>) -> Result<Grant, Status> {
         let bytes = syclscope_ledger::advice::working_bytes(&stream.ledger());
+        if max_bytes.is_some_and(|most| bytes as u64 > most) {
+            let size = syclscope_wording::size(bytes as u64);
+            return Err(Status::out_of_range(format!("the advice would take about {size}, above `max_working_bytes`")));
+        }
         self.take(bytes, false)
     }
 
@@ -63,9 +67,7 @@ impl Drop for Grant {
     fn drop(&mut self) {
         let Self(Budget(shared), own) = self;
         if own.all > 0 {
-            // glibc keeps what a thread frees for that thread, and the next query may run on another.
-            // SAFETY: it has no preconditions.
-            unsafe { libc::malloc_trim(0) };
+            crate::heap::trim();
         }
         let mut taken = shared.0.lock().unwrap();
         *taken = Taken { all: taken.all - own.all, passing: taken.passing - own.passing };

@@ -177,9 +177,9 @@ impl QueryService for Query {
     type AdviseStream = BoxStream<AdviseResponse>;
 
     async fn advise(&self, request: Request<AdviseRequest>) -> Answer<Self::AdviseStream> {
-        self.answer(request, |call, AdviseRequest { process, rules }| {
+        self.answer(request, |call, AdviseRequest { process, rules, max_working_bytes }| {
             let stream = call.select(process.as_ref())?;
-            let grant = call.budget.for_advice_on(&stream)?;
+            let grant = call.budget.for_advice_on(&stream, max_working_bytes)?;
             feed::spawn(call.share, move |feed| {
                 let _grant = grant;
                 advice::send(&call.recording, &stream, &syclscope_rules::with_built_in(rules), feed)

@@ -106,15 +106,21 @@ impl Levels {
 
     /// Keeps one sample for each line and fingerprint between two cuts.
     fn keep_highest(&mut self, cuts: &[Tick], mut spans: Vec<Span>, fingerprints: &[u64]) {
-        let (mut highest, mut passed) = (HashMap::<_, usize>::default(), 0);
+        let (mut highest, mut kept, mut passed) = (HashMap::<_, usize>::default(), Vec::new(), 0);
         for (place, sample) in self.samples.iter().enumerate() {
-            passed += cuts[passed..].iter().take_while(|&&cut| cut <= sample.tick).count();
-            let known = highest.entry((passed, sample.line, fingerprints[place])).or_insert(place);
+            let just_passed = cuts[passed..].iter().take_while(|&&cut| cut <= sample.tick).count();
+            if just_passed > 0 {
+                passed += just_passed;
+                kept.extend(highest.drain().map(|(_, place)| place));
+                // Draining takes as long as the table is large.
+                highest.shrink_to(16);
+            }
+            let known = highest.entry((sample.line, fingerprints[place])).or_insert(place);
             if sample.live_bytes > self.samples[*known].live_bytes {
                 *known = place;
             }
         }
-        let mut kept = Vec::from_iter(highest.into_values());
+        kept.extend(highest.into_values());
         kept.sort_unstable();
         self.samples = kept.iter().map(|&place| self.samples[place]).collect();
 

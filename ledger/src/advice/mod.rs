@@ -44,6 +44,9 @@ pub struct Adviser {
 
 /// About how much memory the advice on this process takes.
 pub fn working_bytes(ledger: &Ledger) -> usize {
+    if refusal(ledger).is_some() {
+        return 0;
+    }
     let most_kept = (ledger.events as usize).min(2 * Limits::DEFAULT.exact);
     ledger.working_bytes() + ledger.live_things() * 400 + most_kept * 80
 }

@@ -7,7 +7,6 @@ use crate::stacks::Site;
 use crate::work::uses::Place;
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
-use std::collections::BTreeMap;
 
 /// Memory that has rested for less than this is simply in use.
 const LEAST_MICROS: u64 = 100_000;
@@ -17,8 +16,9 @@ const LEAST_MICROS: u64 = 100_000;
 #[serde(default)]
 pub(crate) struct Idleness {
     pub last_use: Option<Use>,
-    /// The shortest rest and the bytes of those whose rests begin with the same binary digits.
-    rests: BTreeMap<u64, (u64, u64)>,
+    /// The shortest rest and the bytes of those whose rests begin with the same binary digits, shortest first.
+    /// Each call path has such a list, mostly of one row, for which a tree would take ten times the room.
+    rests: Vec<(u64, u64)>,
 }
 
 pub(crate) type ByHolding = HashMap<(Site, Account), Idleness>;
@@ -34,20 +34,26 @@ impl Idleness {
         self.last_use = self.last_use.into_iter().chain(last_use).max_by_key(|it| it.time);
         if micros >= LEAST_MICROS {
             let dropped_digits = micros.ilog2() - 2;
-            let (least, sum) = self.rests.entry(micros >> dropped_digits << dropped_digits).or_insert((micros, 0));
+            let found = self.rests.binary_search_by_key(&(micros >> dropped_digits), |row| row.0 >> dropped_digits);
+            let place = found.unwrap_or_else(|place| {
+                self.rests.reserve_exact(1);
+                self.rests.insert(place, (micros, 0));
+                place
+            });
+            let (least, sum) = &mut self.rests[place];
             (*least, *sum) = (micros.min(*least), sum.saturating_add(bytes));
         }
     }
 
     pub fn plus(mut self, more: &Self) -> Self {
         self.add(0, 0, more.last_use);
-        more.rests.values().for_each(|&(micros, bytes)| self.add(micros, bytes, None));
+        more.rests.iter().for_each(|&(micros, bytes)| self.add(micros, bytes, None));
         self
     }
 
     /// So many bytes have rested for at least so long. Of all such pairs it is the one with the largest product.
     pub fn longest_and_largest(&self) -> Option<(u64, u64)> {
-        let longest_first = self.rests.values().rev().scan(0u64, |sum, &(micros, bytes)| {
+        let longest_first = self.rests.iter().rev().scan(0u64, |sum, &(micros, bytes)| {
             *sum = sum.saturating_add(bytes);
             Some((*sum, micros))
         });

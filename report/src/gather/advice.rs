@@ -5,14 +5,22 @@ use syclscope_endpoint::QueryClient;
 use syclscope_proto::v1::{AdviseRequest, Focus, Process, ProcessAdvice, Rules};
 use tonic::{Code, Status};
 
+/// Bounds the memory that making a page takes. It is enough for about 100,000 live allocations.
+const WORKING_BYTES: u64 = 128 << 20;
+
 /// For the whole run, whichever moments `focus` names.
 pub async fn of(client: QueryClient, process: &Process, rules: &Rules, focus: &Focus) -> Result<ProcessAdvice> {
-    let mut advice = match advice_for(client, process, rules, &|_| {}).await {
-        Err(error) if error.downcast_ref().is_some_and(|status: &Status| status.code() == Code::Unimplemented) => {
-            ProcessAdvice { notes: vec!["This collector is too old to give advice.".into()], ..Default::default() }
-        }
-        answer => answer?,
-    };
+    let mut advice = advice_for(client, process, rules, Some(WORKING_BYTES), &|_| {}).await.or_else(|error| {
+        let note = match error.downcast_ref().map(Status::code) {
+            Some(Code::Unimplemented) => "This collector is too old to give advice.".into(),
+            Some(Code::OutOfRange) => format!(
+                "It has too many call paths or live allocations for advice in a report. Run `syclscope advise {}`.",
+                process.pid
+            ),
+            _ => return Err(error),
+        };
+        Ok(ProcessAdvice { notes: vec![note], ..Default::default() })
+    })?;
     advice.devices.retain(|device| focus.device.is_none_or(|index| index == device.index));
     Ok(advice)
 }
@@ -22,9 +30,10 @@ pub async fn advice_for(
     mut client: QueryClient,
     process: &Process,
     rules: &Rules,
+    max_working_bytes: Option<u64>,
     progress: &dyn Fn(f64),
 ) -> Result<ProcessAdvice> {
-    let request = AdviseRequest { process: process.selector(), rules: Some(rules.clone()) };
+    let request = AdviseRequest { process: process.selector(), rules: Some(rules.clone()), max_working_bytes };
     let mut messages = client.advise(request).await?.into_inner();
     loop {
         let message = messages.message().await?.context("the collector sent no advice")?;

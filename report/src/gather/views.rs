@@ -70,17 +70,18 @@ pub async fn of(
     let mut views = choices(process);
     for (place, view) in views.iter_mut().enumerate() {
         let (is_zoomable, focus) = (place == 0 && is_short(process, focus), &narrowed(focus, view));
-        // The page calls these the peak and the end, so they are the whole run's.
-        let memory = &Focus { at: None, since: None, ..*focus };
-        let profile = |measure| Profile::of(client.clone(), process, rules, memory, measure);
-        let (timelines, peak, now, allocated, allocations) = tokio::try_join!(
+        (view.timelines, view.allocations) = tokio::try_join!(
             timelines(client.clone(), process, rules, focus, is_zoomable),
-            profile(Measure::Unspecified),
-            profile(Measure::Now),
-            profile(Measure::Allocated),
             allocations::of(client.clone(), process, rules, focus, advance),
         )?;
-        (view.timelines, view.profiles, view.allocations) = (timelines, [peak, now, allocated], allocations);
+    }
+    // Profiles have every stack, so they come once the replays have given their memory back.
+    for view in &mut views {
+        // The page calls these the peak and the end, so they are the whole run's.
+        let memory = &Focus { at: None, since: None, ..narrowed(focus, view) };
+        let profile = |measure| Profile::of(client.clone(), process, rules, memory, measure);
+        view.profiles =
+            tokio::try_join!(profile(Measure::Unspecified), profile(Measure::Now), profile(Measure::Allocated))?.into();
     }
     Ok(views)
 }
