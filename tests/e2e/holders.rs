@@ -115,7 +115,7 @@ fn the_fields_of_one_constructor_are_told_apart_alike_in_every_view() {
     std::fs::write(run.sandbox.path("rules.toml"), "wrappers = ['Field::*']").unwrap();
     let exported = text_of(&["export", "--format", "csv", "--output", "-", "--suppress", "rules.toml"]);
     assert!(
-        exported.lines().skip(1).all(|row| row.rsplit(',').next().unwrap().starts_with("fields at ")),
+        exported.lines().skip(1).all(|row| row.rsplit(',').nth(2).unwrap().starts_with("fields at ")),
         "{exported}"
     );
 }
