@@ -43,6 +43,7 @@ static void wait_for_input_to_end() {
 static void run_out(const std::string &name) {
   void *first, *second = nullptr;
   ze_command_queue_desc_t queue{ZE_STRUCTURE_TYPE_COMMAND_QUEUE_DESC};
+  queue.mode = ZE_COMMAND_QUEUE_MODE_SYNCHRONOUS;
   ze_command_list_handle_t list;
   ZE(zeCommandListCreateImmediate(context, device, &queue, &list));
   ZE(zeMemAllocDevice(context, &on_device, 40 * MiB, 0, device, &first)); // @first
