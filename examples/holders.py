@@ -1,4 +1,4 @@
-"""Asks a collector who held each process's memory at its peak. See docs/client.md."""
+"""Asks a collector who held each process's memory at its peak. See docs/scripting.md."""
 
 import os
 import sys

@@ -1,4 +1,4 @@
-// Serves requests of varying sizes through a cache of staging blocks. docs/hunt-cpp.md finds what is wrong with it.
+// Serves requests of varying sizes through a cache of staging blocks. docs/leaks.md finds what is wrong with it.
 #include <bit>
 #include <chrono>
 #include <cstdio>

@@ -1,4 +1,4 @@
-// Takes five steps, of which the third needs more, and each leaves something behind. docs/moments.md asks about it.
+// Takes five steps, of which the third needs more, and each leaves something behind. docs/holders.md asks about it.
 #include <syclscope.h>
 #include <sycl/sycl.hpp>
 

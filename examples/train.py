@@ -1,4 +1,4 @@
-"""Fits a constant and logs an error. docs/hunt-python.md finds what is wrong with it."""
+"""Fits a constant and logs an error. docs/leaks.md finds what is wrong with it."""
 
 import time
 

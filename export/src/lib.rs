@@ -1,4 +1,4 @@
-//! Recordings as pprof, Perfetto, Parquet, CSV and PyTorch's snapshot. `docs/exports.md` says what each file holds.
+//! Recordings as pprof, Perfetto, Parquet, CSV and PyTorch's snapshot. `docs/report.md` says what each file holds.
 
 mod perfetto;
 mod pprof;

@@ -1,4 +1,4 @@
-//! Times `/metrics` on collectors that hold more and more. `docs/metrics.md` has the method and the figures.
+//! Times `/metrics` on collectors that hold more and more. `docs/monitoring.md` has the method and the figures.
 
 use anyhow::{Context, Result};
 use nix::time::ClockId;

@@ -1,4 +1,4 @@
-//! Every metric, defined once for both exporters. `docs/metrics.md` describes them to users.
+//! Every metric, defined once for both exporters. `docs/monitoring.md` describes them to users.
 
 /// Whose labels a series has besides its own.
 #[derive(Clone, Copy, PartialEq)]
@@ -183,7 +183,7 @@ mod tests {
 
     #[test]
     fn the_manual_lists_every_metric() {
-        let manual = include_str!("../../docs/metrics.md");
+        let manual = include_str!("../../docs/monitoring.md");
         for name in Metric::ALL.iter().map(|metric| metric.definition().name) {
             assert!(manual.contains(&format!("`{}`", name.trim_start_matches("syclscope_"))), "{name} is missing");
         }

@@ -23,7 +23,7 @@ fn commands_print_what_the_pages_show() {
     let mut faults = Vec::new();
     for page in pages {
         let (steps, sandbox) = (page.steps(), Sandbox::new());
-        let application = (page.path == "docs/jax.md").then_some(Application::JAX);
+        let application = (page.path == "docs/python.md").then_some(Application::JAX);
         let Some(mut shell) = Shell::start(&sandbox, application) else { continue };
         println!("# {}", page.path);
         for (index, step) in steps.iter().enumerate() {

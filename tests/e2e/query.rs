@@ -90,7 +90,7 @@ fn the_manuals_examples_run() {
     let mut puppet = Puppet::under_env(&setup, &sandbox);
     puppet.allocate(1, 64);
     daemon.wait_for(puppet.pid(), json!({"buffers": {"destroyed": 1}}));
-    let manual = std::fs::read_to_string(repository().join("docs/grpc.md")).unwrap();
+    let manual = std::fs::read_to_string(repository().join("docs/scripting.md")).unwrap();
     let script = format!(
         "PATH={}/bin:$PATH\n{}",
         Component::CHECKERS.prefix().display(),
