@@ -6,7 +6,8 @@ use super::side::Side;
 use std::collections::BTreeSet;
 use std::str::FromStr;
 use syclscope_ledger::memory::Space;
-use syclscope_proto::v1::{GetProfileResponse, Peak, Rules};
+use syclscope_proto::names::Named;
+use syclscope_proto::v1::{GetProfileResponse, MemoryKind, Peak, Rules};
 use syclscope_report::diff::{Change, Diff, HOST, Peaks};
 use syclscope_wording::size;
 
@@ -104,7 +105,8 @@ pub fn compare(sides: &[Side; 2], is_one_build: bool, rules: &Rules, allowance: 
 /// They do not where the peak lies between two marks, or where several processes share the device.
 fn add_up_to(changes: &[Change], space: Space, peak_bytes: [u64; 2]) -> bool {
     let rise = |[before, after]: [u64; 2]| i128::from(after) - i128::from(before);
-    let there = changes.iter().filter(|change| change.device == space.device() && change.kind != "host");
+    let host = MemoryKind::Host.name();
+    let there = changes.iter().filter(|change| change.device == space.device() && change.kind != host);
     there.map(|change| rise(change.bytes)).sum::<i128>() == rise(peak_bytes)
 }
 
