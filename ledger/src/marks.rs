@@ -20,11 +20,25 @@ const MAX_SERIES: usize = 100;
 const MAX_NAME_BYTES: usize = 256;
 
 /// The most that was live in some phases, of one device or of one kind of memory there.
+///
+/// Each kept mark has several, so a checkpoint stores the fields in this order, without their names.
 #[derive(Clone, Copy, Serialize, Deserialize)]
-struct High(Selection, Height);
+#[serde(into = "StoredHigh")]
+struct PhaseHigh {
+    selection: Selection,
+    bytes: u64,
+    time_micros: u64,
+    /// The [`KeptMark::number`] of the mark that began the phase.
+    mark_number: u64,
+}
 
-/// Its bytes, its time, and the number of the mark that it came after.
-type Height = (u64, u64, u64);
+type StoredHigh = (Selection, u64, u64, u64);
+
+impl From<PhaseHigh> for StoredHigh {
+    fn from(PhaseHigh { selection, bytes, time_micros, mark_number }: PhaseHigh) -> Self {
+        (selection, bytes, time_micros, mark_number)
+    }
+}
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -38,16 +52,16 @@ pub(crate) struct KeptMark {
     number: u64,
     live: Vec<(Selection, u64)>,
     /// Empty while its phase lasts.
-    highs: Vec<High>,
+    highs: Vec<PhaseHigh>,
 }
 
 /// All the marks of one name.
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
-struct Tally {
+struct NameTotals {
     count: u64,
     first_micros: u64,
-    highs: Vec<High>,
+    highs: Vec<PhaseHigh>,
     /// Its last mark, once that has left the window.
     retired: Option<KeptMark>,
 }
@@ -56,11 +70,11 @@ struct Tally {
 #[serde(default)]
 pub struct Marks {
     latest: VecDeque<KeptMark>,
-    tallies: IndexMap<String, Tally, RandomState>,
+    tallies: IndexMap<String, NameTotals, RandomState>,
     /// Of the names that have no tally, by their patterns.
-    series: IndexMap<String, Tally, RandomState>,
+    series: IndexMap<String, NameTotals, RandomState>,
     has_untallied: bool,
-    before_the_first: Vec<High>,
+    before_the_first: Vec<PhaseHigh>,
 }
 
 /// A mark's place among all marks, from 1, and its time.
@@ -70,10 +84,10 @@ pub struct FoundMark {
     pub time: u64,
 }
 
-fn raise(highs: &mut Vec<High>, more: &[High]) {
+fn raise(highs: &mut Vec<PhaseHigh>, more: &[PhaseHigh]) {
     for &new in more {
-        match highs.iter_mut().find(|known| known.0 == new.0) {
-            Some(known) if new.1.0 > known.1.0 => *known = new,
+        match highs.iter_mut().find(|known| known.selection == new.selection) {
+            Some(known) if new.bytes > known.bytes => *known = new,
             Some(_) => {}
             None => highs.push(new),
         }
@@ -88,7 +102,7 @@ impl Marks {
         marks
     }
 
-    fn end_phase(&mut self, highs: Vec<High>) {
+    fn end_phase(&mut self, highs: Vec<PhaseHigh>) {
         let Some(mark) = self.latest.back_mut() else { return self.before_the_first = highs };
         let tally = self.tallies.get_mut(&mark.name).or_else(|| self.series.get_mut(&Phase::pattern(&mark.name)));
         tally.into_iter().for_each(|tally| raise(&mut tally.highs, &highs));
@@ -98,7 +112,8 @@ impl Marks {
     fn push(&mut self, mut mark: KeptMark) {
         let most = if mark.name.contains(|it: char| it.is_ascii_digit()) { MAX_NUMBERED_NAMES } else { MAX_NAMES };
         if !self.tallies.contains_key(&mark.name) && self.tallies.len() < most && mark.name.len() <= MAX_NAME_BYTES {
-            self.tallies.insert(mark.name.clone(), Tally { first_micros: mark.time_micros, ..Tally::default() });
+            self.tallies
+                .insert(mark.name.clone(), NameTotals { first_micros: mark.time_micros, ..NameTotals::default() });
         }
         match self.tallies.get_mut(&mark.name) {
             Some(tally) => (tally.count, mark.number, tally.retired) = (tally.count + 1, tally.count + 1, None),
@@ -115,8 +130,8 @@ impl Marks {
         self.has_untallied = true;
         let pattern = Phase::pattern(&mark.name);
         if self.series.contains_key(&pattern) || self.series.len() < MAX_SERIES && pattern.len() <= MAX_NAME_BYTES {
-            self.series.entry(pattern).or_insert(Tally { first_micros: mark.time_micros, ..Tally::default() }).count +=
-                1;
+            let first = NameTotals { first_micros: mark.time_micros, ..NameTotals::default() };
+            self.series.entry(pattern).or_insert(first).count += 1;
         }
     }
 
@@ -143,8 +158,10 @@ impl Marks {
         if let Some(mark) = place.and_then(|place| self.latest.get(place as usize)) {
             return Some((&mark.name, mark.number));
         }
-        let is_it = |high: &&High| marks > 0 && high.0 == selection && (high.1.0, high.1.1) == (peak.bytes, time);
-        self.tallies.iter().find_map(|(name, tally)| Some((name.as_str(), tally.highs.iter().find(is_it)?.1.2)))
+        let is_it = |high: &&PhaseHigh| {
+            marks > 0 && (high.selection, high.bytes, high.time_micros) == (selection, peak.bytes, time)
+        };
+        self.tallies.iter().find_map(|(name, tally)| Some((name.as_str(), tally.highs.iter().find(is_it)?.mark_number)))
     }
 }
 
@@ -169,12 +186,16 @@ impl Ledger {
     }
 
     /// Of the phase that lasts, up to now.
-    fn highs_of_phase(&self) -> Vec<High> {
+    fn highs_of_phase(&self) -> Vec<PhaseHigh> {
         let (began, number) = self.marks.latest.back().map_or((0, 0), |mark| (mark.time_micros, mark.number));
         let tracks = self.memory.accounts.tracks.iter().filter(|(selection, _)| selection.space.is_some());
         let levels = tracks.map(|(selection, track)| (selection, track.in_phase.or_higher(track.level(0))));
-        let high =
-            |(selection, level): (_, Level)| High(selection, (level.bytes, level.reached.time.max(began), number));
+        let high = |(selection, level): (_, Level)| PhaseHigh {
+            selection,
+            bytes: level.bytes,
+            time_micros: level.reached.time.max(began),
+            mark_number: number,
+        };
         levels.filter(|(_, level)| level.bytes > 0).map(high).collect()
     }
 
@@ -186,9 +207,10 @@ impl Ledger {
         let mut marks = self.marks.clone();
         marks.end_phase(self.highs_of_phase());
         let parts = Vec::from_iter(self.by_space(selection).into_iter().zip(self.peaks_of(selection)));
-        let peaks = |highs: &[High]| {
+        let peaks = |highs: &[PhaseHigh]| {
             Vec::from_iter(parts.iter().filter_map(|(part, peak)| {
-                let &High(_, (bytes, time_micros, mark_number)) = highs.iter().find(|high| high.0 == *part)?;
+                let &PhaseHigh { bytes, time_micros, mark_number, .. } =
+                    highs.iter().find(|high| high.selection == *part)?;
                 let (device, host) = (peak.device, part.space == Some(Space::Host));
                 // What was live at a mark may since have turned out to be a pool's segment.
                 Some(PhasePeak { device, host, bytes: bytes.min(peak.bytes), time_micros, mark_number })

@@ -14,7 +14,11 @@ fn purpose_of(table: &StackTable, stack: StackId) -> (bool, &str, &str) {
     }
     match table.label_of(stack) {
         Some((_, label)) => (false, table.label_name(label), ""),
-        None => (false, "", table.maker(stack).and_then(|maker| table.installed_library(maker)).unwrap_or_default()),
+        None => (
+            false,
+            "",
+            table.runtime_caller(stack).and_then(|caller| table.installed_library(caller)).unwrap_or_default(),
+        ),
     }
 }
 

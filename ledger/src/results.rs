@@ -1,4 +1,4 @@
-//! The names of result codes. UR's are small numbers and Level Zero's large ones.
+//! The names of result codes. UR's errors are small numbers, and Level Zero's are large ones.
 
 /// Those of `ur_result_t` that memory calls give.
 const UR_RESULTS: [(u32, &str); 20] = [
@@ -24,9 +24,19 @@ const UR_RESULTS: [(u32, &str); 20] = [
     (66, "ADAPTER_SPECIFIC"),
 ];
 
+/// For a code from either UR or Level Zero.
 pub fn result_name(code: u32) -> String {
     let ur = UR_RESULTS.iter().find(|&&(known, _)| known == code).map(|(_, name)| format!("UR_RESULT_ERROR_{name}"));
-    ur.or_else(|| level_zero_sys::result_name(code).map(Into::into)).unwrap_or_else(|| format!("result {code:#x}"))
+    ur.unwrap_or_else(|| level_zero_result_name(code))
+}
+
+/// For a code that is known to come from Level Zero. Its `NOT_READY` has the number of UR's `INVALID_OPERATION`.
+pub(crate) fn level_zero_result_name(code: u32) -> String {
+    level_zero_sys::result_name(code).map_or_else(|| format!("result {code:#x}"), Into::into)
+}
+
+pub(crate) fn is_device_lost(code: u64) -> bool {
+    result_name(code as u32).ends_with("_DEVICE_LOST")
 }
 
 #[cfg(test)]

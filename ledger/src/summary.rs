@@ -106,7 +106,6 @@ impl Ledger {
     pub fn device(&self, index: u32) -> Device {
         let readings = &self.devices.readings[index as usize];
         let gpu = self.devices.gpu(index);
-        let size = gpu.map(|gpu| gpu.description.memory_bytes).filter(|&bytes| bytes > 0);
         let (mirrored_bytes, peak_mirrored_bytes) = self.memory.mirrors.now_and_peak(index);
         let overheads = self.overheads.by_device.get(&index).cloned().unwrap_or_default();
         let totals = self.memory.accounts.of_device(index);
@@ -131,7 +130,7 @@ impl Ledger {
             driver_system_bytes: readings.system_bytes(),
             unexplained_bytes: self.unexplained_bytes(index),
             device_used_bytes: readings.usage().map(|state| state.used_bytes),
-            device_total_bytes: readings.state.map(|state| state.total_bytes).or(size),
+            device_total_bytes: readings.state.map(|state| state.total_bytes).or(self.size_of_device(Some(index))),
             device_unexplained_bytes: readings.usage().map(|state| state.unexplained_bytes),
             device_used_hidden: readings.is_usage_hidden(),
             layer_peaks: gpu

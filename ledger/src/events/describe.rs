@@ -24,7 +24,8 @@ impl Ledger {
             ..v1::Event::default()
         };
         let origin = self.fill(&mut event, record, outline);
-        event.error = event.result.map(result_name);
+        let name = if outline.kind == Kind::Call { crate::results::level_zero_result_name } else { result_name };
+        event.error = event.result.map(name);
         (event, origin)
     }
 

@@ -1,15 +1,15 @@
 //! `growth` of a cache that we cannot see into. Whichever line finds it full pays for its next step, so it is judged whole.
 
 use super::suppress::Suppressor;
-use super::{Suspect, growth};
+use super::{Candidate, growth};
 use crate::Inquiry;
 use crate::trends::History;
 use foldhash::HashSet;
 use std::collections::BTreeMap;
 use syclscope_proto::v1::FindingKind;
 
-/// Each cache that rises takes the place of its stacks among `suspects`.
-pub(super) fn add(inquiry: &mut Inquiry, suppressor: &mut Suppressor, suspects: &mut Vec<Suspect>) {
+/// Each cache that rises takes the place of its stacks among `candidates`.
+pub(super) fn add(inquiry: &mut Inquiry, suppressor: &mut Suppressor, candidates: &mut Vec<Candidate>) {
     let (ledger, mut caches) = (inquiry.ledger, BTreeMap::<_, Vec<_>>::new());
     for holding in ledger.memory.holdings.without_names().filter(|holding| holding.has_held()) {
         let stack = inquiry.stack(holding.site);
@@ -25,9 +25,9 @@ pub(super) fn add(inquiry: &mut Inquiry, suppressor: &mut Suppressor, suspects: 
             && let Some(&(stack, largest)) = members.iter().max_by_key(|(_, holding)| holding.most.bytes)
         {
             let stacks = HashSet::from_iter(members.iter().map(|&(stack, _)| stack));
-            suspects.retain(|suspect| suspect.account != Some(account) || !stacks.contains(&suspect.stack));
+            candidates.retain(|candidate| candidate.account != Some(account) || !stacks.contains(&candidate.stack));
             let count = holdings().map(|holding| holding.most.count).sum();
-            suspects.push(growth::live(stack, largest, count, stacks.len() as u64, rise));
+            candidates.push(growth::live(stack, largest, count, stacks.len() as u64, rise));
         }
     }
 }

@@ -1,22 +1,22 @@
 //! `over_capacity`: the line that took a device past its size, and who held its memory then.
 
-use super::{Facts, Suspect};
+use super::{Candidate, Details};
 use crate::Inquiry;
 use crate::inquiry::add_unknown;
 use crate::memory::{Account, Amount, Space};
 use crate::stacks::Detail;
 use syclscope_proto::v1::{Excess, Finding, FindingKind, MemoryKind};
 
-pub(super) fn suspects(inquiry: &mut Inquiry) -> Vec<Suspect> {
-    let suspects = inquiry.ledger.memory.capacity.exceeded.iter().map(|(&device, it)| Suspect {
+pub(super) fn candidates(inquiry: &mut Inquiry) -> Vec<Candidate> {
+    let candidates = inquiry.ledger.memory.capacity.exceeded.iter().map(|(&device, it)| Candidate {
         kind: FindingKind::OverCapacity,
         stack: inquiry.stack(it.site),
         account: Some(Account { device: Some(device), kind: MemoryKind::Device }),
         amount: Amount { bytes: it.granted_bytes.saturating_sub(it.total_bytes).max(it.spilled_bytes), count: 1 },
         since: it.since,
-        facts: Facts::Excess(device),
+        details: Details::Excess(device),
     });
-    suspects.collect()
+    candidates.collect()
 }
 
 pub(super) fn complete(inquiry: &mut Inquiry, device: u32, detail: Detail, finding: Finding) -> Finding {

@@ -1,13 +1,13 @@
 //! `churn`: a stack that allocates the sizes that it has just freed, again and again.
 
-use super::{Facts, Suspect};
+use super::{Candidate, Details};
 use crate::Inquiry;
 use syclscope_proto::v1::FindingKind;
 
 const MIN_REPEATS: u64 = 1000;
 
-pub(super) fn suspects(inquiry: &mut Inquiry) -> Vec<Suspect> {
-    let suspects = inquiry.ledger.memory.holdings.without_names().filter_map(|holding| {
+pub(super) fn candidates(inquiry: &mut Inquiry) -> Vec<Candidate> {
+    let candidates = inquiry.ledger.memory.holdings.without_names().filter_map(|holding| {
         let (habits, allocations) = (&holding.habits, holding.habits.allocated.count);
         // A site that keeps most of what it allocates is not going round in circles.
         let reuse = habits.reuse.as_ref().filter(|reuse| {
@@ -17,14 +17,14 @@ pub(super) fn suspects(inquiry: &mut Inquiry) -> Vec<Suspect> {
             .allocation_cost
             .mean_nanos()
             .map(|nanos| nanos.saturating_add(reuse.free_cost.mean_nanos().unwrap_or(0)));
-        Some(Suspect {
+        Some(Candidate {
             kind: FindingKind::Churn,
             stack: inquiry.stack(holding.site),
             account: Some(holding.account),
             amount: reuse.repeats,
             since: habits.first_time,
-            facts: Facts::Churn(each.map(|nanos| nanos.saturating_mul(reuse.repeats.count))),
+            details: Details::Churn(each.map(|nanos| nanos.saturating_mul(reuse.repeats.count))),
         })
     });
-    suspects.collect()
+    candidates.collect()
 }

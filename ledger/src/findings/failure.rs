@@ -1,26 +1,26 @@
 //! `failed_allocation`: what was asked, and who held the device's memory at that moment.
 
-use super::{Facts, Suspect};
+use super::{Candidate, Details};
 use crate::inquiry::add_unknown;
 use crate::memory::{Account, Amount};
 use crate::stacks::{Detail, Site};
 use crate::{Inquiry, result_name};
 use syclscope_proto::v1::{Failure, Finding, FindingKind};
 
-pub(super) fn suspects(inquiry: &mut Inquiry) -> Vec<Suspect> {
-    let suspects = inquiry.ledger.failures.by_site.iter().map(|(&(site, account), failed)| {
+pub(super) fn candidates(inquiry: &mut Inquiry) -> Vec<Candidate> {
+    let candidates = inquiry.ledger.failures.by_site.iter().map(|(&(site, account), failed)| {
         let [smallest, largest] =
             [failed.sizes.keys().min(), failed.sizes.keys().max()].map(|size| size.copied().unwrap_or(0));
-        Suspect {
+        Candidate {
             kind: FindingKind::FailedAllocation,
             stack: inquiry.stack(site),
             account: Some(account),
             amount: Amount { bytes: largest, count: failed.sizes.values().sum() },
             since: failed.since,
-            facts: Facts::Failure(site, smallest),
+            details: Details::Failure(site, smallest),
         }
     });
-    suspects.collect()
+    candidates.collect()
 }
 
 pub(super) fn complete(

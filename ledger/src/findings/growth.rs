@@ -1,7 +1,7 @@
 //! `growth`: what keeps rising. [`History`] judges each series.
 
 use super::suppress::Suppressor;
-use super::{Facts, Suspect, of_handles};
+use super::{Candidate, Details, of_handles};
 use crate::memory::holdings::Holding;
 use crate::memory::{Account, Amount};
 use crate::stacks::{Detail, Share, Site, StackId, group};
@@ -10,8 +10,14 @@ use crate::{Inquiry, Ledger};
 use foldhash::HashSet;
 use syclscope_proto::v1::{End, Finding, FindingKind, Growth, Layer, ObjectKind};
 
+/// The value of `Growth.of` for memory that the program holds.
+pub(super) const LIVE_BYTES: &str = "live_bytes";
+/// Events pile up between two waits, and a SYCL queue keeps up to 128 before it looks for those that have ended. On a slow
+/// machine that looks like a steady rise, so a gain of events counts only above this.
+const NORMAL_EVENTS: u64 = 128;
+
 #[derive(Clone)]
-pub(super) struct Rising {
+pub(super) struct RisingSeries {
     /// As `Growth.of` has it.
     pub of: &'static str,
     pub handles: Option<(Layer, ObjectKind)>,
@@ -21,7 +27,11 @@ pub(super) struct Rising {
     rise: Rise,
 }
 
-impl Rising {
+impl RisingSeries {
+    fn new(of: &'static str, rise: Rise) -> Self {
+        Self { of, handles: None, call_paths: 0, sites: Vec::new(), rise }
+    }
+
     pub fn with(&self, rise: Rise) -> Self {
         Self { rise, call_paths: 0, ..self.clone() }
     }
@@ -32,47 +42,53 @@ impl Rising {
     }
 }
 
-impl Suspect {
+impl Candidate {
     /// Says whose live bytes rise, if it is about growth.
     pub fn of_holdings<'a>(mut self, holdings: impl IntoIterator<Item = &'a Holding>) -> Self {
-        if let Facts::Growth(rising) = &mut self.facts {
+        if let Details::Growth(rising) = &mut self.details {
             rising.sites = holdings.into_iter().map(|holding| holding.site).collect();
         }
         self
     }
 }
 
-fn suspect(stack: StackId, account: Option<Account>, amount: Amount, rising: Rising) -> Suspect {
-    Suspect {
+fn candidate(stack: StackId, account: Option<Account>, amount: Amount, rising: RisingSeries) -> Candidate {
+    Candidate {
         kind: FindingKind::Growth,
         stack,
         account,
         amount,
         since: rising.rise.since_micros,
-        facts: Facts::Growth(rising.into()),
+        details: Details::Growth(rising.into()),
     }
 }
 
 /// That live bytes rise in `holding`, or in several that it stands for.
-pub(super) fn live(stack: StackId, holding: &Holding, count: u64, call_paths: u64, rise: Rise) -> Suspect {
-    let rising = Rising { of: "live_bytes", handles: None, call_paths, sites: Vec::new(), rise };
-    suspect(stack, Some(holding.account), Amount { bytes: rise.gained, count }, rising)
+pub(super) fn live(stack: StackId, holding: &Holding, count: u64, call_paths: u64, rise: Rise) -> Candidate {
+    let rising = RisingSeries { call_paths, ..RisingSeries::new(LIVE_BYTES, rise) };
+    candidate(stack, Some(holding.account), Amount { bytes: rise.gained, count }, rising)
 }
 
-pub(super) fn suspects(inquiry: &mut Inquiry, suppressor: &mut Suppressor) -> Vec<Suspect> {
-    let (ledger, mut suspects) = (inquiry.ledger, of_live_bytes(inquiry, suppressor));
-    super::cache_growth::add(inquiry, suppressor, &mut suspects);
+pub(super) fn candidates(inquiry: &mut Inquiry, suppressor: &mut Suppressor) -> Vec<Candidate> {
+    let (ledger, mut candidates) = (inquiry.ledger, of_live_bytes(inquiry, suppressor));
+    super::cache_growth::add(inquiry, suppressor, &mut candidates);
     let rise = |history: &History| history.rise(ledger.now());
-    let lines = HashSet::from_iter(suspects.iter().map(|suspect| inquiry.resolver.table.line_of(suspect.stack)));
+    let lines = HashSet::from_iter(candidates.iter().map(|candidate| inquiry.resolver.table.line_of(candidate.stack)));
 
     // What grows in a lower layer is told only when nothing above explains it.
     for (layer, kind, series) in ledger.objects.series() {
         let stack = series.rising_site.map(|site| inquiry.stack(site));
         let is_explained = stack.is_some_and(|stack| lines.contains(&inquiry.resolver.table.line_of(stack)))
-            || layer == Layer::Adapter && !suspects.is_empty();
-        if let Some(rise) = rise(&series.history).filter(|_| !is_explained) {
-            let rising = Rising { of: "handles", handles: Some((layer, kind)), call_paths: 0, sites: Vec::new(), rise };
-            suspects.push(suspect(stack.unwrap_or_default(), None, Amount { bytes: 0, count: rise.gained }, rising));
+            || layer == Layer::Adapter && !candidates.is_empty();
+        let is_normal = |rise: &Rise| kind == ObjectKind::Event && rise.gained <= NORMAL_EVENTS;
+        if let Some(rise) = rise(&series.history).filter(|rise| !is_explained && !is_normal(rise)) {
+            let rising = RisingSeries { handles: Some((layer, kind)), ..RisingSeries::new("handles", rise) };
+            candidates.push(candidate(
+                stack.unwrap_or_default(),
+                None,
+                Amount { bytes: 0, count: rise.gained },
+                rising,
+            ));
         }
     }
     let reserved =
@@ -80,29 +96,24 @@ pub(super) fn suspects(inquiry: &mut Inquiry, suppressor: &mut Suppressor) -> Ve
     let readings = ledger.devices.indexes().zip(&ledger.devices.readings);
     let unexplained =
         readings.map(|(index, readings)| ("unexplained_bytes", Some(index), &readings.unexplained_history));
-    let is_explained = !suspects.is_empty();
+    let is_explained = !candidates.is_empty();
     let pinned = ("pinned_bytes", None, &ledger.sharing.pinned_history);
     for (of, device, history) in reserved.chain(unexplained).filter(|_| !is_explained).chain([pinned]) {
-        suspects.extend(rise(history).map(|rise| {
+        candidates.extend(rise(history).map(|rise| {
             let (account, amount) = (Account { device, ..Account::default() }, Amount { bytes: rise.gained, count: 1 });
-            suspect(
-                StackId::default(),
-                Some(account),
-                amount,
-                Rising { of, handles: None, call_paths: 0, sites: Vec::new(), rise },
-            )
+            candidate(StackId::default(), Some(account), amount, RisingSeries::new(of, rise))
         }));
     }
-    suspects
+    candidates
 }
 
 /// The stacks that rise, and the lines that rise only as the sum of their stacks.
-fn of_live_bytes(inquiry: &mut Inquiry, suppressor: &mut Suppressor) -> Vec<Suspect> {
+fn of_live_bytes(inquiry: &mut Inquiry, suppressor: &mut Suppressor) -> Vec<Candidate> {
     let ledger = inquiry.ledger;
-    let (mut suspects, mut shares, mut members) = (Vec::new(), Vec::new(), Vec::new());
+    let (mut candidates, mut shares, mut members) = (Vec::new(), Vec::new(), Vec::new());
     for holding in ledger.memory.holdings.without_names().filter(|holding| holding.has_held()) {
         let (stack, rise) = (inquiry.stack(holding.site), holding.history.rise(ledger.now()));
-        suspects.extend(rise.map(|rise| live(stack, holding, holding.most.count, 0, rise).of_holdings([holding])));
+        candidates.extend(rise.map(|rise| live(stack, holding, holding.most.count, 0, rise).of_holdings([holding])));
         if !suppressor.has_rule_for(&inquiry.resolver.table, FindingKind::Growth, stack, holding.most) {
             shares.push(Share { stack, account: holding.account, weight: holding.most.bytes });
             members.push((holding, rise.is_some()));
@@ -115,22 +126,19 @@ fn of_live_bytes(inquiry: &mut Inquiry, suppressor: &mut Suppressor) -> Vec<Susp
             && let Some(rise) = History::sum(holdings.clone().map(|holding| &holding.history)).rise(ledger.now())
         {
             let (count, largest) = (holdings.clone().map(|holding| holding.most.count).sum(), line.largest());
-            suspects.push(
-                live(
-                    shares[largest].stack,
-                    members[largest].0,
-                    count,
-                    line.call_paths(&inquiry.resolver.table, &shares),
-                    rise,
-                )
-                .of_holdings(holdings),
-            );
+            let call_paths = line.call_paths(&inquiry.resolver.table, &shares);
+            let candidate = live(shares[largest].stack, members[largest].0, count, call_paths, rise);
+            candidates.push(candidate.of_holdings(holdings));
         }
     }
-    suspects
+    candidates
 }
 
-pub(super) fn complete(ledger: &Ledger, &Rising { of, handles, rise, .. }: &Rising, finding: Finding) -> Finding {
+pub(super) fn complete(
+    ledger: &Ledger,
+    &RisingSeries { of, handles, rise, .. }: &RisingSeries,
+    finding: Finding,
+) -> Finding {
     let room = finding
         .device
         .filter(|_| rise.ongoing && ledger.end() == End::Running)

@@ -1,7 +1,7 @@
 //! `handle_leak`: objects that outlive the program, each told once, at the layer that explains it.
 
 use super::suppress::Suppressor;
-use super::{Facts, Suspect};
+use super::{Candidate, Details};
 use crate::Inquiry;
 use crate::memory::Amount;
 use crate::objects::table::Object;
@@ -32,7 +32,7 @@ const INDEPENDENT: u8 = 4;
 const A_FEW: usize = 32;
 
 /// What the runtime makes in its own threads has no frame of the program. It is placed where its parent was made.
-fn placer<'a>(inquiry: &mut Inquiry<'a>) -> impl Fn(&Object) -> Site + use<'a> {
+fn site_of_objects<'a>(inquiry: &mut Inquiry<'a>) -> impl Fn(&Object) -> Site + use<'a> {
     let objects = &inquiry.ledger.objects;
     let mut blank: HashSet<_> = objects.live().map(|(_, object)| object.site).collect();
     blank.retain(|&site| {
@@ -55,7 +55,7 @@ fn hidden(
     let counts = objects.map(|(_, object)| (place(object), object.kind)).counts();
     let counts = Vec::from_iter(counts.into_iter().map(|(key @ (site, _), count)| (key, inquiry.stack(site), count)));
     let table = &inquiry.resolver.table;
-    let library = |stack| table.installed_library(table.maker(stack)?);
+    let library = |stack| table.installed_library(table.runtime_caller(stack)?);
     let by_library = counts
         .iter()
         .filter_map(|&((_, kind), stack, count)| Some(((library(stack)?, kind), count)))
@@ -68,12 +68,12 @@ fn hidden(
     hidden.map(|&(key, ..)| key).collect()
 }
 
-pub(super) fn suspects(inquiry: &mut Inquiry, suppressor: &mut Suppressor) -> Vec<Suspect> {
+pub(super) fn candidates(inquiry: &mut Inquiry, suppressor: &mut Suppressor) -> Vec<Candidate> {
     let ledger = inquiry.ledger;
     if !ledger.has_exited_cleanly() {
         return Vec::new();
     }
-    let place = placer(inquiry);
+    let place = site_of_objects(inquiry);
     let hidden = hidden(inquiry, suppressor, &place);
     let is_hidden = |object: &Object| hidden.contains(&(place(object), object.kind));
     let runtimes = || ledger.objects.live().map(|(_, object)| object).filter(|object| object.layer == Layer::Runtime);
@@ -129,13 +129,13 @@ pub(super) fn suspects(inquiry: &mut Inquiry, suppressor: &mut Suppressor) -> Ve
         let (count, since) = by_site.entry((object.layer, object.kind, place(object))).or_insert((0, object.since));
         (*count, *since) = (*count + 1, object.since.min(*since));
     }
-    let suspects = by_site.into_iter().map(|((layer, kind, site), (count, since))| Suspect {
+    let candidates = by_site.into_iter().map(|((layer, kind, site), (count, since))| Candidate {
         kind: FindingKind::HandleLeak,
         stack: inquiry.stack(site),
         account: None,
         amount: Amount { bytes: 0, count },
         since,
-        facts: Facts::Handles { layer, kind, is_hidden: hidden.contains(&(site, kind)) },
+        details: Details::Handles { layer, kind, is_hidden: hidden.contains(&(site, kind)) },
     });
-    suspects.collect()
+    candidates.collect()
 }

@@ -1,11 +1,11 @@
 //! `leak` and `held_at_death`: what was still allocated when the process ended.
 
-use super::{Facts, Suspect};
+use super::{Candidate, Details};
 use crate::Inquiry;
 use crate::memory::Amount;
 use syclscope_proto::v1::{End, FindingKind, Hook};
 
-pub(super) fn suspects(inquiry: &mut Inquiry) -> Vec<Suspect> {
+pub(super) fn candidates(inquiry: &mut Inquiry) -> Vec<Candidate> {
     let (ledger, memory) = (inquiry.ledger, &inquiry.ledger.memory);
     if ledger.end() == End::Running {
         return Vec::new();
@@ -22,13 +22,13 @@ pub(super) fn suspects(inquiry: &mut Inquiry) -> Vec<Suspect> {
         }
     }
     let held = memory.holdings.iter().zip(by_holding).filter(|(_, (amount, _))| amount.count > 0);
-    let suspects = held.map(|((_, holding), (amount, since))| Suspect {
+    let candidates = held.map(|((_, holding), (amount, since))| Candidate {
         kind,
         stack: inquiry.stack(holding.site),
         account: Some(holding.account),
         amount,
         since,
-        facts: Facts::Held(vec![holding.site]),
+        details: Details::Held(vec![holding.site]),
     });
-    suspects.collect()
+    candidates.collect()
 }

@@ -1,21 +1,21 @@
 //! `device_lost`: the first call that found a device lost. On a nearly full device that is a failed allocation instead.
 
-use super::{Facts, Suspect};
+use super::{Candidate, Details};
 use crate::memory::{Account, Amount};
 use crate::{Inquiry, Ledger, result_name};
 use syclscope_proto::v1::{DeviceLoss, Finding, FindingKind};
 
-pub(super) fn suspects(inquiry: &mut Inquiry) -> Vec<Suspect> {
+pub(super) fn candidates(inquiry: &mut Inquiry) -> Vec<Candidate> {
     let lost = inquiry.ledger.failures.lost.iter().filter(|(_, lost)| !lost.was_nearly_full);
-    let suspects = lost.map(|(&device, lost)| Suspect {
+    let candidates = lost.map(|(&device, lost)| Candidate {
         kind: FindingKind::DeviceLost,
         stack: inquiry.stack(lost.site),
         account: Some(Account { device, ..Account::default() }),
         amount: Amount { bytes: 0, count: 1 },
         since: lost.since,
-        facts: Facts::LostDevice(device),
+        details: Details::LostDevice(device),
     });
-    suspects.collect()
+    candidates.collect()
 }
 
 pub(super) fn complete(ledger: &Ledger, device: Option<u32>, finding: Finding) -> Finding {

@@ -1,33 +1,33 @@
 //! Wrong uses and wrong frees, which the ledger caught in the act.
 
 use super::suppress::Suppressor;
-use super::{Facts, Suspect};
+use super::{Candidate, Details};
 use crate::Inquiry;
 use crate::memory::Amount;
 use crate::memory::misuses::MisuseKey;
 use crate::stacks::Site;
 use syclscope_proto::v1::{Finding, FindingKind};
 
-pub(super) fn suspects(inquiry: &mut Inquiry) -> Vec<Suspect> {
-    let suspects = inquiry.ledger.misuses.iter().map(|(&key, all)| Suspect {
+pub(super) fn candidates(inquiry: &mut Inquiry) -> Vec<Candidate> {
+    let candidates = inquiry.ledger.misuses.iter().map(|(&key, all)| Candidate {
         kind: key.kind,
         stack: inquiry.stack(key.site),
         account: None,
         amount: Amount { bytes: all.bytes, count: all.count },
         since: all.since,
-        facts: Facts::Misuse(key.into()),
+        details: Details::Misuse(key.into()),
     });
-    suspects.collect()
+    candidates.collect()
 }
 
 /// The runtime may hold a kernel back behind a host task. A free that came too early for it then shows as the kernel's
 /// `use_after_free`, so the rule for that free hides it too.
-pub(super) fn follows_a_hidden_free(inquiry: &mut Inquiry, suppressor: &mut Suppressor, suspect: &Suspect) -> bool {
-    let Facts::Misuse(key) = &suspect.facts else { return false };
+pub(super) fn follows_a_hidden_free(inquiry: &mut Inquiry, suppressor: &mut Suppressor, candidate: &Candidate) -> bool {
+    let Details::Misuse(key) = &candidate.details else { return false };
     let is_kernels = inquiry.ledger.misuses[key].first.as_ref().is_some_and(|first| first.call == "kernel");
     key.freed.filter(|_| is_kernels).is_some_and(|freed| {
         let stack = inquiry.stack(freed);
-        suppressor.has_rule_for(&inquiry.resolver.table, FindingKind::FreedInFlight, stack, suspect.amount)
+        suppressor.has_rule_for(&inquiry.resolver.table, FindingKind::FreedInFlight, stack, candidate.amount)
     })
 }
 

@@ -1,6 +1,6 @@
 //! Verdicts on a ledger. Each diagnosis has a file, and `docs/findings.md` explains it to users.
 //!
-//! A diagnosis gives a [`Suspect`] for each stack. The user's rules are applied to each of those, and only then are they
+//! A diagnosis gives a [`Candidate`] for each stack. The user's rules are applied to each of those, and only then are they
 //! grouped into holders. A verdict has facts and no words: the wording crate adds them, and ranks the kinds.
 
 mod cache_growth;
@@ -21,7 +21,7 @@ use crate::memory::misuses::MisuseKey;
 use crate::memory::{Account, Amount};
 use crate::stacks::{Detail, Group, Share, Site, StackId, group};
 use foldhash::fast::RandomState;
-use growth::Rising;
+use growth::RisingSeries;
 use indexmap::IndexMap;
 use std::cmp::Reverse;
 use suppress::Suppressor;
@@ -32,19 +32,19 @@ pub type IsInvalidatedBy = fn(FindingKind, LossClass) -> bool;
 
 /// What a diagnosis has found at one stack.
 #[derive(Clone)]
-struct Suspect {
+struct Candidate {
     kind: FindingKind,
     stack: StackId,
     /// Only for findings about some memory.
     account: Option<Account>,
     amount: Amount,
     since: u64,
-    facts: Facts,
+    details: Details,
 }
 
 /// What only some kinds have.
 #[derive(Clone)]
-enum Facts {
+enum Details {
     /// The sites whose memory it is.
     Held(Vec<Site>),
     /// `is_hidden` if a library keeps them for itself, or a rule fits.
@@ -55,7 +55,7 @@ enum Facts {
     },
     /// The nanoseconds that the calls took, if some were timed.
     Churn(Option<u64>),
-    Growth(Box<Rising>),
+    Growth(Box<RisingSeries>),
     Misuse(Box<MisuseKey>),
     /// The site of the first failure, and the smallest request.
     Failure(Site, u64),
@@ -66,7 +66,7 @@ enum Facts {
 
 /// The suspects of one holder, as one. [`Inquiry::finding`] gives it its stacks.
 pub struct Verdict {
-    suspect: Suspect,
+    candidate: Candidate,
     pub is_suppressed: bool,
     call_paths: u64,
     part: Option<Box<Part>>,
@@ -74,28 +74,28 @@ pub struct Verdict {
 
 impl Verdict {
     pub fn kind(&self) -> FindingKind {
-        self.suspect.kind
+        self.candidate.kind
     }
 
     pub fn amount(&self) -> Amount {
-        self.suspect.amount
+        self.candidate.amount
     }
 }
 
-impl Suspect {
+impl Candidate {
     /// Of a failure or a misuse the first one is told, and otherwise the largest.
     fn join(&mut self, more: &Self) {
         let (mut amount, since) = (self.amount.plus(more.amount), self.since.min(more.since));
-        match (&mut self.facts, &more.facts) {
-            (Facts::Churn(cost), &Facts::Churn(more)) => {
+        match (&mut self.details, &more.details) {
+            (Details::Churn(cost), &Details::Churn(more)) => {
                 *cost = cost.iter().copied().chain(more).reduce(u64::saturating_add)
             }
-            (Facts::Held(sites), Facts::Held(more)) => sites.extend(more),
-            (Facts::Growth(rising), Facts::Growth(more)) => rising.join(more),
-            (Facts::Misuse(first), Facts::Misuse(other)) if more.since < self.since => {
+            (Details::Held(sites), Details::Held(more)) => sites.extend(more),
+            (Details::Growth(rising), Details::Growth(more)) => rising.join(more),
+            (Details::Misuse(first), Details::Misuse(other)) if more.since < self.since => {
                 (**first, self.stack) = (**other, more.stack)
             }
-            (Facts::Failure(first, smallest), &Facts::Failure(other, small)) => {
+            (Details::Failure(first, smallest), &Details::Failure(other, small)) => {
                 // The requests were not made at once, so their sum is no size of anything.
                 (amount.bytes, *smallest) = (self.amount.bytes.max(more.amount.bytes), small.min(*smallest));
                 if more.since < self.since {
@@ -112,39 +112,43 @@ impl Inquiry<'_> {
     /// Of each kind, the largest first.
     pub fn verdicts(&mut self, is_invalidated_by: IsInvalidatedBy) -> Vec<Verdict> {
         let mut suppressor = Suppressor::new(self.rules, self.ledger);
-        let mut alike = IndexMap::<_, Vec<Suspect>, RandomState>::default();
+        let mut alike = IndexMap::<_, Vec<Candidate>, RandomState>::default();
         let diagnoses = [
-            failure::suspects,
-            misuse::suspects,
-            held::suspects,
-            churn::suspects,
-            capacity::suspects,
-            lost_device::suspects,
+            failure::candidates,
+            misuse::candidates,
+            held::candidates,
+            churn::candidates,
+            capacity::candidates,
+            lost_device::candidates,
         ];
-        let with_rules = [growth::suspects, handles::suspects].map(|diagnose| diagnose(self, &mut suppressor));
-        let suspects = diagnoses.map(|diagnose| diagnose(self));
-        for suspect in named::with_names(self, suspects.into_iter().chain(with_rules).flatten().collect()) {
-            let is_explained = |class| is_invalidated_by(suspect.kind, class) && self.was_lost_before(&suspect, class);
+        let with_rules = [growth::candidates, handles::candidates].map(|diagnose| diagnose(self, &mut suppressor));
+        let candidates = diagnoses.map(|diagnose| diagnose(self));
+        for candidate in named::with_names(self, candidates.into_iter().chain(with_rules).flatten().collect()) {
+            let is_explained =
+                |class| is_invalidated_by(candidate.kind, class) && self.was_lost_before(&candidate, class);
             if ![LossClass::Lifetimes, LossClass::Uses].into_iter().any(is_explained) {
-                let is_suppressed = suppressor.hides(&self.resolver.table, &suspect)
-                    || misuse::follows_a_hidden_free(self, &mut suppressor, &suspect);
-                alike.entry((suspect.kind, is_suppressed, self.distinction(&suspect))).or_default().push(suspect);
+                let is_suppressed = suppressor.hides(&self.resolver.table, &candidate)
+                    || misuse::follows_a_hidden_free(self, &mut suppressor, &candidate);
+                alike
+                    .entry((candidate.kind, is_suppressed, self.grouping_key(&candidate)))
+                    .or_default()
+                    .push(candidate);
             }
         }
         let mut verdicts = Vec::new();
-        for ((_, is_suppressed, _), suspects) in alike {
-            let shares = Vec::from_iter(suspects.iter().map(|suspect| Share {
-                stack: suspect.stack,
-                account: suspect.account.unwrap_or_default(),
-                weight: if suspect.amount.bytes == 0 { suspect.amount.count } else { suspect.amount.bytes },
+        for ((_, is_suppressed, _), candidates) in alike {
+            let shares = Vec::from_iter(candidates.iter().map(|candidate| Share {
+                stack: candidate.stack,
+                account: candidate.account.unwrap_or_default(),
+                weight: if candidate.amount.bytes == 0 { candidate.amount.count } else { candidate.amount.bytes },
             }));
             let verdict = |group: Group| {
-                let mut suspect = suspects[group.largest()].clone();
-                group.places().skip(1).for_each(|place| suspect.join(&suspects[place]));
-                let summed = if let Facts::Growth(rising) = &suspect.facts { rising.call_paths } else { 0 };
+                let mut candidate = candidates[group.largest()].clone();
+                group.places().skip(1).for_each(|place| candidate.join(&candidates[place]));
+                let summed = if let Details::Growth(rising) = &candidate.details { rising.call_paths } else { 0 };
                 let part = group.part(&self.resolver.table).map(Box::new);
                 Verdict {
-                    suspect,
+                    candidate,
                     is_suppressed,
                     call_paths: group.call_paths(&self.resolver.table, &shares).max(summed),
                     part,
@@ -152,38 +156,41 @@ impl Inquiry<'_> {
             };
             verdicts.extend(group(&self.resolver.table, &shares, Detail::ALL).into_iter().map(verdict));
         }
-        verdicts.sort_by_key(|Verdict { suspect: it, .. }| {
+        verdicts.sort_by_key(|Verdict { candidate: it, .. }| {
             (it.kind, Reverse((it.amount.bytes, it.amount.count)), it.since)
         });
         verdicts
     }
 
     /// A misuse is proved when it happens, so only an earlier gap counts. Any other verdict rests on the whole run.
-    fn was_lost_before(&self, suspect: &Suspect, class: LossClass) -> bool {
-        match &suspect.facts {
-            Facts::Misuse(key) => key.came_after(class),
+    fn was_lost_before(&self, candidate: &Candidate, class: LossClass) -> bool {
+        match &candidate.details {
+            Details::Misuse(key) => key.came_after(class),
             _ => self.ledger.losses.any_before(class, u64::MAX) || self.ledger.silent,
         }
     }
 
     /// What keeps suspects of one kind and one line apart.
-    fn distinction(&mut self, suspect: &Suspect) -> impl std::hash::Hash + Eq + use<> {
+    fn grouping_key(&mut self, candidate: &Candidate) -> impl std::hash::Hash + Eq + use<> {
         let mut line =
             |site: Option<Site>| site.map(|site| self.stack(site)).map(|stack| self.resolver.table.line_of(stack));
-        match &suspect.facts {
-            Facts::Held(_) | Facts::Churn(_) | Facts::Failure(..) | Facts::Excess(_) | Facts::LostDevice(_) => {
-                (None, "", [None; 3])
-            }
-            &Facts::Handles { layer, kind, .. } => (Some((layer, kind)), "", [None; 3]),
-            Facts::Growth(rising) => (rising.handles, rising.of, [None; 3]),
-            Facts::Misuse(key) => (None, "", [line(key.allocated), line(key.freed), line(key.launched)]),
+        match &candidate.details {
+            Details::Held(_)
+            | Details::Churn(_)
+            | Details::Failure(..)
+            | Details::Excess(_)
+            | Details::LostDevice(_) => (None, "", [None; 3]),
+            &Details::Handles { layer, kind, .. } => (Some((layer, kind)), "", [None; 3]),
+            Details::Growth(rising) => (rising.handles, rising.of, [None; 3]),
+            Details::Misuse(key) => (None, "", [line(key.allocated), line(key.freed), line(key.launched)]),
         }
     }
 
     /// Without its words. A failure has as many holders as `detail` says.
     pub fn finding(&mut self, verdict: &Verdict, detail: Detail) -> Finding {
-        let cache = self.cache_of(verdict.suspect.stack, verdict.suspect.account.unwrap_or_default());
-        let (table, Suspect { kind, stack, account, amount, since, facts }) = (&self.resolver.table, &verdict.suspect);
+        let cache = self.cache_of(verdict.candidate.stack, verdict.candidate.account.unwrap_or_default());
+        let (table, Candidate { kind, stack, account, amount, since, details }) =
+            (&self.resolver.table, &verdict.candidate);
         let finding = Finding {
             kind: (*kind).into(),
             count: amount.count,
@@ -201,17 +208,17 @@ impl Inquiry<'_> {
             library: table.allocating_library(*stack).unwrap_or_default().into(),
             ..Finding::default()
         };
-        match facts {
-            Facts::Held(sites) => self.with_last_use(finding, *account, sites),
-            &Facts::Handles { layer, kind, .. } => of_handles(layer, kind, finding),
-            Facts::Churn(nanos) => Finding { cost_micros: nanos.map(|nanos| nanos / 1000), ..finding },
-            Facts::Growth(rising) => {
+        match details {
+            Details::Held(sites) => self.with_last_use(finding, *account, sites),
+            &Details::Handles { layer, kind, .. } => of_handles(layer, kind, finding),
+            Details::Churn(nanos) => Finding { cost_micros: nanos.map(|nanos| nanos / 1000), ..finding },
+            Details::Growth(rising) => {
                 self.with_last_use(growth::complete(self.ledger, rising, finding), *account, &rising.sites)
             }
-            Facts::Misuse(key) => misuse::complete(self, key, finding),
-            &Facts::Excess(device) => capacity::complete(self, device, detail, finding),
-            &Facts::LostDevice(device) => lost_device::complete(self.ledger, device, finding),
-            &Facts::Failure(site, smallest) => {
+            Details::Misuse(key) => misuse::complete(self, key, finding),
+            &Details::Excess(device) => capacity::complete(self, device, detail, finding),
+            &Details::LostDevice(device) => lost_device::complete(self.ledger, device, finding),
+            &Details::Failure(site, smallest) => {
                 failure::complete(self, (site, account.unwrap_or_default()), smallest, detail, finding)
             }
         }

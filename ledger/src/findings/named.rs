@@ -3,7 +3,7 @@
 //! Both are judged on each call path as a whole. Otherwise a scope for each step would hide a leak, and one for each epoch
 //! would make the last epoch's build-up look like the first.
 
-use super::{Facts, Suspect};
+use super::{Candidate, Details};
 use crate::Inquiry;
 use crate::memory::holdings::Holding;
 use crate::memory::{Account, Amount};
@@ -16,46 +16,47 @@ use syclscope_proto::v1::FindingKind;
 
 type Member<'a> = (StackId, &'a Holding);
 
-pub(super) fn with_names(inquiry: &mut Inquiry, suspects: Vec<Suspect>) -> Vec<Suspect> {
+pub(super) fn with_names(inquiry: &mut Inquiry, candidates: Vec<Candidate>) -> Vec<Candidate> {
     let ledger = inquiry.ledger;
     if ledger.places.named_site_count() == 0 {
-        return suspects;
+        return candidates;
     }
-    let (mut all, mut wholes) = (Vec::new(), IndexMap::<_, Suspect, RandomState>::default());
-    for suspect in suspects {
-        let is_whole = match &suspect.facts {
-            Facts::Growth(rising) => rising.of == "live_bytes",
-            _ => suspect.kind == FindingKind::Churn,
+    let (mut all, mut per_path) = (Vec::new(), IndexMap::<_, Candidate, RandomState>::default());
+    for candidate in candidates {
+        let is_per_path = match &candidate.details {
+            Details::Growth(rising) => rising.of == super::growth::LIVE_BYTES,
+            _ => candidate.kind == FindingKind::Churn,
         };
-        if is_whole {
+        if is_per_path {
             // Several sites can read as one stack.
-            let key = (suspect.kind, suspect.account, suspect.stack);
-            wholes.entry(key).and_modify(|known| known.join(&suspect)).or_insert(suspect);
+            let key = (candidate.kind, candidate.account, candidate.stack);
+            per_path.entry(key).and_modify(|known| known.join(&candidate)).or_insert(candidate);
         } else {
-            all.push(suspect);
+            all.push(candidate);
         }
     }
 
     let (mut by_stack, mut by_line) = (HashMap::<_, Vec<Member>>::default(), HashMap::<_, Vec<Member>>::default());
-    for (_, holding) in ledger.memory.holdings.iter().filter(|(_, holding)| holding.has_held() && !wholes.is_empty()) {
+    for (_, holding) in ledger.memory.holdings.iter().filter(|(_, holding)| holding.has_held() && !per_path.is_empty())
+    {
         let (stack, table) = (inquiry.stack(holding.site), &inquiry.resolver.table);
         by_stack.entry((Some(holding.account), table.without_names(stack))).or_default().push((stack, holding));
         by_line.entry((Some(holding.account), table.line_of(stack))).or_default().push((stack, holding));
     }
-    for suspect in wholes.into_values() {
-        let members = match &suspect.facts {
-            Facts::Growth(rising) if rising.call_paths > 0 => {
-                by_line.get(&(suspect.account, inquiry.resolver.table.line_of(suspect.stack)))
+    for candidate in per_path.into_values() {
+        let members = match &candidate.details {
+            Details::Growth(rising) if rising.call_paths > 0 => {
+                by_line.get(&(candidate.account, inquiry.resolver.table.line_of(candidate.stack)))
             }
-            _ => by_stack.get(&(suspect.account, suspect.stack)),
+            _ => by_stack.get(&(candidate.account, candidate.stack)),
         };
-        all.extend(of_members(inquiry, suspect, members.map_or(&[], Vec::as_slice)));
+        all.extend(of_members(inquiry, candidate, members.map_or(&[], Vec::as_slice)));
     }
     all
 }
 
 /// A suspect for each name that rises by itself. Without any, one that has the names which all members share.
-fn of_members(inquiry: &mut Inquiry, whole: Suspect, members: &[Member]) -> Vec<Suspect> {
+fn of_members(inquiry: &mut Inquiry, unnamed: Candidate, members: &[Member]) -> Vec<Candidate> {
     let (now, table) = (inquiry.ledger.now(), &mut inquiry.resolver.table);
     let share = |&(stack, holding): &Member| Share { stack, account: Account::default(), weight: holding.most.bytes };
     let everyone = Vec::from_iter(0..members.len() as u32);
@@ -63,10 +64,10 @@ fn of_members(inquiry: &mut Inquiry, whole: Suspect, members: &[Member]) -> Vec<
     let mut named = |places: &[u32]| {
         let names = by_name::common(table, places.iter().map(|&place| members[place as usize].0));
         let names = Vec::from_iter(names.into_iter().map(|frame| table.add_frame(frame)));
-        Suspect { stack: table.with_names(whole.stack, &names), ..whole.clone() }
+        Candidate { stack: table.with_names(unnamed.stack, &names), ..unnamed.clone() }
             .of_holdings(places.iter().map(|&place| members[place as usize].1))
     };
-    let (Facts::Growth(rising), [_, _, ..]) = (&whole.facts, &parts[..]) else { return vec![named(&everyone)] };
+    let (Details::Growth(rising), [_, _, ..]) = (&unnamed.details, &parts[..]) else { return vec![named(&everyone)] };
 
     let rises = parts.iter().filter_map(|places| {
         let holdings = || places.iter().map(|&place| members[place as usize].1);
@@ -76,10 +77,10 @@ fn of_members(inquiry: &mut Inquiry, whole: Suspect, members: &[Member]) -> Vec<
         }?;
         let amount = Amount { bytes: rise.gained, count: holdings().map(|holding| holding.most.count).sum() };
         Some(
-            Suspect {
+            Candidate {
                 amount,
                 since: rise.since_micros,
-                facts: Facts::Growth(rising.with(rise).into()),
+                details: Details::Growth(rising.with(rise).into()),
                 ..named(places)
             }
             .of_holdings(holdings()),
@@ -87,6 +88,6 @@ fn of_members(inquiry: &mut Inquiry, whole: Suspect, members: &[Member]) -> Vec<
     });
     let rises = Vec::from_iter(rises);
     // The parts must explain most of the gain, which the names that come and go may have as well.
-    let gained = rises.iter().map(|suspect| suspect.amount.bytes).fold(0, u64::saturating_add);
-    if gained > whole.amount.bytes / 4 * 3 { rises } else { vec![named(&everyone)] }
+    let gained = rises.iter().map(|candidate| candidate.amount.bytes).fold(0, u64::saturating_add);
+    if gained > unnamed.amount.bytes / 4 * 3 { rises } else { vec![named(&everyone)] }
 }

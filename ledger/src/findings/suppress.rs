@@ -1,13 +1,12 @@
 //! Which stacks' findings the rules hide.
 
-use super::{Facts, Suspect};
+use super::{Candidate, Details};
 use crate::Ledger;
 use crate::memory::Amount;
-use crate::stacks::patterns::PathPattern;
+use crate::stacks::patterns::{FramePattern, PathPattern};
 use crate::stacks::{FrameId, StackId, StackTable};
 use foldhash::HashMap;
-use syclscope_proto::v1::{End, FindingKind, Frame, Layer, Rules, Suppression};
-use wildmatch::WildMatch;
+use syclscope_proto::v1::{End, FindingKind, Layer, Rules, Suppression};
 
 pub(super) struct Suppressor {
     rules: Vec<Rule>,
@@ -19,9 +18,7 @@ pub(super) struct Suppressor {
 struct Rule {
     /// Unspecified for any.
     kind: FindingKind,
-    function: Option<WildMatch>,
-    file: Option<PathPattern>,
-    module: Option<PathPattern>,
+    frame: FramePattern,
     innermost: bool,
     called_from: Option<PathPattern>,
     not_called_from: Option<PathPattern>,
@@ -30,30 +27,14 @@ struct Rule {
 
 impl Rule {
     fn new(rule: &Suppression) -> Self {
-        let paths = [&rule.file, &rule.module, &rule.called_from, &rule.not_called_from];
-        let [file, module, called_from, not_called_from] =
-            paths.map(|text| (!text.is_empty()).then(|| PathPattern::new(text)));
-        let function = (!rule.function.is_empty()).then(|| WildMatch::new(&rule.function));
         Self {
             kind: rule.kind(),
-            function,
-            file,
-            module,
+            frame: FramePattern::new(&rule.function, &rule.file, &rule.module),
             innermost: rule.innermost,
-            called_from,
-            not_called_from,
+            called_from: PathPattern::if_given(&rule.called_from),
+            not_called_from: PathPattern::if_given(&rule.not_called_from),
             max_bytes: rule.max_bytes,
         }
-    }
-
-    fn names_a_frame(&self) -> bool {
-        self.function.is_some() || self.file.is_some() || self.module.is_some()
-    }
-
-    fn fits(&self, frame: &Frame) -> bool {
-        self.function.as_ref().is_none_or(|pattern| pattern.matches(&frame.function))
-            && self.file.as_ref().is_none_or(|pattern| pattern.fits(&frame.file))
-            && self.module.as_ref().is_none_or(|pattern| pattern.fits(&frame.module))
     }
 }
 
@@ -66,11 +47,11 @@ impl Suppressor {
         }
     }
 
-    pub fn hides(&mut self, table: &StackTable, suspect: &Suspect) -> bool {
-        match suspect.facts {
+    pub fn hides(&mut self, table: &StackTable, candidate: &Candidate) -> bool {
+        match candidate.details {
             // With no SYCL object left, only the runtime could have destroyed it.
-            Facts::Handles { layer: Layer::Adapter, .. } | Facts::Handles { is_hidden: true, .. } => true,
-            _ => self.has_rule_for(table, suspect.kind, suspect.stack, suspect.amount),
+            Details::Handles { layer: Layer::Adapter, .. } | Details::Handles { is_hidden: true, .. } => true,
+            _ => self.has_rule_for(table, candidate.kind, candidate.stack, candidate.amount),
         }
     }
 
@@ -82,16 +63,16 @@ impl Suppressor {
             [kind, also, FindingKind::Unspecified].contains(&rule.kind)
                 && rule.max_bytes.is_none_or(|most| amount.bytes <= most.saturating_mul(amount.count))
         };
-        if self.rules.iter().any(|rule| !rule.names_a_frame() && applies(rule)) {
+        if self.rules.iter().any(|rule| rule.frame.is_empty() && applies(rule)) {
             return true;
         }
-        let (maker, mut is_beyond_maker) = (table.maker(stack), false);
+        let (caller, mut is_beyond_caller) = (table.runtime_caller(stack), false);
         let mut frames = table.frame_ids(stack);
         while let Some(frame) = frames.next() {
             let fitting = self.fitting.entry(frame).or_insert_with(|| {
                 (0..)
                     .zip(&self.rules)
-                    .filter(|(_, rule)| rule.names_a_frame() && rule.fits(table.peek(frame)))
+                    .filter(|(_, rule)| !rule.frame.is_empty() && rule.frame.fits(table.peek(frame)))
                     .map(|(number, _)| number)
                     .collect()
             });
@@ -99,14 +80,14 @@ impl Suppressor {
                 |pattern: &PathPattern| frames.clone().next().is_some_and(|caller| pattern.fits(module(caller)));
             let mut rules = fitting.iter().map(|&number| &self.rules[number as usize]);
             if rules.any(|rule| {
-                !(rule.innermost && is_beyond_maker)
+                !(rule.innermost && is_beyond_caller)
                     && rule.called_from.as_ref().is_none_or(is_called_from)
                     && !rule.not_called_from.as_ref().is_some_and(is_called_from)
                     && applies(rule)
             }) {
                 return true;
             }
-            is_beyond_maker |= Some(frame) == maker;
+            is_beyond_caller |= Some(frame) == caller;
         }
         false
     }

@@ -4,8 +4,8 @@ use super::stored;
 use crate::Moment;
 use crate::memory::accounts::Accounts;
 use crate::memory::address_map::{BLOCKS, DRIVER, PROGRAM, Range, Segment};
-use crate::memory::freed::What;
-use crate::memory::holdings::{Habits, Reuse};
+use crate::memory::freed::FreedKind;
+use crate::memory::habits::{Habits, Reuse};
 use crate::memory::mappings::Mappings;
 use crate::memory::peaks::Gauge;
 use crate::memory::reserved::{HeldSlab, Reserved};
@@ -41,7 +41,7 @@ pub(super) fn upgrade(
     slabs_by_address.chain(imports).for_each(|(base, range)| _ = memory.map.insert(DRIVER, base, range));
     for (base, stored::Segment { bytes, class, counted }) in slabs.segments {
         // It was not kept where a segment was made.
-        let allocation = memory.describe(Moment { time: 0, thread: 0 }, Site::UNKNOWN, class, bytes);
+        let allocation = memory.new_allocation(Moment { time: 0, thread: 0 }, Site::UNKNOWN, class, bytes);
         memory.map.insert(
             PROGRAM,
             base,
@@ -50,7 +50,9 @@ pub(super) fn upgrade(
             ),
         );
     }
-    let is_block = |memory: &Memory, address| matches!(memory.map.containing(PROGRAM, address), Some(outer) if matches!(outer.range, Range::Segment(_)));
+    let is_block = |memory: &Memory, address| {
+        memory.map.containing(PROGRAM, address).is_some_and(|outer| matches!(outer.range, Range::Segment(_)))
+    };
     for (base, allocation) in old.pointers {
         memory.map.insert(if is_block(&memory, base) { BLOCKS } else { PROGRAM }, base, Range::Allocation(allocation));
     }
@@ -68,13 +70,14 @@ pub(super) fn upgrade(
     let mut latest = Vec::new();
     memory.freed.has_forgotten = old.freed.has_forgotten;
     for stored::Freed { address, storage, allocation, moment, site } in old.freed.in_order {
-        let freed = Freed { address, what: What::Pointer, is_segment: false, allocation, moment, site, last_use: None };
+        let freed =
+            Freed { address, what: FreedKind::Pointer, is_segment: false, allocation, moment, site, last_use: None };
         match storage {
             Some((handle, buffer_id)) => {
-                memory.freed.push(Freed { what: What::Storage { handle, buffer_id }, ..freed })
+                memory.freed.push(Freed { what: FreedKind::Storage { handle, buffer_id }, ..freed })
             }
             None if is_block(&memory, address) => {
-                memory.returned_blocks.push(Freed { what: What::Block { with_segment: false }, ..freed })
+                memory.returned_blocks.push(Freed { what: FreedKind::Block { with_segment: false }, ..freed })
             }
             None => memory.freed.push(freed),
         }

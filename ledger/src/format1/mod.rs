@@ -19,7 +19,7 @@ use crate::memory::misuses::{MisuseKey, Occurrences};
 use crate::memory::reserved::HeldSlab;
 use crate::memory::{Account, Memory, Space};
 use crate::stacks::Places;
-use crate::stacks::definitions::Owner;
+use crate::stacks::definitions::CodeOwner;
 use syclscope_proto::v1::{MemoryKind, Peak, Process};
 
 impl From<Stored> for Ledger {
@@ -87,7 +87,7 @@ fn places(old: stored::Places) -> Places {
     places.define(|all| {
         (all.texts, all.locations, all.python_frames) = (old.texts, old.locations, old.python_frames);
         (all.modules, all.symbols) = (old.modules, old.symbols);
-        all.modules.values_mut().for_each(|module| module.owner = Owner::of(&module.path, 0));
+        all.modules.values_mut().for_each(|module| module.owner = CodeOwner::of(&module.path, 0));
         old.stacks.into_iter().for_each(|(id, words)| all.define_stack(id, &words));
     });
     old.origins.into_iter().for_each(|origin| _ = places.site(origin));
@@ -116,19 +116,7 @@ fn failures(old: &stored::Incidents, memory: &Memory, main_accounts: &[Account])
         // No revision of the holdings gets this far.
         let holders = (u64::MAX - number, account.space());
         failures.snapshots.insert(holders, held);
-        let first = PostMortem {
-            tensors: None,
-            bytes,
-            alignment,
-            result,
-            live_bytes,
-            idle_bytes,
-            holders,
-            call: None,
-            used_bytes: None,
-            survey: None,
-            event: 0,
-        };
+        let first = PostMortem { alignment, ..PostMortem::new(bytes, result, live_bytes, idle_bytes, holders) };
         failures.by_site.insert((site, account), Failed { sizes: [(bytes, *count)].into(), since: *since, first });
     }
     for (&thread, stored::Streak { bytes, last, sites }) in &old.streaks {
@@ -143,7 +131,7 @@ fn failures(old: &stored::Incidents, memory: &Memory, main_accounts: &[Account])
 fn pending(old: stored::Pending) -> Pending {
     let frees = old.frees.into_iter().map(|(thread, stored::PendingFree { time, address, allocation, judged })| {
         let removed = allocation.map(|it| Placed { depth: PROGRAM, base: address, range: Range::Allocation(it) });
-        (thread, PendingFree { time, address, removed, blocks: Vec::new(), is_judged: judged })
+        (thread, PendingFree { time, address, removed, blocks: Vec::new(), is_reported: judged })
     });
     let slabs = old.slabs.into_iter().map(|(thread, slab)| (thread, HeldSlab { slab, since: 0 }));
     Pending { frees: frees.collect(), slabs: slabs.collect(), unplaced: old.unplaced, had_unplaced: old.had_unplaced }

@@ -3,7 +3,7 @@
 use crate::Moment;
 use crate::marks::KeptMark;
 use crate::memory::accounts::Class;
-use crate::memory::holdings::Cost;
+use crate::memory::habits::Cost;
 use crate::memory::mappings::Mappings;
 use crate::memory::misuses::MisuseKey;
 use crate::memory::sharing::Sharing;

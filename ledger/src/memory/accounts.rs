@@ -82,6 +82,11 @@ impl Space {
         if peak.host { Self::Host } else { peak.device.map_or(Self::UnknownDevice, Self::Device) }
     }
 
+    /// Whether memory in `other` may lie in this space. The unknown device may be any device.
+    pub(crate) fn may_include(self, other: Self) -> bool {
+        other == self || self == Self::UnknownDevice && other != Self::Host
+    }
+
     pub fn device(self) -> Option<u32> {
         if let Self::Device(index) = self { Some(index) } else { None }
     }

@@ -99,6 +99,10 @@ impl Extent for Range {
 }
 
 impl Placed<&Range> {
+    pub fn addresses(&self) -> std::ops::Range<u64> {
+        self.base..self.base.saturating_add(self.range.bytes())
+    }
+
     /// Whether all of the range given lies within this one.
     pub fn covers(&self, address: u64, bytes: u64) -> bool {
         let left = address.checked_sub(self.base).and_then(|offset| self.range.bytes().checked_sub(offset));

@@ -15,17 +15,17 @@ impl Ledger {
         self.devices.index(alloc.device);
         let (site, class) = (self.places.site(alloc.origin), self.class_of(alloc));
         if alloc.result != 0 || address == 0 {
-            return self.fail(moment, site, class, bytes, alloc.result);
+            return self.note_failed_allocation(moment, site, class, bytes, alloc.result);
         }
-        let allocation = self.memory.describe(moment, site, class, bytes);
+        let allocation = self.memory.new_allocation(moment, site, class, bytes);
         let depth = self.make_way(moment, alloc);
         let is_declared = self.is_declared_segment(alloc);
-        if self.brackets.take_in(moment, depth, address, &self.memory.map) || is_declared {
+        if self.brackets.note_allocation(moment, depth, address, &self.memory.map) || is_declared {
             let segment = self.memory.new_segment(moment.time, address, allocation, !is_declared);
             return self.memory.place(moment, site, depth, address, segment);
         }
         self.memory.place(moment, site, depth, address, Range::Allocation(allocation));
-        let holding = self.memory.enter(moment.time, Key::Pointer(address), allocation, Turn::Made);
+        let holding = self.memory.count_as_live(moment.time, Key::Pointer(address), allocation, Turn::Made);
         // A pool is there to hand out the same sizes again and again, so its blocks are never churn.
         if depth < BLOCKS {
             holding.habits.requested(bytes, alloc.nanos);
@@ -33,7 +33,7 @@ impl Ledger {
             holding.has_blocks = true;
         }
         if alloc.queue != 0 {
-            self.note_owned(alloc.queue, address, bytes);
+            self.note_graphs_own_memory(alloc.queue, address, bytes);
         }
         if class.is_tensor {
             self.note_tensor(alloc, class.device);

@@ -20,7 +20,7 @@ struct Bracket {
     opened: u64,
     made: Vec<Made>,
     /// The length at which `made` is next rid of what has been freed.
-    tidy_at: usize,
+    prune_at: usize,
     is_abandoned: bool,
 }
 
@@ -50,13 +50,13 @@ impl Bracket {
 impl Brackets {
     /// Notes a new allocation, and returns whether it is a provisional segment.
     #[inline]
-    pub(super) fn take_in(&mut self, moment: Moment, depth: Depth, base: u64, map: &AddressMap) -> bool {
+    pub(super) fn note_allocation(&mut self, moment: Moment, depth: Depth, base: u64, map: &AddressMap) -> bool {
         let Some(bracket) = self.open.get_mut(&moment.thread).and_then(|nested| nested.last_mut()) else {
             return false;
         };
-        if bracket.made.len() >= bracket.tidy_at {
+        if bracket.made.len() >= bracket.prune_at {
             bracket.made.retain(|&made| is_still_there(map, made));
-            bracket.tidy_at = 2 * bracket.made.len();
+            bracket.prune_at = 2 * bracket.made.len();
         }
         bracket.made.push((depth, base, moment));
         self.deadline = self.deadline.or(bracket.deadline());

@@ -76,8 +76,8 @@ impl Capacity {
 impl Ledger {
     /// `None` for an integrated device, which has the system's memory.
     fn size_of_discrete(&self, device: u32) -> Option<u64> {
-        let gpu = self.devices.gpu(device)?.description;
-        (gpu.integrated == 0 && gpu.memory_bytes > 0).then_some(gpu.memory_bytes)
+        let is_discrete = self.devices.gpu(device)?.description.integrated == 0;
+        self.size_of_device(Some(device)).filter(|_| is_discrete)
     }
 
     /// After a slab has been counted. `origin` is its record's.
@@ -94,7 +94,7 @@ impl Ledger {
         // Images and physical memory are objects, and have their sites as such.
         let object = self.objects.get((slab.base, true)).filter(|_| slab.kind() != MemoryKind::Device);
         match object.map(|object| object.site).or_else(|| (origin != 0).then(|| self.places.site(origin))) {
-            Some(site) if is_crossing => _ = self.exceed(device, total, site),
+            Some(site) if is_crossing => _ = self.note_exceeded(device, total, site),
             None if is_crossing => _ = self.memory.capacity.crossing.insert(moment.thread, device),
             _ => {}
         }
@@ -112,12 +112,12 @@ impl Ledger {
             && self.memory.capacity.granted(device) > total
         {
             let site = self.places.site(origin);
-            self.exceed(device, total, site);
+            self.note_exceeded(device, total, site);
         }
     }
 
     #[cold]
-    fn exceed(&mut self, device: u32, total_bytes: u64, site: Site) -> &mut Exceeded {
+    fn note_exceeded(&mut self, device: u32, total_bytes: u64, site: Site) -> &mut Exceeded {
         let first = self.memory.capacity.exceeded.remove(&device).unwrap_or_else(|| {
             let (live_bytes, idle_bytes) = self.memory.live_and_idle(Space::Device(device));
             let holders = self.memory.held_in(Space::Device(device));
@@ -149,7 +149,7 @@ impl Ledger {
             let there = memory.holdings.iter().filter(|(_, holding)| holding.account.device == Some(device));
             let largest = there.max_by_key(|(_, holding)| holding.now.bytes).map(|(_, holding)| holding.site);
             let is_first = !memory.capacity.exceeded.contains_key(&device);
-            let exceeded = self.exceed(device, own_total, largest.unwrap_or_default());
+            let exceeded = self.note_exceeded(device, own_total, largest.unwrap_or_default());
             exceeded.spilled_first |= is_first;
             exceeded.spilled_bytes = exceeded.spilled_bytes.max(spilled);
         }

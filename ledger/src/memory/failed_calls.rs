@@ -5,6 +5,7 @@
 
 use super::accounts::{Account, Space};
 use super::capacity::is_nearly_all;
+use crate::results::is_device_lost;
 use crate::stacks::Site;
 use crate::{Ledger, Moment, result_name};
 use itertools::Itertools;
@@ -26,10 +27,6 @@ pub struct LostDevice {
     pub was_nearly_full: bool,
 }
 
-pub(super) fn is_device_lost(result: u64) -> bool {
-    result_name(result as u32).ends_with("_DEVICE_LOST")
-}
-
 impl Ledger {
     #[cold]
     pub(crate) fn fail_call(&mut self, moment: Moment, call: CallFailed) {
@@ -37,7 +34,7 @@ impl Ledger {
         let device = (self.devices.known_index(call.device))
             .or_else(|| of_object((call.subject, true)))
             .or_else(|| of_object((call.target, false)))
-            .or_else(|| self.only_device_in_question());
+            .or_else(|| self.infer_device());
         let site = self.places.site(call.origin);
         if is_device_lost(call.result) {
             return self.lose_device(moment, site, device, call);
@@ -71,7 +68,7 @@ impl Ledger {
     }
 
     /// For a call that names no device, such as a wait for an event.
-    pub(super) fn only_device_in_question(&self) -> Option<u32> {
+    pub(super) fn infer_device(&self) -> Option<u32> {
         let only = |fits: &dyn Fn(u32) -> bool| self.devices.indexes().filter(|&it| fits(it)).exactly_one().ok();
         only(&|_| true)
             .or_else(|| only(&|device| self.memory.live_and_idle(Space::Device(device)).0 > 0))

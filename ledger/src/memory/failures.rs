@@ -2,16 +2,17 @@
 
 use super::Memory;
 use super::accounts::{Account, Class, Space};
-use super::failed_calls::{LostDevice, is_device_lost};
+use super::failed_calls::LostDevice;
 use super::fragmentation::{Survey, Surveys};
 use super::holdings::{Amount, HoldingId};
+use crate::results::is_device_lost;
 use crate::stacks::Site;
 use crate::{Ledger, Moment};
 use foldhash::HashMap;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
-use std::collections::BTreeMap;
-use syclscope_proto::event::CallFailed;
+use std::collections::{BTreeMap, BTreeSet};
+use syclscope_proto::event::{CallFailed, pytorch};
 use syclscope_proto::v1::TensorFailure;
 
 /// A caching allocator waits for the device and empties its cache before it tries again.
@@ -77,6 +78,16 @@ pub struct Failures {
     pub streaks: HashMap<u32, Streak>,
     pub lost: BTreeMap<Option<u32>, LostDevice>,
     pub surveys: Surveys,
+    /// The keys in `by_site` at which the runtime refused PyTorch's allocator, which may still recover. Every new
+    /// tensor checks these, so they are listed apart from the other failures.
+    pub refusals_to_pytorch: BTreeSet<(Site, Account)>,
+}
+
+impl PostMortem {
+    pub fn new(bytes: u64, result: u32, live_bytes: u64, idle_bytes: u64, holders: SnapshotKey) -> Self {
+        let (alignment, call, used_bytes, tensors, survey, event) = Default::default();
+        Self { bytes, alignment, result, live_bytes, idle_bytes, holders, call, used_bytes, tensors, survey, event }
+    }
 }
 
 impl Failed {
@@ -115,30 +126,32 @@ impl Failures {
             return;
         };
         for (key, recovered) in streak.sites {
-            self.by_site.entry(key).and_modify(|failed| {
-                failed.sizes.entry(bytes).and_modify(|count| *count = count.saturating_sub(recovered));
-                failed.sizes.retain(|_, count| *count > 0);
-            });
+            let Some(failed) = self.by_site.get_mut(&key) else { continue };
+            failed.sizes.entry(bytes).and_modify(|count| *count = count.saturating_sub(recovered));
+            failed.sizes.retain(|_, count| *count > 0);
+            if failed.sizes.is_empty() {
+                self.withdraw(key);
+            }
         }
-        self.withdraw(|_, failed| failed.sizes.is_empty());
     }
 
-    /// Forgets the failures that the program has dealt with. Returns the result code of one of them.
-    pub(super) fn withdraw(&mut self, is_dealt_with: impl Fn((Site, Account), &Failed) -> bool) -> Option<u32> {
-        let mut result = None;
-        self.by_site.retain(|&key, failed| {
-            let is_withdrawn = is_dealt_with(key, failed);
-            if is_withdrawn {
-                self.surveys.note_withdrawn(key.0, &failed.first.survey);
-                result = Some(failed.first.result);
-            }
-            !is_withdrawn
-        });
-        let result = result?;
-        let needed = foldhash::HashSet::from_iter(self.by_site.values().map(|failed| failed.first.holders));
-        self.snapshots.retain(|key, _| needed.contains(key));
-        self.unused.retain(|key, _| needed.contains(key));
+    /// Forgets the failures of one site, since the program has dealt with them. Returns the first one's result code.
+    pub(super) fn withdraw(&mut self, key: (Site, Account)) -> Option<u32> {
+        self.refusals_to_pytorch.remove(&key);
+        let first = self.by_site.remove(&key)?.first;
+        let result = first.result;
+        self.surveys.note_recovered(key.0);
+        self.discard(first);
         Some(result)
+    }
+
+    /// Frees what was kept only for a post-mortem that has left `by_site`.
+    fn discard(&mut self, gone: PostMortem) {
+        self.surveys.note_dropped(&gone.survey);
+        if !self.by_site.values().any(|other| other.first.holders == gone.holders) {
+            self.snapshots.remove(&gone.holders);
+            self.unused.remove(&gone.holders);
+        }
     }
 
     pub(super) fn extend_streak(&mut self, moment: Moment, key: (Site, Account), bytes: u64) {
@@ -152,40 +165,35 @@ impl Failures {
     }
 }
 
-/// Any device may be the one that is unknown.
-pub(super) fn concerns(space: Space, other: Space) -> bool {
-    other == space || space == Space::UnknownDevice && other != Space::Host
-}
-
 impl Memory {
     pub(super) fn live_and_idle(&self, space: Space) -> (u64, u64) {
-        let concerned = self.accounts.spaces.iter().filter(|&&(other, _)| concerns(space, other));
+        let concerned = self.accounts.spaces.iter().filter(|&&(other, _)| space.may_include(other));
         let live = concerned.map(|(_, gauge)| gauge.live_bytes()).fold(0, u64::saturating_add);
         let reserved = self
             .reserved
             .by_device
             .iter()
-            .filter(|(device, _)| concerns(space, device.map_or(Space::Host, Space::Device)));
+            .filter(|(device, _)| space.may_include(device.map_or(Space::Host, Space::Device)));
         let reserved = reserved.map(|(_, &(bytes, _))| bytes).fold(0, u64::saturating_add);
         let refused =
-            self.capacity.refused().filter(|slab| slab.device.is_some_and(|it| concerns(space, Space::Device(it))));
+            self.capacity.refused().filter(|slab| slab.device.is_some_and(|it| space.may_include(Space::Device(it))));
         (live, refused.map(|slab| slab.bytes).fold(reserved.saturating_sub(live), u64::saturating_sub))
     }
 
     pub(super) fn held_in(&self, space: Space) -> Vec<(HoldingId, Amount)> {
-        let held = self.holdings.iter().filter(|(_, it)| it.now.count > 0 && concerns(space, it.account.space()));
+        let held = self.holdings.iter().filter(|(_, it)| it.now.count > 0 && space.may_include(it.account.space()));
         held.map(|(id, holding)| (id, holding.now)).collect()
     }
 }
 
 impl Ledger {
     #[cold]
-    pub(super) fn fail(&mut self, moment: Moment, site: Site, class: Class, bytes: u64, result: u64) {
+    pub(super) fn note_failed_allocation(&mut self, moment: Moment, site: Site, class: Class, bytes: u64, result: u64) {
         self.memory.stretch.note_failure();
         let id = self.memory.accounts.class_id(class);
         self.memory.accounts.count_failed_allocation(id);
         if is_device_lost(result) {
-            let device = class.device.or_else(|| self.only_device_in_question());
+            let device = class.device.or_else(|| self.infer_device());
             return self.lose_device(moment, site, device, CallFailed { result, ..CallFailed::default() });
         }
         let key = (site, class.account());
@@ -210,6 +218,10 @@ impl Ledger {
             let is_routine = self.failures.surveys.has_recovered(key.0);
             let mut first = self.post_mortem(key.1.space(), bytes, result, is_routine);
             complete(&mut first);
+            let is_pytorchs = self.places.is_made_by(self.places.origin(key.0), pytorch::ALLOCATOR_LIBRARY);
+            if is_pytorchs && first.tensors.is_none() && !is_device_lost(result) {
+                self.failures.refusals_to_pytorch.insert(key);
+            }
             Failed { sizes: BTreeMap::new(), since: moment.time, first }
         });
         failed.add(bytes);
@@ -228,7 +240,8 @@ impl Ledger {
             let (alignment, result) = (first.alignment, first.result.into());
             let renewed = PostMortem { alignment, ..self.post_mortem(key.1.space(), bytes, result, false) };
             if let Some(failed) = self.failures.by_site.get_mut(&key) {
-                self.failures.surveys.note_dropped(&std::mem::replace(&mut failed.first, renewed).survey);
+                let outdated = std::mem::replace(&mut failed.first, renewed);
+                self.failures.discard(outdated);
             }
         }
     }
@@ -249,19 +262,8 @@ impl Ledger {
         }
         let (live_bytes, idle_bytes) = self.memory.live_and_idle(space);
         let state = space.device().and_then(|device| self.devices.readings.get(device as usize)?.usage());
-        let (result, used_bytes) = (result as u32, state.map(|state| state.used_bytes));
-        PostMortem {
-            bytes,
-            alignment: 0,
-            result,
-            live_bytes,
-            idle_bytes,
-            holders,
-            call: None,
-            used_bytes,
-            tensors: None,
-            survey,
-            event: self.events,
-        }
+        let used_bytes = state.map(|state| state.used_bytes);
+        let basics = PostMortem::new(bytes, result as u32, live_bytes, idle_bytes, holders);
+        PostMortem { used_bytes, survey, event: self.events, ..basics }
     }
 }

@@ -91,9 +91,8 @@ impl Surveys {
         self.recovered.contains(&site)
     }
 
-    pub(super) fn note_withdrawn(&mut self, site: Site, survey: &Option<Survey>) {
+    pub(super) fn note_recovered(&mut self, site: Site) {
         self.recovered.insert(site);
-        self.note_dropped(survey);
     }
 
     pub(super) fn note_dropped(&mut self, survey: &Option<Survey>) {

@@ -14,7 +14,7 @@ const WINDOW: usize = 8192;
 pub struct Freed {
     /// For storage, its native pointer or 0.
     pub address: u64,
-    pub what: What,
+    pub what: FreedKind,
     pub is_segment: bool,
     pub allocation: Allocation,
     pub moment: Moment,
@@ -24,7 +24,7 @@ pub struct Freed {
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub enum What {
+pub enum FreedKind {
     Pointer,
     /// `with_segment` if it went because its segment did.
     Block {
@@ -39,7 +39,7 @@ pub enum What {
 impl Freed {
     /// The UR handle and the buffer's id, for storage.
     pub fn storage(&self) -> Option<(u64, Option<u64>)> {
-        if let What::Storage { handle, buffer_id } = self.what { Some((handle, buffer_id)) } else { None }
+        if let FreedKind::Storage { handle, buffer_id } = self.what { Some((handle, buffer_id)) } else { None }
     }
 }
 

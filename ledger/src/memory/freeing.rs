@@ -1,9 +1,10 @@
 //! Applies the records that end the life of memory. A free is recorded before its call, which may then refuse it.
 
 use super::address_map::{BLOCKS, Depth, PROGRAM, Placed, Range};
-use super::freed::What;
-use super::misuses::{Call, Subject};
+use super::freed::FreedKind;
+use super::misuses::{FaultyCall, MisusedMemory};
 use super::reserved::HeldSlab;
+use crate::results::is_device_lost;
 use crate::stacks::Site;
 use crate::{Ledger, Moment, result_name};
 use foldhash::HashMap;
@@ -23,7 +24,7 @@ pub struct PendingFree {
     /// What went with a segment, the innermost first.
     pub blocks: Vec<Placed>,
     /// It is a finding already, whatever the runtime says.
-    pub is_judged: bool,
+    pub is_reported: bool,
 }
 
 /// What waits for a later record of the same thread.
@@ -61,16 +62,16 @@ impl Ledger {
         }
         let mut blocks = Vec::new();
         let removed = depth.and_then(|depth| self.memory.remove(moment, site, depth, address, &mut blocks));
-        let is_judged = removed.is_none() && self.judge_free(moment, site, address, role == role::BLOCK);
+        let is_reported = removed.is_none() && self.judge_free(moment, site, address, role == role::BLOCK);
         if role == role::BLOCK {
             return;
         }
         if let Some(removed) = removed.as_ref().filter(|_| queue != 0) {
-            self.note_owned(queue, address, removed.range.bytes());
+            self.note_graphs_own_memory(queue, address, removed.range.bytes());
         }
         self.sharing.note_free(address, |base, bytes| self.memory.map.overlapping(PROGRAM, base, bytes).is_some());
         let frees = &mut self.pending.frees;
-        let pending = PendingFree { time: moment.time, address, removed, blocks, is_judged };
+        let pending = PendingFree { time: moment.time, address, removed, blocks, is_reported };
         if let Some(earlier) = frees.get_mut(&moment.thread) {
             *earlier = pending;
             return;
@@ -92,48 +93,52 @@ impl Ledger {
         let around = memory.map.around(address).find(|around| (around.depth >= BLOCKS) == is_block);
         // The blocks of an inner pool may have been returned, so its segment proves nothing.
         let around = around.filter(|around| !is_block || matches!(around.range, Range::Allocation(_)));
-        if let Some((base, live)) = around.as_ref().and_then(|around| Some((around.base, Subject::live(around.range)?)))
+        if let Some((base, live)) =
+            around.as_ref().and_then(|around| Some((around.base, MisusedMemory::live(around.range)?)))
         {
-            self.misuse(moment.time, FindingKind::InvalidFree, site, Call::free(address - base), Some(live));
+            self.note_misuse(moment.time, FindingKind::InvalidFree, site, FaultyCall::free(address - base), Some(live));
             return true;
         }
         let is_in_use = around.is_some_and(|around| !matches!(around.range, Range::Slab(_)));
         let history = if is_block { &mut memory.returned_blocks } else { &mut memory.freed };
         // A pool may free a segment first, and say that its blocks are back afterwards.
-        let freed = history.pointer_at(address).filter(|freed| freed.what != What::Block { with_segment: true });
+        let freed = history.pointer_at(address).filter(|freed| freed.what != FreedKind::Block { with_segment: true });
         let Some(freed) = freed.filter(|freed| freed.address == address && !is_in_use) else { return false };
-        self.misuse(moment.time, FindingKind::DoubleFree, site, Call::free(0), Some(Subject::freed(freed)));
+        self.note_misuse(
+            moment.time,
+            FindingKind::DoubleFree,
+            site,
+            FaultyCall::free(0),
+            Some(MisusedMemory::freed(freed)),
+        );
         true
     }
 
     pub(crate) fn refuse_free(&mut self, moment: Moment, FreeFailed { origin, address, result }: FreeFailed) {
         self.memory.accounts.count_failed_free();
-        let mut subject = None;
+        let mut misused = None;
         if let Some(free) = self.pending.frees.remove(&moment.thread).filter(|free| free.address == address) {
-            subject = free.removed.as_ref().and_then(|removed| Subject::live(&removed.range));
+            misused = free.removed.as_ref().and_then(|removed| MisusedMemory::live(&removed.range));
             if free.removed.is_some_and(|removed| self.memory.restore(moment.time, removed)) {
                 free.blocks.into_iter().rev().for_each(|block| _ = self.memory.restore(moment.time, block));
             }
             // A lost device refuses the right pointer too.
-            if free.is_judged || super::failed_calls::is_device_lost(result) {
+            if free.is_reported || is_device_lost(result) {
                 return;
             }
         }
-        let (site, call) = (self.places.site(origin), Call { error: result_name(result as u32), ..Call::free(0) });
-        self.misuse(moment.time, FindingKind::InvalidFree, site, call, subject);
+        let (site, call) =
+            (self.places.site(origin), FaultyCall { error: result_name(result as u32), ..FaultyCall::free(0) });
+        self.note_misuse(moment.time, FindingKind::InvalidFree, site, call, misused);
     }
 
     pub(crate) fn note_free_cost(&mut self, moment: Moment, nanos: u64) {
         let removed = self.pending.frees.get(&moment.thread).and_then(|free| free.removed.as_ref());
         if let Some(Placed { range: Range::Allocation(allocation), .. }) = removed {
             let account = self.memory.class(allocation).account();
-            self.memory
-                .holdings
-                .of(allocation.site, account)
-                .habits
-                .reuse
-                .iter_mut()
-                .for_each(|reuse| reuse.free_cost.add(nanos));
+            if let Some(reuse) = &mut self.memory.holdings.of(allocation.site, account).habits.reuse {
+                reuse.free_cost.add(nanos);
+            }
         }
     }
 }

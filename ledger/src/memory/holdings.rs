@@ -1,6 +1,7 @@
 //! What each site holds of each kind of memory on each device: now, at the peaks, and over time.
 
 use super::accounts::{Account, Change};
+use super::habits::Habits;
 use crate::stacks::Site;
 use crate::trends::History;
 use foldhash::HashMap;
@@ -64,48 +65,7 @@ pub struct Holding {
     /// Another of the same site.
     next: Option<HoldingId>,
     /// Its place among the wholes, if its call path has names or scopes.
-    whole: Option<HoldingId>,
-}
-
-/// How a site repeats itself.
-#[derive(Clone, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub(crate) struct Habits {
-    pub first_time: u64,
-    pub allocated: Amount,
-    /// From its first free on, which many sites never have.
-    pub reuse: Option<Box<Reuse>>,
-}
-
-#[derive(Clone, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub(crate) struct Reuse {
-    /// Allocations of a size that the site had freed shortly before.
-    pub repeats: Amount,
-    pub freed_sizes: [u64; 8],
-    pub frees: usize,
-    pub allocation_cost: Cost,
-    pub free_cost: Cost,
-}
-
-/// The calls that were timed.
-#[derive(Clone, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub(crate) struct Cost {
-    nanos: u64,
-    calls: u64,
-}
-
-impl Cost {
-    #[inline]
-    pub fn add(&mut self, nanos: u64) {
-        self.nanos = self.nanos.saturating_add(nanos);
-        self.calls += u64::from(nanos > 0);
-    }
-
-    pub fn mean_nanos(&self) -> Option<u64> {
-        self.nanos.checked_div(self.calls)
-    }
+    path_total: Option<HoldingId>,
 }
 
 impl Holding {
@@ -137,41 +97,8 @@ impl Holding {
 
     /// The same, kept out of the code that every allocation runs.
     #[inline(never)]
-    fn change_seldom(&mut self, time: u64, bytes: u64, change: Change, peaks: [u64; 3]) -> &mut Self {
+    fn change_outlined(&mut self, time: u64, bytes: u64, change: Change, peaks: [u64; 3]) -> &mut Self {
         self.change(time, bytes, change, peaks)
-    }
-}
-
-impl Habits {
-    /// The runtime or the driver was called for these bytes.
-    #[inline]
-    pub(super) fn requested(&mut self, bytes: u64, nanos: u64) {
-        if let Some(reuse) = &mut self.reuse {
-            reuse.allocation_cost.add(nanos);
-            if reuse.freed_sizes.contains(&bytes) {
-                reuse.repeats = reuse.repeats.plus(Amount { bytes, count: 1 });
-            }
-        }
-    }
-
-    #[inline]
-    pub(super) fn freed(&mut self, bytes: u64) {
-        let reuse = self.reuse.get_or_insert_default();
-        if !reuse.freed_sizes.contains(&bytes) {
-            reuse.frees = reuse.frees.wrapping_add(1);
-            reuse.freed_sizes[reuse.frees % 8] = bytes;
-        }
-    }
-
-    #[inline]
-    fn count(&mut self, time: u64, bytes: u64, change: Change) {
-        let Amount { bytes: all, count } = self.allocated;
-        if change == Change::Allocate {
-            self.first_time = if count == 0 { time } else { self.first_time };
-            self.allocated = self.allocated.plus(Amount { bytes, count: 1 });
-        } else if change == Change::UndoAllocate {
-            self.allocated = Amount { bytes: all.saturating_sub(bytes), count: count.saturating_sub(1) };
-        }
     }
 }
 
@@ -184,8 +111,8 @@ pub struct Holdings {
     /// Of each site that has a name or a scope: the same site without.
     plain_sites: HashMap<Site, Site>,
     /// What such a plain site would hold if the program used no names. Trends and habits are judged on these.
-    wholes: Vec<Holding>,
-    whole_ids: HashMap<(Site, Account), HoldingId>,
+    path_totals: Vec<Holding>,
+    path_total_ids: HashMap<(Site, Account), HoldingId>,
     /// How often any has changed.
     pub(crate) revision: u64,
     /// Each that has changed, for a replay that asks for them by setting this.
@@ -208,22 +135,22 @@ impl Holdings {
     #[cold]
     fn add(&mut self, site: Site, account: Account) -> HoldingId {
         let id = HoldingId::of(self.all.len());
-        let whole = match self.plain_sites.get(&site) {
-            Some(&plain) => Some(self.whole_of(plain, account)),
-            None => self.whole_ids.get(&(site, account)).copied(),
+        let path_total = match self.plain_sites.get(&site) {
+            Some(&plain) => Some(self.path_total_of(plain, account)),
+            None => self.path_total_ids.get(&(site, account)).copied(),
         };
         self.by_site.resize(self.by_site.len().max(site.0 as usize + 1), None);
         let next = self.by_site[site.0 as usize].replace(id);
-        self.all.push(Holding { site, account, next, whole, ..Holding::default() });
+        self.all.push(Holding { site, account, next, path_total, ..Holding::default() });
         id
     }
 
-    fn whole_of(&mut self, site: Site, account: Account) -> HoldingId {
+    fn path_total_of(&mut self, site: Site, account: Account) -> HoldingId {
         let plain = self.find(site, account);
-        *self.whole_ids.entry((site, account)).or_insert_with(|| {
-            let (id, plain) = (HoldingId::of(self.wholes.len()), plain.map(|plain| &mut self.all[plain.index()]));
-            self.wholes.push(plain.as_deref().cloned().unwrap_or(Holding { site, account, ..Holding::default() }));
-            plain.into_iter().for_each(|plain| plain.whole = Some(id));
+        *self.path_total_ids.entry((site, account)).or_insert_with(|| {
+            let (id, plain) = (HoldingId::of(self.path_totals.len()), plain.map(|plain| &mut self.all[plain.index()]));
+            self.path_totals.push(plain.as_deref().cloned().unwrap_or(Holding { site, account, ..Holding::default() }));
+            plain.into_iter().for_each(|plain| plain.path_total = Some(id));
             id
         })
     }
@@ -237,7 +164,7 @@ impl Holdings {
     pub(crate) fn of(&mut self, site: Site, account: Account) -> &mut Holding {
         let id = self.id_of(site, account);
         let holding = &mut self.all[id.index()];
-        holding.whole.map_or(holding, |whole| &mut self.wholes[whole.index()])
+        holding.path_total.map_or(holding, |path_total| &mut self.path_totals[path_total.index()])
     }
 
     #[inline(always)]
@@ -263,7 +190,9 @@ impl Holdings {
     ) -> &mut Holding {
         let index = self.note_change(site, account);
         let holding = self.all[index].change(time, bytes, change, peaks);
-        holding.whole.map_or(holding, |whole| self.wholes[whole.index()].change_seldom(time, bytes, change, peaks))
+        holding.path_total.map_or(holding, |path_total| {
+            self.path_totals[path_total.index()].change_outlined(time, bytes, change, peaks)
+        })
     }
 
     /// Moves an allocation between two sites of one call path. Each of `peaks` also says whether it was live then.
@@ -277,8 +206,8 @@ impl Holdings {
     ) {
         let ([from, to], numbers) =
             (sites.map(|site| self.note_change(site, account)), peaks.map(|(number, _)| number));
-        self.all[from].change_seldom(time, bytes, Change::UndoAllocate, numbers);
-        self.all[to].change_seldom(time, bytes, Change::Allocate, numbers);
+        self.all[from].change_outlined(time, bytes, Change::UndoAllocate, numbers);
+        self.all[to].change_outlined(time, bytes, Change::Allocate, numbers);
         for (of, (_, was_live)) in peaks.into_iter().enumerate() {
             // Times cannot tell what came first within a microsecond.
             let (_, then) = self.all[from].at_peaks[of];
@@ -302,11 +231,11 @@ impl Holdings {
 
     /// Whether it has had blocks of a pool, under any name or in any scope.
     pub(crate) fn has_blocks(&self, holding: &Holding) -> bool {
-        holding.whole.map_or(holding, |whole| &self.wholes[whole.index()]).has_blocks
+        holding.path_total.map_or(holding, |path_total| &self.path_totals[path_total.index()]).has_blocks
     }
 
     /// The holdings as they would be if the program used no names or scopes.
     pub(crate) fn without_names(&self) -> impl Iterator<Item = &Holding> {
-        self.all.iter().filter(|holding| holding.whole.is_none()).chain(&self.wholes)
+        self.all.iter().filter(|holding| holding.path_total.is_none()).chain(&self.path_totals)
     }
 }

@@ -4,7 +4,7 @@ use super::address_map::Range;
 use super::{Account, Allocation, Amount, Freed, HoldingId, Memory};
 use crate::Use;
 use crate::stacks::Site;
-use crate::work::uses::Place;
+use crate::work::uses::MemoryId;
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
@@ -65,13 +65,13 @@ impl Memory {
     /// Of the live allocations. It takes time in proportion to their number.
     pub(crate) fn idleness(&self, now: u64) -> ByHolding {
         let pointers = self.map.ranges().filter_map(|placed| match placed.range {
-            Range::Allocation(live) => Some((Place::Range(placed.depth, placed.base), live)),
+            Range::Allocation(live) => Some((MemoryId::Range(placed.depth, placed.base), live)),
             _ => None,
         });
-        let storage = self.storage.iter().map(|(&handle, storage)| (Place::Storage(handle), &storage.allocation));
+        let storage = self.storage.iter().map(|(&handle, storage)| (MemoryId::Storage(handle), &storage.allocation));
         let mut all = ByHolding::default();
         for (place, live) in pointers.chain(storage) {
-            let last_use = self.uses.last(place).map(|claim| claim.what);
+            let last_use = self.uses.last(place);
             let holding = (live.site, self.class(live).account());
             all.entry(holding).or_default().add(rest(now, live, last_use), live.bytes, last_use);
         }

@@ -40,11 +40,12 @@ impl Mappings {
         let mut addresses = self.pieces.remove(&(map.physical, map.offset)).unwrap_or_default();
         let counted = addresses.first() == Some(&map.address);
         addresses.retain(|&other| other != map.address);
-        let heir = addresses.first().filter(|_| counted).and_then(|heir| self.by_address.get(heir)).copied();
+        let successor =
+            addresses.first().filter(|_| counted).and_then(|successor| self.by_address.get(successor)).copied();
         if !addresses.is_empty() {
             self.pieces.insert((map.physical, map.offset), addresses);
         }
-        Some((map, heir))
+        Some((map, successor))
     }
 
     pub fn live_count(&self) -> usize {
@@ -86,24 +87,27 @@ impl Ledger {
         let origin = self.in_scope(moment, map.origin);
         let (site, memory) = (self.places.site(origin), &mut self.memory);
         let class = Class { kind: MemoryKind::Physical, device, context, native, ..Class::default() };
-        let allocation = memory.describe(moment, site, class, map.bytes);
-        if self.brackets.take_in(moment, PROGRAM, map.address, &memory.map) || is_declared {
+        let allocation = memory.new_allocation(moment, site, class, map.bytes);
+        if self.brackets.note_allocation(moment, PROGRAM, map.address, &memory.map) || is_declared {
             let segment = memory.new_segment(moment.time, map.address, allocation, !is_declared);
             return memory.place(moment, site, PROGRAM, map.address, segment);
         }
         memory.place(moment, site, PROGRAM, map.address, Range::Allocation(allocation));
-        memory.enter(moment.time, Key::Pointer(map.address), allocation, Turn::Made).habits.requested(map.bytes, 0);
+        memory
+            .count_as_live(moment.time, Key::Pointer(map.address), allocation, Turn::Made)
+            .habits
+            .requested(map.bytes, 0);
     }
 
     pub(crate) fn unmap(&mut self, moment: Moment, unmap: Unmap) {
         let site = self.places.site(unmap.origin);
-        while let Some((map, heir)) = self.mappings.remove_one(unmap.address, unmap.bytes) {
+        while let Some((map, successor)) = self.mappings.remove_one(unmap.address, unmap.bytes) {
             // Its other mappings may be the ones in use.
-            if heir.is_none() {
+            if successor.is_none() {
                 self.check_for_work_in_flight(moment.time, site, map.address);
             }
             self.memory.remove(moment, site, PROGRAM, map.address, &mut Vec::new());
-            heir.inspect(|&heir| self.count_mapping(moment, heir));
+            successor.inspect(|&successor| self.count_mapping(moment, successor));
         }
     }
 }

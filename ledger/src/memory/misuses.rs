@@ -6,7 +6,7 @@ use super::freed::Freed;
 use crate::Ledger;
 use crate::objects::overheads::kernel_name;
 use crate::stacks::Site;
-use crate::work::uses::{Claim, Via};
+use crate::work::uses::{QueuedUse, Via};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use syclscope_proto::names::Named;
@@ -41,7 +41,7 @@ pub struct Occurrences {
 
 /// What the program did.
 #[derive(Default)]
-pub struct Call {
+pub struct FaultyCall {
     pub name: String,
     /// `None` for a free, which is of the whole.
     pub bytes: Option<u64>,
@@ -57,23 +57,23 @@ pub struct Call {
 
 /// What it did that to.
 #[derive(Clone, Copy)]
-pub struct Subject {
+pub struct MisusedMemory {
     allocation: Allocation,
     is_segment: bool,
     freed_at: Option<Site>,
 }
 
-impl Call {
+impl FaultyCall {
     pub fn free(offset: u64) -> Self {
         Self { name: "free".into(), offset, ..Self::default() }
     }
 
-    pub(crate) fn by(Claim { what, via, .. }: Claim) -> Self {
+    pub(crate) fn by(QueuedUse { what, via, .. }: QueuedUse) -> Self {
         Self { name: what.kind.name(), kernel: what.kernel, is_by_value: via == Via::LikelyPointer, ..Self::default() }
     }
 }
 
-impl Subject {
+impl MisusedMemory {
     pub fn of(allocation: Allocation, is_segment: bool) -> Self {
         Self { allocation, is_segment, freed_at: None }
     }
@@ -95,16 +95,23 @@ impl MisuseKey {
 
 impl Ledger {
     #[cold]
-    pub(crate) fn misuse(&mut self, time: u64, kind: FindingKind, site: Site, call: Call, subject: Option<Subject>) {
-        let (allocated, freed) = (subject.map(|it| it.allocation.site), subject.and_then(|it| it.freed_at));
+    pub(crate) fn note_misuse(
+        &mut self,
+        time: u64,
+        kind: FindingKind,
+        site: Site,
+        call: FaultyCall,
+        misused: Option<MisusedMemory>,
+    ) {
+        let (allocated, freed) = (misused.map(|it| it.allocation.site), misused.and_then(|it| it.freed_at));
         let after_losses = self.losses_before(self.next_sequence);
         let key = MisuseKey { kind, site, allocated, freed, after_losses, launched: call.launched };
-        let allocation_bytes = subject.map(|it| it.allocation.bytes);
+        let allocation_bytes = misused.map(|it| it.allocation.bytes);
         let bytes = call.bytes.or(allocation_bytes).unwrap_or(0);
         let all = self.misuses.entry(key).or_insert_with(|| {
-            let Call { name, offset: start, error, graph, address, is_by_value: by_value, .. } = call;
+            let FaultyCall { name, offset: start, error, graph, address, is_by_value: by_value, .. } = call;
             let kernel = kernel_name(self.places.definitions.text(call.kernel.into()).as_bytes());
-            let segment = subject.is_some_and(|it| it.is_segment);
+            let segment = misused.is_some_and(|it| it.is_segment);
             let first =
                 Misuse { call: name, bytes, start, allocation_bytes, segment, error, graph, kernel, address, by_value };
             Occurrences { since: time, first: Some(first), ..Occurrences::default() }

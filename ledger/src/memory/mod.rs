@@ -15,6 +15,7 @@ pub(crate) mod failures;
 pub(crate) mod fragmentation;
 pub(crate) mod freed;
 pub(crate) mod freeing;
+pub(crate) mod habits;
 mod histogram;
 pub(crate) mod holdings;
 pub(crate) mod idleness;
@@ -47,11 +48,11 @@ pub use selection::Selection;
 pub use tracks::Level;
 
 use crate::stacks::Site;
-use crate::work::uses::{Place, Used, Uses};
+use crate::work::uses::{MemoryId, Used, Uses};
 use crate::{Moment, StretchSummary};
 use accounts::{Accounts, Change, Class};
 use address_map::{AddressMap, BLOCKS, Depth, Placed, Range};
-use freed::{RecentlyFreed, What};
+use freed::{FreedKind, RecentlyFreed};
 use holdings::{Holding, Holdings};
 use reserved::Reserved;
 use serde::{Deserialize, Serialize};
@@ -100,13 +101,13 @@ pub(crate) fn kind_of(number: u64) -> MemoryKind {
 
 impl Memory {
     #[inline]
-    pub(crate) fn describe(&mut self, moment: Moment, site: Site, class: Class, bytes: u64) -> Allocation {
+    pub(crate) fn new_allocation(&mut self, moment: Moment, site: Site, class: Class, bytes: u64) -> Allocation {
         Allocation::new(moment, site, self.accounts.class_id(class), bytes)
     }
 
     /// Puts an allocation into the totals and its holding.
     #[inline]
-    fn enter(&mut self, time: u64, key: Key, allocation: Allocation, turn: Turn) -> &mut Holding {
+    fn count_as_live(&mut self, time: u64, key: Key, allocation: Allocation, turn: Turn) -> &mut Holding {
         self.note_turn(key, allocation, turn);
         self.post(time, allocation, Change::Allocate)
     }
@@ -132,7 +133,7 @@ impl Memory {
 
     /// Takes what was freed out of the totals, and remembers it.
     #[inline]
-    fn leave(&mut self, freed: Freed) {
+    fn count_as_freed(&mut self, freed: Freed) {
         if !freed.is_segment {
             let key = freed.storage().map_or(Key::Pointer(freed.address), |(handle, _)| Key::Storage(handle));
             self.note_turn(key, freed.allocation, Turn::Freed(freed.site));
@@ -144,8 +145,8 @@ impl Memory {
             departed.push(freed);
         }
         match freed.what {
-            What::Block { .. } => self.returned_blocks.push(freed),
-            What::Pointer | What::Storage { .. } => self.freed.push(freed),
+            FreedKind::Block { .. } => self.returned_blocks.push(freed),
+            FreedKind::Pointer | FreedKind::Storage { .. } => self.freed.push(freed),
         }
     }
 
@@ -186,7 +187,7 @@ impl Memory {
         if let Range::Segment(segment) = &placed.range {
             self.discard_within(moment, site, placed.depth, placed.base, segment.allocation.bytes, blocks);
         }
-        self.account_for(moment, site, placed, false);
+        self.count_removed(moment, site, placed, false);
     }
 
     /// Frees the blocks of every level below `depth`, the innermost first.
@@ -202,22 +203,22 @@ impl Memory {
     ) {
         for depth in (depth + 1..self.map.depth()).rev() {
             while let Some(block) = self.map.take_overlapping(depth, base, bytes) {
-                self.account_for(moment, site, &block, true);
+                self.count_removed(moment, site, &block, true);
                 all.push(block);
             }
         }
     }
 
     #[inline]
-    fn account_for(&mut self, moment: Moment, site: Site, placed: &Placed, with_segment: bool) {
+    fn count_removed(&mut self, moment: Moment, site: Site, placed: &Placed, with_segment: bool) {
         let Some(&allocation) = placed.range.owned() else { return };
         if let Range::Segment(segment) = &placed.range {
             self.count_segment(moment.time, segment, false);
         }
-        let what = if placed.depth >= BLOCKS { What::Block { with_segment } } else { What::Pointer };
+        let what = if placed.depth >= BLOCKS { FreedKind::Block { with_segment } } else { FreedKind::Pointer };
         let is_segment = matches!(placed.range, Range::Segment(_));
-        let last_use = self.uses.remove(Place::Range(placed.depth, placed.base));
-        self.leave(Freed { address: placed.base, what, is_segment, allocation, moment, site, last_use });
+        let last_use = self.uses.remove(MemoryId::Range(placed.depth, placed.base));
+        self.count_as_freed(Freed { address: placed.base, what, is_segment, allocation, moment, site, last_use });
     }
 
     /// Takes back a free that the runtime refused. Returns false if the address has been given out again.
@@ -232,7 +233,7 @@ impl Memory {
         }
         let freed = (if depth >= BLOCKS { &mut self.returned_blocks } else { &mut self.freed }).forget(base);
         if let Some(last_use) = freed.and_then(|freed| freed.last_use) {
-            self.uses.restore(Place::Range(depth, base), last_use);
+            self.uses.restore(MemoryId::Range(depth, base), last_use);
         }
         match &range {
             Range::Segment(segment) => self.count_segment(time, segment, true),

@@ -30,7 +30,7 @@ impl Memory {
     /// Makes segments of what a new block lies in, frees the blocks that it replaces, and returns its depth.
     #[inline]
     pub(super) fn make_way_for_block(&mut self, moment: Moment, site: Site, address: u64, bytes: u64) -> Depth {
-        let depth = self.declare(moment.time, address, bytes).map_or(BLOCKS, |outer| outer + 1);
+        let depth = self.make_segments_around(moment.time, address, bytes).map_or(BLOCKS, |outer| outer + 1);
         self.remove_overlapping(moment, site, depth, address, bytes);
         depth
     }
@@ -38,7 +38,7 @@ impl Memory {
     /// Makes a segment of the innermost block that covers the range, or else of every allocation that it touches, such
     /// as mappings that follow each other. Returns their depth.
     #[inline]
-    fn declare(&mut self, time: u64, address: u64, bytes: u64) -> Option<Depth> {
+    fn make_segments_around(&mut self, time: u64, address: u64, bytes: u64) -> Option<Depth> {
         let blocks =
             (BLOCKS..self.map.depth().min(MAX_DEPTH)).rev().filter_map(|depth| self.map.containing(depth, address));
         if let Some((depth, base)) =
@@ -79,7 +79,7 @@ impl Memory {
         {
             *range = Range::Allocation(segment.allocation);
             self.count_segment(time, &segment, false);
-            self.enter(time, Key::Pointer(base), segment.allocation, Turn::Restored);
+            self.count_as_live(time, Key::Pointer(base), segment.allocation, Turn::Restored);
         }
     }
 
@@ -111,8 +111,9 @@ impl Ledger {
     ) {
         let memory = &mut self.memory;
         // The program may have it from somewhere that we do not see.
-        if address != 0 && memory.declare(moment.time, address, bytes).is_none() {
-            let allocation = memory.describe(moment, self.places.site(origin), memory.class_around(address), bytes);
+        if address != 0 && memory.make_segments_around(moment.time, address, bytes).is_none() {
+            let allocation =
+                memory.new_allocation(moment, self.places.site(origin), memory.class_around(address), bytes);
             let segment = memory.new_segment(moment.time, address, allocation, false);
             memory.map.insert(PROGRAM, address, segment);
         }

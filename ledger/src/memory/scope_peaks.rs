@@ -25,18 +25,18 @@ const ANSWER_BYTES: usize = 256 << 10;
 
 /// Live bytes of a device, just after an allocation.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
-struct Level {
+struct DeviceLevel {
     bytes: u64,
     time: u64,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
-struct Tally {
+struct ScopeTotals {
     own: Gauge,
-    highest: Level,
+    highest: DeviceLevel,
     /// Since the device's last free. As with any peak, it sinks if an allocation turns out to be a pool's segment.
-    latest: Option<Level>,
+    latest: Option<DeviceLevel>,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -44,15 +44,15 @@ struct Tally {
 pub struct ScopePeaks {
     /// Of each site that is in a scope: its path as far as that is exact, and the path's pattern.
     paths: HashMap<Site, [ScopePath; 2]>,
-    tallies: IndexMap<(Space, ScopePath), Tally, RandomState>,
+    tallies: IndexMap<(Space, ScopePath), ScopeTotals, RandomState>,
     /// The places in `tallies` where a site's allocations count.
     by_site: HashMap<(Site, Space), Box<[u16]>>,
     /// The places of those that have a `latest`.
     risen: BTreeMap<Space, Vec<u16>>,
 }
 
-impl Tally {
-    fn peak(&self) -> Level {
+impl ScopeTotals {
+    fn peak(&self) -> DeviceLevel {
         self.latest.filter(|latest| latest.bytes > self.highest.bytes).unwrap_or(self.highest)
     }
 }
@@ -95,12 +95,13 @@ impl ScopePeaks {
             let patterns = pattern.prefixes().map(|path| (path, MAX_TALLIES));
             let all = patterns.chain(exact.prefixes().map(|path| (path, MAX_NUMBERED_TALLIES)));
             let place = |(path, most)| {
-                let add = |tallies: &mut IndexMap<_, _, _>| tallies.insert_full((space, path), Tally::default()).0;
+                let add =
+                    |tallies: &mut IndexMap<_, _, _>| tallies.insert_full((space, path), ScopeTotals::default()).0;
                 tallies.get_index_of(&(space, path)).or_else(|| (tallies.len() < most).then(|| add(tallies)))
             };
             all.filter_map(place).map(|place| place as u16).unique().collect()
         });
-        let level = Level { bytes: accounts.of_space(space).map_or(0, Gauge::live_bytes), time };
+        let level = DeviceLevel { bytes: accounts.of_space(space).map_or(0, Gauge::live_bytes), time };
         for &place in places.iter() {
             let tally = &mut tallies[usize::from(place)];
             tally.own.post(When { time, marks: accounts.marks }, bytes, change);

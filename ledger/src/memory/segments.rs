@@ -3,7 +3,6 @@
 use super::Memory;
 use super::accounts::Space;
 use super::address_map::{BLOCKS, Depth, PROGRAM, Placed, Range};
-use super::failures::concerns;
 use itertools::Itertools;
 use std::iter::once;
 use syclscope_proto::v1::MemoryKind;
@@ -16,12 +15,6 @@ pub struct Span {
     pub depth: Depth,
     pub addresses: Addresses,
     pub is_mapped: bool,
-}
-
-impl Placed<&Range> {
-    pub fn addresses(&self) -> Addresses {
-        self.base..self.base.saturating_add(self.range.bytes())
-    }
 }
 
 impl Span {
@@ -44,7 +37,7 @@ impl Memory {
             let class = self.class(&segment.allocation);
             let is_mapped = placed.depth == PROGRAM && class.kind == MemoryKind::Physical;
             let span = Span { depth: placed.depth, addresses: placed.addresses(), is_mapped };
-            concerns(space, class.account().space()).then_some(span)
+            space.may_include(class.account().space()).then_some(span)
         })
     }
 

@@ -76,7 +76,7 @@ impl Ledger {
             let is_after_work = destroy.is_after_work;
             self.free(moment, Free { origin, address, role: role::NATIVE, queue: 0, is_after_work });
             if base != address {
-                self.free_around(moment, origin, address);
+                self.free_allocation_around(moment, origin, address);
             }
         }
         self.sharing.note_free(address, |_, _| false);
@@ -92,7 +92,7 @@ impl Ledger {
 
     /// Frees the allocation that the thread's pending free points into.
     #[cold]
-    fn free_around(&mut self, moment: Moment, origin: u64, address: u64) {
+    fn free_allocation_around(&mut self, moment: Moment, origin: u64, address: u64) {
         if let Some((base, _)) = self.memory.map.owned_around(address)
             && let Some(free) = self.pending.frees.get_mut(&moment.thread)
         {

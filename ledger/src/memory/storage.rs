@@ -3,11 +3,11 @@
 use super::accounts::{Change, Class};
 use super::address_map::{PROGRAM, Range};
 use super::allocation::{Allocation, Key};
-use super::freed::{Freed, What};
+use super::freed::{Freed, FreedKind};
 use super::turnover::Turn;
 use super::{Memory, kind_of};
 use crate::stacks::Site;
-use crate::work::uses::Place;
+use crate::work::uses::MemoryId;
 use crate::{Ledger, Moment};
 use serde::{Deserialize, Serialize};
 use syclscope_proto::event::StorageCreate;
@@ -32,9 +32,9 @@ impl Memory {
         if matches!(self.map.get(PROGRAM, address), Some(&Range::Storage { handle: there, .. }) if there == handle) {
             self.map.remove(PROGRAM, address);
         }
-        let what = What::Storage { handle, buffer_id };
-        let last_use = self.uses.remove(Place::Storage(handle));
-        self.leave(Freed { address, what, is_segment: false, allocation, moment, site, last_use });
+        let what = FreedKind::Storage { handle, buffer_id };
+        let last_use = self.uses.remove(MemoryId::Storage(handle));
+        self.count_as_freed(Freed { address, what, is_segment: false, allocation, moment, site, last_use });
     }
 
     pub(crate) fn set_native_pointer(&mut self, handle: u64, pointer: u64) {
@@ -73,7 +73,7 @@ impl Memory {
         self.accounts.tracks.touch(time);
         before.since = time;
         self.post(time, before, Change::UndoAllocate);
-        self.enter(time, Key::Storage(handle), after, Turn::Described).habits.requested(after.bytes, 0);
+        self.count_as_live(time, Key::Storage(handle), after, Turn::Described).habits.requested(after.bytes, 0);
     }
 
     pub(crate) fn retain_storage(&mut self, handle: u64) {
@@ -103,16 +103,16 @@ impl Ledger {
         let device = self.device_of_storage(created);
         let class = Class { kind: kind_of(created.kind), device, context, ..Class::default() };
         if created.result != 0 {
-            return self.fail(moment, site, class, bytes, created.result);
+            return self.note_failed_allocation(moment, site, class, bytes, created.result);
         }
         self.failures.note_success(moment, bytes);
         let memory = &mut self.memory;
-        let allocation = memory.describe(moment, site, class, bytes);
+        let allocation = memory.new_allocation(moment, site, class, bytes);
         let storage = Storage { allocation, native_pointer: 0, buffer_id: None, pixel_bytes, references: 1 };
         if let Some(displaced) = memory.storage.insert(handle, storage) {
             memory.discard_storage(moment, site, handle, displaced);
         }
-        memory.enter(moment.time, Key::Storage(handle), allocation, Turn::Made).habits.requested(bytes, 0);
+        memory.count_as_live(moment.time, Key::Storage(handle), allocation, Turn::Made).habits.requested(bytes, 0);
         if device.is_none() && self.pending.unplaced.len() < MAX_UNPLACED {
             self.pending.unplaced.push((moment.thread, handle));
             self.pending.had_unplaced = true;

@@ -6,8 +6,6 @@
 use super::Memory;
 use super::accounts::{Change, Class};
 use super::address_map::{PROGRAM, Range};
-use super::failed_calls::is_device_lost;
-use super::failures::Failed;
 use crate::{Ledger, Moment};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -67,18 +65,17 @@ impl Ledger {
 
     pub(super) fn note_tensor(&mut self, alloc: Alloc, device: Option<u32>) {
         self.memory.adopt_segments(alloc.address, alloc.bytes);
-        self.withdraw_refusals_to_pytorch(device);
+        if !self.failures.refusals_to_pytorch.is_empty() {
+            self.withdraw_refusals_to_pytorch(device);
+        }
     }
 
     /// Returns the result code of one of them.
     fn withdraw_refusals_to_pytorch(&mut self, device: Option<u32>) -> Option<u32> {
-        let places = &self.places;
-        self.failures.withdraw(|(site, account), Failed { first, .. }| {
-            first.tensors.is_none()
-                && (account.device == device || account.device.is_none() || device.is_none())
-                && !is_device_lost(first.result.into())
-                && places.is_made_by(places.origin(site), pytorch::ALLOCATOR_LIBRARY)
-        })
+        let refusals = self.failures.refusals_to_pytorch.iter().copied();
+        let there =
+            refusals.filter(|(_, account)| account.device.zip(device).is_none_or(|(theirs, ours)| theirs == ours));
+        Vec::from_iter(there).into_iter().fold(None, |result, key| self.failures.withdraw(key).or(result))
     }
 
     pub(crate) fn check_tensor_totals(&mut self, told: TensorTotals) {

@@ -1,30 +1,15 @@
 //! A process's devices, numbered in the order that it first used them, and its contexts.
 
-use crate::trends::History;
+use super::readings::Readings;
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
-use syclscope_proto::event::{ContextDevice, DeviceLink, DeviceSample, DriverSample, GpuDevice};
+use syclscope_proto::event::{ContextDevice, DeviceLink, GpuDevice};
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Gpu {
     pub description: GpuDevice,
     pub uuid: [u8; 16],
     pub name: String,
-}
-
-/// What the collector has last seen of a device.
-#[derive(Clone, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Readings {
-    pub driver: Option<DriverSample>,
-    pub unexplained_bytes: Option<u64>,
-    pub unexplained_history: History,
-    pub state: Option<DeviceSample>,
-    /// With the bytes that were unexplained then.
-    pub highest_driver: Option<(DriverSample, u64)>,
-    /// While `highest_driver` is the latest reading: what was unexplained at the reading before it.
-    pub unexplained_before_highest: Option<u64>,
-    pub highest_state: Option<DeviceSample>,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]

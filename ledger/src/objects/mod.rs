@@ -3,8 +3,8 @@
 pub(crate) mod buffers;
 pub(crate) mod devices;
 pub(crate) mod handles;
-mod layers;
 pub(crate) mod overheads;
+mod readings;
 mod samples;
 pub(crate) mod table;
 

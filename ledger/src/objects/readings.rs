@@ -1,8 +1,24 @@
 //! What is reported of the collector's readings of a device: the latest, and the highest.
 
-use super::devices::Readings;
+use crate::trends::History;
+use serde::{Deserialize, Serialize};
 use syclscope_proto::event::{DeviceSample, DriverSample};
 use syclscope_proto::v1::LayerPeaks;
+
+/// What the collector has last seen of a device.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Readings {
+    pub driver: Option<DriverSample>,
+    pub unexplained_bytes: Option<u64>,
+    pub unexplained_history: History,
+    pub state: Option<DeviceSample>,
+    /// With the bytes that were unexplained then.
+    pub highest_driver: Option<(DriverSample, u64)>,
+    /// While `highest_driver` is the latest reading: what was unexplained at the reading before it.
+    pub unexplained_before_highest: Option<u64>,
+    pub highest_state: Option<DeviceSample>,
+}
 
 impl Readings {
     pub(crate) fn note_state(&mut self, sample: DeviceSample) {

@@ -31,12 +31,12 @@ pub struct Series {
 }
 
 /// UR's handles and Level Zero's are told apart, since an adapter may pass one off as the other.
-pub type Name = (u64, bool);
+pub type HandleKey = (u64, bool);
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Objects {
-    live: HashMap<Name, (Object, u32)>,
+    live: HashMap<HandleKey, (Object, u32)>,
     series: HashMap<(Layer, ObjectKind), Series>,
 }
 
@@ -69,7 +69,7 @@ impl Objects {
     }
 
     /// Returns the object if that was its last reference.
-    pub(crate) fn release(&mut self, time: u64, name: Name) -> Option<Object> {
+    pub(crate) fn release(&mut self, time: u64, name: HandleKey) -> Option<Object> {
         let (object, references) = self.live.get_mut(&name)?;
         *references -= 1;
         let gone = (*references == 0).then_some(*object)?;
@@ -77,7 +77,7 @@ impl Objects {
         Some(gone)
     }
 
-    fn destroy(&mut self, time: u64, name: Name) {
+    fn destroy(&mut self, time: u64, name: HandleKey) {
         if let Some(series) =
             self.live.remove(&name).and_then(|(object, _)| self.series.get_mut(&(object.layer, object.kind)))
         {
@@ -86,12 +86,12 @@ impl Objects {
         }
     }
 
-    pub fn get(&self, name: Name) -> Option<&Object> {
+    pub fn get(&self, name: HandleKey) -> Option<&Object> {
         self.live.get(&name).map(|(object, _)| object)
     }
 
     /// The object, if one more release will end it.
-    pub fn on_last_reference(&self, name: Name) -> Option<&Object> {
+    pub fn on_last_reference(&self, name: HandleKey) -> Option<&Object> {
         self.live.get(&name).filter(|(_, references)| *references == 1).map(|(object, _)| object)
     }
 

@@ -69,7 +69,7 @@ impl Group {
     }
 
     /// Tensors are named by these where no real share has others, also if their line has only one row.
-    fn tell_module_and_operator(&mut self, table: &StackTable, shares: &[Share]) {
+    fn name_by_module_and_operator(&mut self, table: &StackTable, shares: &[Share]) {
         let function = |frame: Option<FrameId>| frame.map(|frame| table.facts(frame).function);
         let (largest, mut differing) = (tensors::module_and_operator(table, self.stack), [0; 2]);
         for Share { stack, weight, .. } in self.places().map(|place| shares[place]) {
@@ -165,7 +165,7 @@ pub fn group(table: &StackTable, shares: &[Share], detail: Detail) -> Vec<Group>
         }
     }
     for group in groups.iter_mut().filter(|group| detail.parts && !group.is_small && table.is_tensor(group.stack)) {
-        group.tell_module_and_operator(table, shares);
+        group.name_by_module_and_operator(table, shares);
     }
     in_order(&mut groups);
     groups

@@ -5,17 +5,19 @@
 pub(crate) mod by_name;
 pub(crate) mod definitions;
 mod grouping;
-mod naming;
+mod numbering;
 mod parts;
 pub(crate) mod patterns;
+mod places;
 mod resolver;
 mod table;
 mod tensors;
 mod traits;
 mod tree;
 
-pub use definitions::{Module, Places, Site};
+pub use definitions::Module;
 pub use grouping::{Detail, Group, Share, group};
-pub use naming::NamedStacks;
+pub use numbering::NamedStacks;
+pub use places::{Places, Site};
 pub use resolver::Resolver;
 pub use table::{FrameId, StackId, StackTable};

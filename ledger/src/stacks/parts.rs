@@ -41,7 +41,7 @@ pub fn split(table: &StackTable, shares: &[Share], places: &[u32], least: u128) 
     let (mut seen_in, mut recursive) = (vec![u32::MAX; table.name_count()], vec![false; table.name_count()]);
     for (place, share) in stacks() {
         let is_tensor = table.is_tensor(share.stack);
-        for frame in table.frame_ids(share.stack).filter(|&frame| can_tell(table, frame, is_tensor)) {
+        for frame in table.frame_ids(share.stack).filter(|&frame| can_distinguish(table, frame, is_tensor)) {
             let function = table.facts(frame).function as usize;
             recursive[function] |= std::mem::replace(&mut seen_in[function], place) == place;
         }
@@ -53,9 +53,9 @@ pub fn split(table: &StackTable, shares: &[Share], places: &[u32], least: u128) 
 }
 
 /// PyTorch's own frames are between every two of a model's, and would make all of it look like recursion.
-fn can_tell(table: &StackTable, frame: FrameId, is_tensor: bool) -> bool {
+fn can_distinguish(table: &StackTable, frame: FrameId, is_tensor: bool) -> bool {
     let traits = table.facts(frame).traits;
-    !(traits.is_plumbing() || is_tensor && (traits.is_installed || traits.is_wrapper))
+    !(traits.is_outside_program() || is_tensor && (traits.is_installed || traits.is_wrapper))
 }
 
 fn steps(table: &StackTable, share: Share, recursive: &[bool]) -> Box<[Step]> {
@@ -73,7 +73,7 @@ fn steps(table: &StackTable, share: Share, recursive: &[bool]) -> Box<[Step]> {
         }
     }
     let is_tensor = table.is_tensor(share.stack);
-    let tells = |&depth: &usize| !in_recursion[depth] && can_tell(table, frames[depth], is_tensor);
+    let tells = |&depth: &usize| !in_recursion[depth] && can_distinguish(table, frames[depth], is_tensor);
     let callers = (call_site + 1..frames.len()).filter(tells).map(|depth| frames[depth].0);
     if is_tensor {
         let callees = tensors::module_and_operator(table, share.stack).into_iter().flatten();

@@ -22,27 +22,49 @@ pub(crate) struct Patterns {
     labels: Vec<LabelPattern>,
 }
 
-struct LabelPattern {
+/// Fits a frame that fits all the parts which a rule gives.
+pub(crate) struct FramePattern {
     function: Option<WildMatch>,
     file: Option<PathPattern>,
+    module: Option<PathPattern>,
+}
+
+struct LabelPattern {
+    frame: FramePattern,
     name: String,
     is_role: bool,
 }
 
-impl LabelPattern {
-    fn new(Label { function, file, name }: &Label, is_role: bool) -> Self {
+impl FramePattern {
+    /// An empty text is a part that the rule leaves out.
+    pub fn new(function: &str, file: &str, module: &str) -> Self {
         let function = (!function.is_empty()).then(|| WildMatch::new(function));
-        Self { function, file: (!file.is_empty()).then(|| PathPattern::new(file)), name: name.clone(), is_role }
+        Self { function, file: PathPattern::if_given(file), module: PathPattern::if_given(module) }
     }
 
-    fn fits(&self, frame: &Frame) -> bool {
+    pub fn is_empty(&self) -> bool {
+        self.function.is_none() && self.file.is_none() && self.module.is_none()
+    }
+
+    pub fn fits(&self, frame: &Frame) -> bool {
         self.function.as_ref().is_none_or(|pattern| pattern.matches(&frame.function))
             && self.file.as_ref().is_none_or(|pattern| pattern.fits(&frame.file))
+            && self.module.as_ref().is_none_or(|pattern| pattern.fits(&frame.module))
+    }
+}
+
+impl LabelPattern {
+    fn new(Label { function, file, name }: &Label, is_role: bool) -> Self {
+        Self { frame: FramePattern::new(function, file, ""), name: name.clone(), is_role }
     }
 }
 
 impl PathPattern {
-    pub fn new(pattern: &str) -> Self {
+    pub fn if_given(pattern: &str) -> Option<Self> {
+        (!pattern.is_empty()).then(|| Self::new(pattern))
+    }
+
+    fn new(pattern: &str) -> Self {
         Self([WildMatch::new(pattern), WildMatch::new(&format!("*/{pattern}"))])
     }
 
@@ -109,7 +131,7 @@ impl Patterns {
     }
 
     fn first_fitting(&self, frame: &Frame, is_role: bool) -> Option<u32> {
-        let found = self.labels.iter().find(|label| label.is_role == is_role && label.fits(frame))?;
+        let found = self.labels.iter().find(|label| label.is_role == is_role && label.frame.fits(frame))?;
         self.labels.iter().position(|other| other.name == found.name).map(|first| first as u32)
     }
 

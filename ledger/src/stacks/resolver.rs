@@ -1,6 +1,7 @@
 //! Gives captured stacks their symbols, and cuts them down to the program's part.
 
-use super::definitions::{Definitions, Owner, Places};
+use super::definitions::{CodeOwner, Definitions};
+use super::places::Places;
 use super::table::{FrameId, StackId, StackTable};
 use crate::names::{Names, Naming};
 use foldhash::HashMap;
@@ -95,9 +96,10 @@ fn frames_of(definitions: &Definitions, word: u64, table: &mut StackTable) -> Bo
             at.map(|at| table.add_frame(source_frame(definitions, at.function, at.file, at.line))).collect()
         }
         Captured::Native { offset, .. } => {
-            let (module, owner) = definitions.native(word).map_or((String::new(), Owner::Program), |(module, _)| {
-                (module.path.to_string_lossy().into(), module.owner)
-            });
+            let (module, owner) =
+                definitions.native(word).map_or((String::new(), CodeOwner::Program), |(module, _)| {
+                    (module.path.to_string_lossy().into(), module.owner)
+                });
             let unknown = [Frame::default()];
             let symbols = definitions.symbols.get(&word).filter(|frames| !frames.is_empty());
             let placed = |frame: &Frame| Frame { module: module.clone(), offset, ..frame.clone() };
@@ -112,7 +114,7 @@ fn frames_of(definitions: &Definitions, word: u64, table: &mut StackTable) -> Bo
 
 fn cut_to_the_program(table: &StackTable, frames: &mut Vec<FrameId>) {
     let traits = |frame: &FrameId| table.facts(*frame).traits;
-    let foreign = frames.iter().take_while(|frame| traits(frame).is_plumbing()).count();
+    let foreign = frames.iter().take_while(|frame| traits(frame).is_outside_program()).count();
     frames.drain(..frames[..foreign].iter().rposition(|frame| traits(frame).is_runtime).map_or(0, |last| last + 1));
     while frames.pop_if(|frame| traits(frame).is_standard || table.peek(*frame).function == "_start").is_some() {}
 }

@@ -1,6 +1,6 @@
 //! Stacks as a person reads them. Several return addresses, as in an unrolled loop, can be one line.
 
-use super::definitions::Owner;
+use super::definitions::CodeOwner;
 use super::patterns::Patterns;
 use super::traits::{Traits, is_library, owner_by_name};
 use super::tree::Tree;
@@ -18,7 +18,7 @@ pub struct FrameId(pub u32);
 pub struct StackId(pub u32);
 
 #[derive(Clone, Copy)]
-pub(crate) struct Facts {
+pub(crate) struct FrameFacts {
     pub traits: Traits,
     /// The same for one line of one function, whichever module it is compiled into.
     pub line: u32,
@@ -33,9 +33,9 @@ pub struct StackTable {
     patterns: Patterns,
     /// A frame that has a line is kept without its offset.
     frames: IndexSet<Frame, RandomState>,
-    facts: Vec<Facts>,
+    facts: Vec<FrameFacts>,
     has_labels: bool,
-    /// The names that [`Facts`] numbers.
+    /// The names that [`FrameFacts`] numbers.
     names: IndexSet<String, RandomState>,
     tree: Tree,
     /// Of each stack that has a name or a scope: the same without.
@@ -70,7 +70,7 @@ impl StackTable {
         self.add_frame_of(frame, owner)
     }
 
-    pub(super) fn add_frame_of(&mut self, frame: Frame, owner: Owner) -> FrameId {
+    pub(super) fn add_frame_of(&mut self, frame: Frame, owner: CodeOwner) -> FrameId {
         let offset = frame.offset;
         let (number, is_new) =
             self.frames.insert_full(Frame { offset: if frame.line == 0 { offset } else { 0 }, ..frame });
@@ -96,7 +96,7 @@ impl StackTable {
             self.has_labels |= traits.label.is_some();
             self.has_names |= traits.is_name;
             self.series.extend((!frame.series.is_empty()).then_some(function));
-            self.facts.push(Facts { traits, line, function, offset });
+            self.facts.push(FrameFacts { traits, line, function, offset });
         }
         FrameId(number as u32)
     }
@@ -141,7 +141,7 @@ impl StackTable {
 
     /// The same for the names of one series, and otherwise for one name.
     pub(super) fn series_or_name(&self, frame: FrameId) -> u32 {
-        let Facts { line, function, .. } = self.facts(frame);
+        let FrameFacts { line, function, .. } = self.facts(frame);
         if self.series.contains(&function) { function } else { line }
     }
 
@@ -150,7 +150,7 @@ impl StackTable {
         self.tree.values(stack.0).map(FrameId)
     }
 
-    /// One more than the highest number in [`Facts`].
+    /// One more than the highest number in [`FrameFacts`].
     pub(crate) fn name_count(&self) -> usize {
         self.names.len()
     }
@@ -161,7 +161,7 @@ impl StackTable {
     }
 
     #[inline]
-    pub(crate) fn facts(&self, frame: FrameId) -> Facts {
+    pub(crate) fn facts(&self, frame: FrameId) -> FrameFacts {
         self.facts[frame.0 as usize]
     }
 
@@ -218,7 +218,7 @@ impl StackTable {
     }
 
     /// The frame in machine code that called the runtime.
-    pub(crate) fn maker(&self, stack: StackId) -> Option<FrameId> {
+    pub(crate) fn runtime_caller(&self, stack: StackId) -> Option<FrameId> {
         self.frame_ids(stack)
             .find(|&frame| !self.peek(frame).module.is_empty() && !self.facts(frame).traits.is_standard)
     }

@@ -1,6 +1,6 @@
 //! What kind of code a frame is in. The runtime and the standard libraries are known here, and the rest from rules.
 
-use super::definitions::Owner;
+use super::definitions::CodeOwner;
 use super::patterns::Patterns;
 use super::tensors::Step;
 use syclscope_proto::event::pytorch;
@@ -36,18 +36,18 @@ pub(crate) fn is_library(module: &str) -> bool {
     file_name(module).contains(".so")
 }
 
-pub(crate) fn owner_by_name(path: &str) -> Owner {
+pub(crate) fn owner_by_name(path: &str) -> CodeOwner {
     let owners = [
-        (&RUNTIME_MODULES[..], Owner::Runtime),
-        (&LEVEL_ZERO_MODULES, Owner::LevelZero),
-        (&STANDARD_MODULES, Owner::Standard),
+        (&RUNTIME_MODULES[..], CodeOwner::Runtime),
+        (&LEVEL_ZERO_MODULES, CodeOwner::LevelZero),
+        (&STANDARD_MODULES, CodeOwner::Standard),
     ];
     let found = owners.into_iter().find(|(names, _)| names.iter().any(|name| file_name(path).starts_with(name)));
-    found.map_or(Owner::Program, |(_, owner)| owner)
+    found.map_or(CodeOwner::Program, |(_, owner)| owner)
 }
 
 impl Traits {
-    pub(crate) fn of(frame: &Frame, owner: Owner, patterns: &Patterns) -> Self {
+    pub(crate) fn of(frame: &Frame, owner: CodeOwner, patterns: &Patterns) -> Self {
         if !frame.is_code() {
             return Self { is_name: true, is_wrapper: true, ..Self::default() };
         }
@@ -59,7 +59,7 @@ impl Traits {
             || file_name(file) == "syclscope.h"
             || function == "syclscope_send";
         let is_standard =
-            owner == Owner::Standard || begins(&["std::", "__gnu_cxx::"]) || file.contains("/include/c++/");
+            owner == CodeOwner::Standard || begins(&["std::", "__gnu_cxx::"]) || file.contains("/include/c++/");
         let is_cache = patterns.is_cache(frame);
         // Conda, pip, Spack and module trees can be anywhere, but all put libraries with no debug information into `lib`.
         let is_packaged =
@@ -80,7 +80,7 @@ impl Traits {
     }
 
     /// Whether it says nothing about the program's code.
-    pub fn is_plumbing(self) -> bool {
+    pub fn is_outside_program(self) -> bool {
         self.is_runtime || self.is_standard || self.is_name
     }
 }

@@ -2,6 +2,7 @@
 
 use super::*;
 use FindingKind::*;
+use syclscope_proto::v1::{Layer, ObjectKind};
 
 #[test]
 fn a_gap_is_counted_and_gives_no_leak() {
@@ -88,6 +89,33 @@ fn growth_below_the_allocations_is_found_too() {
         growing(|it, step| _ = it.add(0, DriverSample { device: 0, device_bytes: step << 20, ..Default::default() })),
         ["unexplained_bytes"]
     );
+}
+
+#[test]
+fn a_few_events_that_pile_up_slowly_are_no_growth() {
+    let growing = |kind: ObjectKind, per_step: u64| {
+        let script = over_three_seconds(Script::default(), |script, step| {
+            for handle in step * per_step..(step + 1) * per_step {
+                let (kind, layer) = (kind as u64, Layer::Runtime as u64);
+                script.add(1, ObjectCreate { handle, kind, layer, ..ObjectCreate::default() });
+            }
+        });
+        Vec::from_iter(script.report().findings.iter().map(|finding| (finding.kind(), finding.object_kind())))
+    };
+    assert_eq!(growing(ObjectKind::Event, 1), []);
+    assert_eq!(growing(ObjectKind::Event, 2), [(Growth, ObjectKind::Event)]);
+    assert_eq!(growing(ObjectKind::Queue, 1), [(Growth, ObjectKind::Queue)]);
+}
+
+#[test]
+fn a_result_is_named_by_the_api_that_gave_it() {
+    let mut script = Script::default();
+    script.add(1, NativeCall { result: 1, ..NativeCall::default() }).add(1, Alloc { result: 1, ..alloc(0, 8) });
+    let mut errors = Vec::new();
+    Ledger::default().apply(Records { first_sequence: 0, count: 2, packed: &script.packed(0, 2) }, |ledger, record| {
+        errors.extend(ledger.describe(1, record, ledger.outline(record).unwrap()).0.error);
+    });
+    assert_eq!(errors, ["ZE_RESULT_NOT_READY", "UR_RESULT_ERROR_INVALID_OPERATION"]);
 }
 
 #[test]

@@ -10,6 +10,7 @@ mod model;
 mod names;
 mod order_model;
 mod pools;
+mod tensors;
 mod uses;
 
 use crate::stacks::Detail;

@@ -3,7 +3,7 @@
 use super::{MIB, Script, alloc, block, fill, found, free, give_back};
 use crate::memory::Key;
 use crate::work::order::KEPT;
-use crate::{Ledger, Records, Via};
+use crate::{Records, Via};
 use FindingKind::*;
 use syclscope_proto::event::*;
 use syclscope_proto::v1::{FindingKind, Hook, Layer, MemoryKind, ObjectKind, WorkKind};
@@ -222,11 +222,8 @@ fn a_replay_sees_each_use_once_at_the_innermost_owner_and_through_tables() {
             (Key::Pointer(OTHER + 64), Via::PossiblePointer),
         ]
     );
-    let state = |ledger: &Ledger| {
-        (ledger.last_use(Key::Pointer(ARRAY)).unwrap().kind, ledger.have_uses_ended(Key::Pointer(ARRAY)))
-    };
-    assert_eq!(state(&ledger), (WorkKind::Kernel, false));
-    assert_eq!(state(&script.finish().ledger()), (WorkKind::Kernel, true));
+    assert_eq!(ledger.last_use(Key::Pointer(ARRAY)).unwrap().kind, WorkKind::Kernel);
+    script.finish();
     // A table may be stale, and a pool may take its block back.
     assert_eq!(script.run(&[copy, OTHER + 64]).add(1, free(ARRAY)).add(1, give_back(OTHER + 64)).verdicts(), []);
 }
@@ -271,4 +268,46 @@ fn the_nearest_allocation_is_the_live_one_of_equals() {
     assert_eq!(nearest(script.add(1, free(OTHER)), OTHER - 16), (OTHER, true, 16, true));
     assert_eq!(nearest(script.add(1, alloc(OTHER, 8)), OTHER - 16), (OTHER, false, 16, true));
     assert!(recording().ledger().nearest(ARRAY).is_none());
+}
+
+#[test]
+fn the_end_of_an_array_does_not_keep_its_neighbour_in_flight() {
+    const NEXT: u64 = ARRAY + MIB;
+    let with_finished_neighbour = || {
+        let mut script = stage();
+        script.add(1, alloc(NEXT, MIB)).run(&[NEXT]).finish();
+        script
+    };
+    let verdicts = |pointers: &[u64], launches| {
+        let mut script = with_finished_neighbour();
+        (0..launches).for_each(|_| _ = script.run(pointers));
+        script.add(1, free(NEXT)).verdicts()
+    };
+    for launches in [1, 5] {
+        assert_eq!(verdicts(&[ARRAY, NEXT], launches), []);
+        assert_eq!(verdicts(&[NEXT, ARRAY + 8], launches), []);
+        for pointers in [&[NEXT][..], &[OTHER, NEXT], &[ARRAY, NEXT + 8], &[ARRAY, NEXT, NEXT + 8]] {
+            assert_eq!(verdicts(pointers, launches), [FreedInFlight], "{pointers:x?}");
+        }
+    }
+    // A neighbour that no work has finished with was allocated for this kernel.
+    assert_eq!(stage().add(1, alloc(NEXT, MIB)).run(&[ARRAY, NEXT]).add(1, free(NEXT)).verdicts(), [FreedInFlight]);
+    // A copy has no end among its arguments.
+    let copy = Transfer { target: QUEUE, destination: NEXT, source: ARRAY, bytes: 8, ..Transfer::default() };
+    assert_eq!(with_finished_neighbour().add(1, copy).add(1, free(NEXT)).verdicts(), [FreedInFlight]);
+}
+
+#[test]
+fn the_rule_for_xlas_early_frees_hides_a_late_kernel_but_no_other_use_after_free() {
+    let shown_and_hidden = |freed_in: &str, use_it: fn(&mut Script) -> &mut Script| {
+        let mut script = stage();
+        let origin = script.origin(freed_in);
+        let process = use_it(script.add(1, Free { origin, ..free(ARRAY) })).report();
+        [process.findings, process.suppressed].map(|all| Vec::from_iter(all.iter().map(|finding| finding.kind())))
+    };
+    let (xla, hidden, shown) =
+        ("stream_executor::Deallocate:1 step:2", [vec![], vec![UseAfterFree]], [vec![UseAfterFree], vec![]]);
+    assert_eq!(shown_and_hidden(xla, |script| script.run(&[ARRAY])), hidden);
+    assert_eq!(shown_and_hidden(xla, |script| script.add(1, fill(ARRAY, 8))), shown);
+    assert_eq!(shown_and_hidden("release:1 step:2", |script| script.run(&[ARRAY])), shown);
 }

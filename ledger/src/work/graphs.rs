@@ -45,7 +45,10 @@ pub struct Contents {
 impl Contents {
     /// Whether the address lies in one of the allocations that each replay checks.
     pub(super) fn refers_to(&self, address: u64) -> bool {
-        matches!(self.references.range(..=address).next_back(), Some((base, Reference::Borrowed(bytes) | Reference::Owned(bytes))) if address - base < *bytes)
+        match self.references.range(..=address).next_back() {
+            Some((base, Reference::Borrowed(bytes) | Reference::Owned(bytes))) => address - base < *bytes,
+            _ => false,
+        }
     }
 
     /// The name of a kernel that is given an address in this range, or 0.

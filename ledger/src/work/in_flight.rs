@@ -1,8 +1,8 @@
 //! Work that is not known to have ended: frees that come too early for it, and what was under way when things went wrong.
 
-use super::uses::{Place, Use};
+use super::uses::{MemoryId, QueuedUse, Use};
 use crate::memory::address_map::PROGRAM;
-use crate::memory::misuses::{Call, Subject};
+use crate::memory::misuses::{FaultyCall, MisusedMemory};
 use crate::stacks::{Resolver, Site};
 use crate::{Inquiry, Ledger};
 use foldhash::fast::RandomState;
@@ -31,18 +31,35 @@ impl Ledger {
     /// The program is about to give back what the runtime gave it at `base`.
     #[inline]
     pub(crate) fn check_for_work_in_flight(&mut self, time: u64, site: Site, base: u64) {
-        let claim = self
+        let queued = self
             .memory
             .uses
-            .sure_claims(Place::Range(PROGRAM, base))
-            .find(|it| self.work.order.is_in_flight(it.ticket));
-        let Some(&claim) = claim else { return };
+            .sure_uses(MemoryId::Range(PROGRAM, base))
+            .find(|it| self.work.order.is_in_flight(it.ticket) && !self.may_be_end_of_previous(base, it));
+        let Some(&queued) = queued else { return };
         // On a lost device every wait fails, and leaves no record.
         if self.work.is_recorded() && self.failures.lost.is_empty() {
-            let subject = self.memory.map.get(PROGRAM, base).and_then(Subject::live);
-            let call = Call { launched: Some(claim.what.site), ..Call::by(claim) };
-            self.misuse(time, FindingKind::FreedInFlight, site, call, subject);
+            let misused = self.memory.map.get(PROGRAM, base).and_then(MisusedMemory::live);
+            let call = FaultyCall { launched: Some(queued.what.site), ..FaultyCall::by(queued) };
+            self.note_misuse(time, FindingKind::FreedInFlight, site, call, misused);
         }
+    }
+
+    /// Whether the kernel may have been given `base` as the end of the array before it, as in `(begin, end)`.
+    ///
+    /// The records cannot tell that from two arrays that lie side by side. We take it for an end if the same work uses
+    /// the array before it, and the memory at `base` has served other work that has ended.
+    #[cold]
+    fn may_be_end_of_previous(&self, base: u64, queued: &QueuedUse) -> bool {
+        let (uses, order) = (&self.memory.uses, &self.work.order);
+        let previous = self.memory.map.owned_around(base.wrapping_sub(1)).filter(|_| queued.is_start_only);
+        previous.is_some_and(|(previous, _)| {
+            // A later use in the same in-order queue replaces the record of an earlier one.
+            let is_same_work =
+                |other: &QueuedUse| other.ticket == queued.ticket || order.implies(other.ticket, queued.ticket);
+            uses.sure_uses(MemoryId::Range(PROGRAM, previous)).any(is_same_work)
+                && uses.has_ended_use(order, MemoryId::Range(PROGRAM, base))
+        })
     }
 
     /// Later calls fail, and the program's clean-up ends its queues. So what was in flight is noted now.

@@ -1,8 +1,10 @@
 //! Work that is given to a device: its order, the memory that it uses, and graphs.
 
+mod address_tables;
 pub(crate) mod copy_causes;
 pub(crate) mod graphs;
 mod in_flight;
+mod operands;
 pub(crate) mod order;
 mod pointers;
 mod replays;
@@ -33,7 +35,7 @@ pub(crate) struct Work {
     storage_of_buffers: HashMap<u64, Vec<u64>>,
     /// By UR context.
     native_contexts: HashMap<u64, u64>,
-    device_ranges: BTreeMap<u64, pointers::Reachable>,
+    device_ranges: BTreeMap<u64, pointers::ReachableRange>,
 }
 
 impl Work {
@@ -79,7 +81,7 @@ impl Work {
     pub fn note_device_range(&mut self, since: u64, DeviceRange { address, bytes }: DeviceRange) {
         match bytes {
             0 => _ = self.device_ranges.remove(&address),
-            _ => _ = self.device_ranges.insert(address, pointers::Reachable { bytes, since }),
+            _ => _ = self.device_ranges.insert(address, pointers::ReachableRange { bytes, since }),
         }
     }
 }

@@ -1,9 +1,9 @@
 //! Checks the addresses that a kernel is given: `use_after_free` and `invalid_pointer`.
 
 use super::order::Queue;
-use super::uses::{Claim, Via};
+use super::uses::{QueuedUse, Via};
 use crate::Ledger;
-use crate::memory::misuses::{Call, Subject};
+use crate::memory::misuses::{FaultyCall, MisusedMemory};
 use crate::memory::ranges::{self, Extent};
 use crate::memory::{Allocation, Freed};
 use serde::{Deserialize, Serialize};
@@ -16,12 +16,12 @@ const LOWEST_HOST_ADDRESS: u64 = 1 << 16;
 
 /// A range that kernels may be given, though it is no allocation: reserved virtual memory, or imported host memory.
 #[derive(Clone, Copy, Serialize, Deserialize)]
-pub(super) struct Reachable {
+pub(super) struct ReachableRange {
     pub bytes: u64,
     pub since: u64,
 }
 
-impl Extent for Reachable {
+impl Extent for ReachableRange {
     fn bytes(&self) -> u64 {
         self.bytes
     }
@@ -30,15 +30,23 @@ impl Extent for Reachable {
 impl Ledger {
     /// Uses one of a kernel's operands. `reported` has what this launch has been blamed for so far.
     #[inline]
-    pub(super) fn give_to_kernel(&mut self, operand: u64, claim: Claim, reported: &mut Vec<u64>) {
-        let owner = self.use_memory(operand, claim);
-        let Some(queue) = self.work.order.queue_of(claim.ticket) else { return };
-        match (owner, claim.via) {
+    pub(super) fn use_in_kernel(&mut self, operand: u64, queued: QueuedUse, reported: &mut Vec<u64>) {
+        let owner = self.use_memory(operand, queued);
+        let Some(queue) = self.work.order.queue_of(queued.ticket) else { return };
+        match (owner, queued.via) {
             (Some(live), Via::Pointer) if self.is_of_another_context(&live.allocation, queue) => {
-                let subject = Subject::of(live.allocation, live.is_segment);
-                self.report(FindingKind::InvalidPointer, operand, claim, Some((live.base(), subject)), reported);
+                let misused = MisusedMemory::of(live.allocation, live.is_segment);
+                self.note_bad_pointer(
+                    FindingKind::InvalidPointer,
+                    operand,
+                    queued,
+                    Some((live.base(), misused)),
+                    reported,
+                );
             }
-            (None, Via::Pointer | Via::LikelyPointer) => self.check_stray(operand, claim, queue.device, reported),
+            (None, Via::Pointer | Via::LikelyPointer) => {
+                self.check_unowned_address(operand, queued, queue.device, reported)
+            }
             _ => {}
         }
     }
@@ -62,7 +70,7 @@ impl Ledger {
 
     /// An address that no live allocation has.
     #[cold]
-    fn check_stray(&mut self, address: u64, claim: Claim, device: Option<u32>, reported: &mut Vec<u64>) {
+    fn check_unowned_address(&mut self, address: u64, queued: QueuedUse, device: Option<u32>, reported: &mut Vec<u64>) {
         let gpu = device.and_then(|device| self.devices.gpu(device));
         let Some(reaches_host) = gpu.map(|gpu| gpu.description.lacks_system_memory == 0) else { return };
         let map = &self.memory.map;
@@ -76,17 +84,17 @@ impl Ledger {
             return;
         }
         if let Some(freed) = self.memory.freed.pointer_at(address) {
-            if self.is_meant(freed, address, claim.via) {
-                let subject = Some((freed.address, Subject::freed(freed)));
-                self.report(FindingKind::UseAfterFree, address, claim, subject, reported);
+            if self.points_to_freed(freed, address, queued.via) {
+                let misused = Some((freed.address, MisusedMemory::freed(freed)));
+                self.note_bad_pointer(FindingKind::UseAfterFree, address, queued, misused, reported);
             }
-        } else if claim.via == Via::Pointer && may_be_hosts && self.is_ordinary_host_memory(address) {
-            self.report(FindingKind::InvalidPointer, address, claim, None, reported);
+        } else if queued.via == Via::Pointer && may_be_hosts && self.is_ordinary_host_memory(address) {
+            self.note_bad_pointer(FindingKind::InvalidPointer, address, queued, None, reported);
         }
     }
 
     /// Whether an address in freed memory stands for that memory, as far as can be told.
-    fn is_meant(&self, freed: Freed, address: u64, via: Via) -> bool {
+    fn points_to_freed(&self, freed: Freed, address: u64, via: Via) -> bool {
         let is_taken_again = self.device_range_around(address).is_some_and(|range| range.since >= freed.moment.time);
         let is_unmapped = self.memory.class(&freed.allocation).kind == MemoryKind::Physical;
         // The end of an array is also where its neighbour began. One that was gone before the array came is not meant.
@@ -105,26 +113,30 @@ impl Ledger {
         !is_known(address) && !is_known(address - 1) && self.memory.freed.pointer_at(address - 1).is_none()
     }
 
-    fn device_range_around(&self, address: u64) -> Option<&Reachable> {
+    fn device_range_around(&self, address: u64) -> Option<&ReachableRange> {
         ranges::containing(&self.work.device_ranges, address).map(|(_, range)| range)
     }
 
-    /// `subject` comes with its base.
+    /// `misused` comes with its base.
     #[cold]
-    fn report(
+    fn note_bad_pointer(
         &mut self,
         kind: FindingKind,
         address: u64,
-        claim: Claim,
-        subject: Option<(u64, Subject)>,
+        queued: QueuedUse,
+        misused: Option<(u64, MisusedMemory)>,
         reported: &mut Vec<u64>,
     ) {
         // A launch counts once for each allocation, and once for all ordinary host memory.
-        let base = subject.map_or(0, |(base, _)| base);
+        let base = misused.map_or(0, |(base, _)| base);
         if !reported.contains(&base) {
             reported.push(base);
-            let call = Call { offset: subject.map_or(0, |_| address.saturating_sub(base)), address, ..Call::by(claim) };
-            self.misuse(claim.what.time, kind, claim.what.site, call, subject.map(|(_, subject)| subject));
+            let call = FaultyCall {
+                offset: misused.map_or(0, |_| address.saturating_sub(base)),
+                address,
+                ..FaultyCall::by(queued)
+            };
+            self.note_misuse(queued.what.time, kind, queued.what.site, call, misused.map(|(_, misused)| misused));
         }
     }
 }

@@ -3,8 +3,8 @@
 use super::graphs::Reference;
 use super::submissions::Enqueue;
 use super::transfers::add;
-use super::uses::{Claim, Place, Use, Via};
-use crate::memory::misuses::{Call, Subject};
+use super::uses::{MemoryId, QueuedUse, Use, Via};
+use crate::memory::misuses::{FaultyCall, MisusedMemory};
 use crate::{Ledger, Moment};
 use syclscope_proto::event::Replay;
 use syclscope_proto::v1::{FindingKind, MemoryKind, WorkKind};
@@ -45,7 +45,7 @@ impl Ledger {
     }
 
     /// An asynchronous allocation or free that is recorded is the graph's to repeat.
-    pub(crate) fn note_owned(&mut self, queue: u64, address: u64, bytes: u64) {
+    pub(crate) fn note_graphs_own_memory(&mut self, queue: u64, address: u64, bytes: u64) {
         if let Some(contents) = self.graphs.recording(queue) {
             contents.nodes += 1;
             contents.references.insert(address, Reference::Owned(bytes));
@@ -71,13 +71,13 @@ impl Ledger {
         contents.signalled.iter().for_each(|&event| self.work.order.add_signal(ticket, event));
         let mut reported = Vec::new();
         for (&(operand, via), &kernel) in &contents.operands {
-            let claim = Claim { what: Use { kernel: kernel.unwrap_or(0), ..what }, via, ticket };
+            let queued = QueuedUse::new(Use { kernel: kernel.unwrap_or(0), ..what }, via, ticket);
             match kernel.is_some() && !contents.refers_to(operand) {
-                true => self.give_to_kernel(operand, claim, &mut reported),
-                false => _ = self.use_memory(operand, claim),
+                true => self.use_in_kernel(operand, queued, &mut reported),
+                false => _ = self.use_memory(operand, queued),
             }
         }
-        self.use_members_of(Place::DeviceGlobals, Claim { what, via: Via::Table, ticket });
+        self.use_members_of(MemoryId::DeviceGlobals, QueuedUse::new(what, Via::Table, ticket));
         if is_opaque {
             self.work.latest_opaque = Some(what);
         }
@@ -123,9 +123,9 @@ impl Ledger {
             Vec::from_iter(gone.into_iter().map(|(base, bytes)| (base, bytes, graph.contents.kernel_in(base, bytes))));
         let graph = graph.id;
         for (address, bytes, kernel) in gone {
-            let freed = self.memory.freed.pointer_at(address).map(Subject::freed);
-            let call = Call { name: "replay".into(), bytes: Some(bytes), graph, kernel, ..Call::default() };
-            self.misuse(moment.time, FindingKind::UseAfterFree, site, call, freed);
+            let freed = self.memory.freed.pointer_at(address).map(MisusedMemory::freed);
+            let call = FaultyCall { name: "replay".into(), bytes: Some(bytes), graph, kernel, ..FaultyCall::default() };
+            self.note_misuse(moment.time, FindingKind::UseAfterFree, site, call, freed);
         }
     }
 }

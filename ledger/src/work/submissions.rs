@@ -1,7 +1,7 @@
 //! Applies launches and other commands: gives each its place in the order, and notes the memory that it uses.
 
 use super::order::{Submission, Ticket};
-use super::uses::{Claim, Place, Use, Via};
+use super::uses::{MemoryId, QueuedUse, Use, Via};
 use crate::{Ledger, Moment};
 use syclscope_proto::event::{Accessor, Command, Launch, Refused};
 use syclscope_proto::v1::WorkKind;
@@ -52,10 +52,10 @@ impl Ledger {
         let ticket = self.submit(moment, call, call.events.iter());
         let mut reported = Vec::new();
         for (operand, via) in operands {
-            let claim = Claim { what: call.what, via, ticket };
+            let queued = QueuedUse::new(call.what, via, ticket);
             match call.what.kind {
-                WorkKind::Kernel => self.give_to_kernel(operand, claim, &mut reported),
-                _ => _ = self.use_memory(operand, claim),
+                WorkKind::Kernel => self.use_in_kernel(operand, queued, &mut reported),
+                _ => _ = self.use_memory(operand, queued),
             }
         }
         Some(ticket)
@@ -81,7 +81,7 @@ impl Ledger {
         }
         let call = Enqueue { target, flags, events: operands.events, signal, what };
         match self.enqueue(moment, call, memory_of(operands)) {
-            Some(ticket) => self.use_members_of(Place::DeviceGlobals, Claim { what, via: Via::Table, ticket }),
+            Some(ticket) => self.use_members_of(MemoryId::DeviceGlobals, QueuedUse::new(what, Via::Table, ticket)),
             None => self.add_launch_node(target, operands),
         }
     }
@@ -139,7 +139,7 @@ impl Ledger {
         let (what, ticket) =
             (self.describe_work(moment, accessor.origin, WorkKind::HostAccess), self.work.order.ticket_without_queue());
         for handle in self.work.storage_of_buffers.get(&accessor.object).cloned().unwrap_or_default() {
-            self.use_memory(handle, Claim { what, via: Via::Handle, ticket });
+            self.use_memory(handle, QueuedUse::new(what, Via::Handle, ticket));
         }
     }
 }

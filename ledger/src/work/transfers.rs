@@ -5,7 +5,7 @@ use super::submissions::Enqueue;
 use super::transfer_sites::Moved;
 use super::uses::Via;
 use crate::memory::address_map::{BLOCKS, Range};
-use crate::memory::misuses::{Call, Subject};
+use crate::memory::misuses::{FaultyCall, MisusedMemory};
 use crate::memory::ranges;
 use crate::stacks::Site;
 use crate::{Ledger, Moment};
@@ -54,7 +54,7 @@ impl Ledger {
         let site = self.places.site(call.origin);
         let sides = [(to, from_kind), (from, to_kind)].into_iter().take(if is_fill { 1 } else { 2 });
         for (side, other_kind) in sides.clone().filter(|(side, _)| !side.is_handle && bytes > 0 && !is_refusal) {
-            self.check(moment, site, side, is_fill, other_kind.is_some());
+            self.check_range(moment, site, side, is_fill, other_kind.is_some());
         }
         if call.result != 0 && !is_refusal {
             return;
@@ -131,14 +131,14 @@ impl Ledger {
         })
     }
 
-    fn check(&mut self, moment: Moment, site: Site, side: Side, is_fill: bool, other_is_usm: bool) {
+    fn check_range(&mut self, moment: Moment, site: Site, side: Side, is_fill: bool, other_is_usm: bool) {
         let Side { address, span, .. } = side;
         let last = address.saturating_add(span - 1);
-        let call = |base: u64| Call {
+        let call = |base: u64| FaultyCall {
             name: if is_fill { "fill" } else { "copy" }.into(),
             bytes: Some(span),
             offset: address - base,
-            ..Call::default()
+            ..FaultyCall::default()
         };
         // A pool may do as it likes within its segment, such as clear it. So the outermost range of the program's decides.
         let (mut is_in_slab, mut outermost) = (false, None);
@@ -155,9 +155,9 @@ impl Ledger {
             if outermost.depth < BLOCKS
                 && !outermost.covers(address, span)
                 && !self.mappings.contains(last)
-                && let Some(live) = Subject::live(outermost.range)
+                && let Some(live) = MisusedMemory::live(outermost.range)
             {
-                self.misuse(moment.time, FindingKind::OutOfBounds, site, call(outermost.base), Some(live));
+                self.note_misuse(moment.time, FindingKind::OutOfBounds, site, call(outermost.base), Some(live));
             }
         } else if let Some(freed) = self.memory.freed.pointer_at(address) {
             // Where the host's heap may have taken the address since, a copy can be innocent. Only
@@ -167,12 +167,12 @@ impl Ledger {
                 || is_fill
                 || !other_is_usm && ranges::contains(freed.address, freed.allocation.bytes, last)
             {
-                self.misuse(
+                self.note_misuse(
                     moment.time,
                     FindingKind::UseAfterFree,
                     site,
                     call(freed.address),
-                    Some(Subject::freed(freed)),
+                    Some(MisusedMemory::freed(freed)),
                 );
             }
         }

@@ -1,6 +1,6 @@
 //! Applies waits, and the records that say what a queue or an event is.
 
-use crate::objects::table::Name;
+use crate::objects::table::HandleKey;
 use crate::{Ledger, Moment};
 use syclscope_proto::event::{HandleLink, QueueOrder, Wait};
 use syclscope_proto::v1::{Hook, ObjectKind};
@@ -41,7 +41,7 @@ impl Ledger {
             Ok(ObjectKind::Queue) if is_seen => order.link_queues((handle, false), (native, true)),
             Ok(ObjectKind::Event) if is_seen => order.link_events(handle, native),
             // The program may wait through OpenCL at any time from now on.
-            Ok(ObjectKind::Queue) => order.lose_sight_of((handle, false)),
+            Ok(ObjectKind::Queue) => order.note_unseen_waits((handle, false)),
             Ok(ObjectKind::Event) => order.finish_event((handle, false)),
             _ => {}
         }
@@ -49,7 +49,7 @@ impl Ledger {
 
     /// The object's last reference is gone.
     #[inline]
-    pub(crate) fn forget_object(&mut self, name @ (handle, is_native): Name, kind: ObjectKind) {
+    pub(crate) fn forget_object(&mut self, name @ (handle, is_native): HandleKey, kind: ObjectKind) {
         match kind {
             ObjectKind::Event | ObjectKind::Fence => self.work.order.release_event(name),
             ObjectKind::Queue => self.work.order.release(name),
