@@ -9,9 +9,33 @@ use std::process::{Child, Command, Stdio};
 use std::time::Instant;
 use syclscope_tests::{Component, Device, Runtime, http_get, memory_kibibytes, output_of, product, recording};
 
-/// Each with its allocate-and-free pairs, and its live allocations.
-const SIZES: [(&str, u64, u64); 4] =
-    [("10k", 5_000, 0), ("10M", 5_000_000, 0), ("100M", 50_000_000, 0), ("1M-live", 0, 1_000_000)];
+/// A column of the table.
+#[derive(Clone, Copy)]
+struct Size {
+    name: &'static str,
+    program: &'static str,
+    /// The program's two arguments: how often it repeats its loop, and how many allocations it holds.
+    counts: [u64; 2],
+    /// One of its marks, by its number.
+    mark: &'static str,
+}
+
+const fn history(name: &'static str, pairs: u64, held: u64) -> Size {
+    Size { name, program: "tests/programs/history.cpp", counts: [pairs, held], mark: "start#1" }
+}
+
+const SIZES: [Size; 6] = [
+    history("10k", 5_000, 0),
+    history("10M", 5_000_000, 0),
+    history("100M", 50_000_000, 0),
+    Size { name: "10M-launches", program: "tests/programs/steps.cpp", counts: [1000, 0], mark: "step#300" },
+    history("1M-live", 0, 1_000_000),
+    history("5M-live", 0, 5_000_000),
+];
+/// Runs its arguments, and prints the most memory that they took in KiB.
+const MEASURE_MEMORY: &str = "import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)";
 const REPEATS: usize = 5;
 /// What takes longer is timed once.
 const QUICK_SECONDS: f64 = 0.5;
@@ -20,7 +44,7 @@ const QUICK_SECONDS: f64 = 0.5;
 #[derive(clap::Args)]
 pub struct Options {
     /// Only these sizes
-    #[arg(value_parser = SIZES.map(|(name, ..)| name))]
+    #[arg(value_parser = SIZES.map(|size| size.name))]
     sizes: Vec<String>,
 }
 
@@ -28,14 +52,12 @@ type Column = Vec<(String, String)>;
 
 pub fn run(options: &Options) -> Result<()> {
     [Component::DPCPP_2026, Component::CHECKERS].into_iter().try_for_each(install::ensure)?;
-    let sizes = SIZES
-        .into_iter()
-        .filter(|(name, ..)| options.sizes.is_empty() || options.sizes.iter().any(|size| size == name));
+    let is_wanted = |size: &Size| options.sizes.is_empty() || options.sizes.iter().any(|name| name == size.name);
     let (mut heading, mut columns) = (String::from("| |"), Vec::new());
-    for (name, pairs, held) in sizes {
-        eprintln!("Measuring {name}");
-        heading += &format!(" {name} |");
-        columns.push(measure(tempfile::tempdir()?.path(), pairs, held)?);
+    for size in SIZES.into_iter().filter(is_wanted) {
+        eprintln!("Measuring {}", size.name);
+        heading += &format!(" {} |", size.name);
+        columns.push(measure(tempfile::tempdir()?.path(), size)?);
     }
     println!("{heading}\n| --- |{}", " --: |".repeat(columns.len()));
     for (row, (name, _)) in columns[0].iter().enumerate() {
@@ -72,10 +94,18 @@ impl Collector {
         Ok(Self { metrics: metrics.context("the collector did not start")?, process })
     }
 
+    fn peak_memory(&self) -> String {
+        mebibytes(memory_kibibytes(self.process.0.id(), "VmHWM"))
+    }
+
     fn scrape(&self) -> Result<()> {
         ensure!(http_get(&self.metrics, "/metrics").contains("syclscope_live_bytes"));
         Ok(())
     }
+}
+
+fn mebibytes(kibibytes: u64) -> String {
+    format!("{} MiB", kibibytes / 1024)
 }
 
 /// The median.
@@ -101,12 +131,12 @@ fn ending_with(status: i32, command: &mut Command) -> Result<()> {
 }
 
 /// Of one program that still runs, under a collector.
-fn measure(directory: &Path, pairs: u64, held: u64) -> Result<Column> {
+fn measure(directory: &Path, size: Size) -> Result<Column> {
     let runtime = Runtime::v2026().context("the runtime is missing")?;
     let mut collector = Collector::start(directory)?;
     let mut shell = Command::new("sh");
     recording(&mut shell, &[], r#"exec "$@""#);
-    shell.arg(runtime.build("tests/programs/history.cpp", &[])).args([pairs, held].map(|count| count.to_string()));
+    shell.arg(runtime.build(size.program, &[])).args(size.counts.map(|count| count.to_string()));
     shell.current_dir(directory).env("SYCLSCOPE_ENDPOINT", "unix:c.sock").env("SYCLSCOPE_ON_FULL", "wait");
     let mut program = Ours(runtime.on(Device::Cpu, &mut shell).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?);
     let addresses =
@@ -119,62 +149,27 @@ fn measure(directory: &Path, pairs: u64, held: u64) -> Result<Column> {
         "events were dropped"
     );
 
-    let peak = memory_kibibytes(collector.process.0.id(), "VmHWM") / 1024;
-    let mut column = vec![("The collector's peak memory, before any query".into(), format!("{peak} MiB"))];
+    let mut column = vec![("The collector's peak memory, before any query".into(), collector.peak_memory())];
+    quietly(&mut syclscope(directory, "report --output out"))?;
+    column.push(("The collector's peak memory, after `report`".into(), collector.peak_memory()));
+    let mut report = Command::new("python3");
+    report.current_dir(directory).args(["-c", MEASURE_MEMORY]).arg(product("syclscope"));
+    let kibibytes = output_of(report.args(["report", "--data-dir", "data", "--output", "out"])).trim().parse()?;
+    column.push(("The peak memory of `report --data-dir data`".into(), mebibytes(kibibytes)));
     column.push(("A scrape".into(), time(|| collector.scrape())?));
-    let shown: serde_json::Value = serde_json::from_str(&output_of(&mut syclscope(directory, "show --json")))?;
-    let marks = [0, 1].map(|place| shown["processes"][0]["marks"][place]["time_micros"].as_u64().unwrap_or(0));
-    let middle = format!("{}us", marks[0].midpoint(marks[1]));
-    let exports = ["pprof", "perfetto", "parquet", "csv"].map(|format| format!("export --format {format}"));
-    let commands = [
-        "ps",
-        "show",
-        "show --data-dir data",
-        "show --at peak",
-        "show --at MIDDLE",
-        "show --at MIDDLE --data-dir data",
-        "show --since start --at MIDDLE",
-        "show --since MIDDLE --at peak",
-        "whois LIVE",
-        "whois FREED",
-        "whois UNKNOWN",
-        "diff start end",
-        "events",
-        "events --kind mark",
-        "report",
-    ];
-    for name in commands.into_iter().chain(exports.iter().map(String::as_str)) {
-        let output = if name.starts_with("export") || name == "report" { " --output out" } else { "" };
-        let words = name.replace("LIVE", live).replace("FREED", freed).replace("UNKNOWN", "0x1");
-        let words = words.replace("MIDDLE", &middle) + output;
-        let status = name.ends_with("UNKNOWN").into();
-        column.push((format!("`{name}`"), time(|| ending_with(status, &mut syclscope(directory, &words)))?));
-    }
 
-    let grpcurl = |method: &str, request: serde_json::Value| {
-        let mut command = Command::new(Component::CHECKERS.prefix().join("bin/grpcurl"));
-        command.args(["-plaintext", "-d", &request.to_string(), &format!("unix://{}/c.sock", directory.display())]);
-        command.arg(format!("syclscope.v1.QueryService/{method}"));
-        command
-    };
-    let (process, address) = (json!({"pid": pid}), u64::from_str_radix(live.trim_start_matches("0x"), 16)?);
-    let of_process = ["GetProcess", "ListFindings", "ListAllocations", "GetTimeline", "GetProfile", "GetStackTimeline"];
-    let others = [
-        ("ListProcesses", json!({})),
-        ("LocateAddress", json!({"address": address})),
-        ("AddMark", json!({"name": "timed"})),
-    ];
-    for (method, request) in of_process.map(|method| (method, json!({"process": process}))).into_iter().chain(others) {
-        column.push((format!("`{method}`"), time(|| quietly(&mut grpcurl(method, request.clone())))?));
-    }
-    for (which, id) in [("first", 1), ("last", 2)] {
-        let mut command = grpcurl("GetBuffer", json!({"process": process, "bufferId": id}));
-        column.push((format!("`GetBuffer` of the {which} buffer"), time(|| quietly(&mut command))?));
-    }
+    let shown: serde_json::Value = serde_json::from_str(&output_of(&mut syclscope(directory, "show --json")))?;
+    let marks = shown["processes"][0]["marks"].as_array().context("no marks")?;
+    let time_of = |name| marks.iter().find(|mark| mark["name"] == name).and_then(|mark| mark["time_micros"].as_u64());
+    let middle = time_of("start").context("no start")?.midpoint(time_of("end").context("no end")?);
+    let middle_text = format!("{middle}us");
+    let words = [("LIVE", live), ("FREED", freed), ("UNKNOWN", "0x1"), ("MIDDLE", &middle_text), ("MARK#N", size.mark)];
+    column.extend(time_commands(directory, &words)?);
+    column.extend(time_calls(directory, pid, u64::from_str_radix(live.trim_start_matches("0x"), 16)?, middle)?);
 
     // A mark takes the way of a batch: to the disk, and into the ledger.
     let slow_query = Ours(syclscope(directory, "events --follow").stdout(Stdio::null()).spawn()?);
-    let mark = time(|| quietly(&mut grpcurl("AddMark", json!({"name": "beside"}))))?;
+    let mark = time(|| quietly(&mut grpcurl(directory, "AddMark", &json!({"name": "beside"}))))?;
     column.push(("`AddMark` while `events` runs".into(), mark));
     drop(slow_query);
 
@@ -184,4 +179,80 @@ fn measure(directory: &Path, pairs: u64, held: u64) -> Result<Column> {
     });
     column.push(("A restart after `SIGKILL`".into(), restart?));
     Ok(column)
+}
+
+/// `words` has what stands for each word in capitals.
+fn time_commands(directory: &Path, words: &[(&str, &str)]) -> Result<Column> {
+    let commands = [
+        "ps",
+        "show",
+        "show --data-dir data",
+        "show --device 0",
+        "show --at peak",
+        "show --at MIDDLE",
+        "show --at MIDDLE --data-dir data",
+        "show --at MARK#N",
+        "show --since MIDDLE",
+        "show --since start --at MIDDLE",
+        "show --since MIDDLE --at peak",
+        "whois LIVE",
+        "whois FREED",
+        "whois UNKNOWN",
+        "diff start end",
+        "advise",
+        "events",
+        "events --kind mark",
+        "report",
+        "export --format pprof",
+        "export --format perfetto",
+        "export --format parquet",
+        "export --format csv",
+        "export --format pytorch",
+    ];
+    let timed = |name: &str| {
+        let output = if name.starts_with("export") || name == "report" { " --output out" } else { "" };
+        let line = words.iter().fold(name.to_owned(), |line, (word, value)| line.replace(word, value)) + output;
+        let took = time(|| ending_with(name.ends_with("UNKNOWN").into(), &mut syclscope(directory, &line)))?;
+        // Removing an export of many gigabytes must not count towards the next.
+        let _ = std::fs::remove_file(directory.join("out"));
+        Ok((format!("`{name}`"), took))
+    };
+    commands.into_iter().map(timed).collect()
+}
+
+fn grpcurl(directory: &Path, method: &str, request: &serde_json::Value) -> Command {
+    let mut command = Command::new(Component::CHECKERS.prefix().join("bin/grpcurl"));
+    command.args(["-plaintext", "-d", &request.to_string(), &format!("unix://{}/c.sock", directory.display())]);
+    command.arg(format!("syclscope.v1.QueryService/{method}"));
+    command
+}
+
+/// The commands time the streams: `advise` is `Advise`, `events` is `StreamEvents` and an export is `StreamLifetimes`.
+fn time_calls(directory: &Path, pid: u32, live: u64, middle_micros: u64) -> Result<Column> {
+    let (process, middle) = (json!({"pid": pid}), json!({"micros": middle_micros}));
+    let of_process = [
+        "GetProcess",
+        "ListFindings",
+        "ListAllocations",
+        "GetTimeline",
+        "GetProfile",
+        "GetStackTimeline",
+        "GetSegments",
+    ];
+    let others = [
+        ("GetProcess", " at MIDDLE", json!({"process": process, "focus": {"at": middle}})),
+        ("GetProfile", " at MIDDLE", json!({"process": process, "focus": {"at": middle}})),
+        ("GetTimeline", " since MIDDLE", json!({"process": process, "focus": {"since": middle}})),
+        ("GetStackTimeline", " since MIDDLE", json!({"process": process, "focus": {"since": middle}})),
+        ("StreamLifetimes", " of the 100 largest", json!({"process": process, "largest": 100, "asTree": true})),
+        ("GetBuffer", " of the first buffer", json!({"process": process, "bufferId": 1})),
+        ("GetBuffer", " of the last buffer", json!({"process": process, "bufferId": 2})),
+        ("ListProcesses", "", json!({})),
+        ("LocateAddress", "", json!({"address": live})),
+        ("AddMark", "", json!({"name": "timed"})),
+    ];
+    let timed = |(method, which, request)| {
+        Ok((format!("`{method}`{which}"), time(|| quietly(&mut grpcurl(directory, method, &request)))?))
+    };
+    of_process.map(|method| (method, "", json!({"process": process}))).into_iter().chain(others).map(timed).collect()
 }
