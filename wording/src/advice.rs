@@ -27,7 +27,7 @@ pub fn explain(process: &mut ProcessAdvice) {
     process.notes = notes(process);
 }
 
-/// The first is always there. `place` names the device.
+/// The sections of one device's advice. The first is always present. `place` names the device.
 pub fn sections<'a>(process: &ProcessAdvice, device: &'a DeviceAdvice, place: &str) -> Vec<Section<'a>> {
     let (idle, plain): (Vec<_>, Vec<_>) = device.advice.iter().partition(|advice| advice.kind() == AdviceKind::Idle);
     let verdict = match plain.len() {
@@ -146,7 +146,7 @@ pub fn certainty(advice: &Advice) -> String {
         Doubt::OpaqueWork => "hidden work uses it (a native command, or oneMKL on a CPU)",
     };
     let mut doubts = Vec::from_iter(advice.doubts().map(unless));
-    // The gravest have the highest numbers.
+    // Put the gravest doubt first. It has the highest number.
     doubts.reverse();
     let lead = match advice.certainty() {
         Certainty::Sure => return "Sure: no other use of it was seen, or is suspected.".into(),

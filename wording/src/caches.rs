@@ -4,14 +4,14 @@ use crate::{counted, processes, size};
 use std::cmp::Reverse;
 use syclscope_proto::v1::{CacheHolding, Process};
 
-/// A cache is worth a remark from one part in this many of its process's highest peak.
+/// A cache gets a remark only if it holds at least a 20th of its process's highest peak.
 const SHARE_OF_A_PEAK: u64 = 20;
 
 fn bytes(cache: &CacheHolding) -> u64 {
     cache.peak_bytes.max(cache.live_bytes)
 }
 
-/// Those that hide a real share of a process's memory, each where it held the most. The largest is first.
+/// The caches that deserve a remark, each once, where it held the most. The largest is first.
 pub fn notable<'a>(all: impl IntoIterator<Item = &'a Process>) -> Vec<&'a CacheHolding> {
     let mut caches = Vec::from_iter(all.into_iter().flat_map(|process| {
         let least = process.peaks.iter().map(|peak| peak.bytes).max().unwrap_or(0) / SHARE_OF_A_PEAK;
@@ -51,7 +51,7 @@ pub fn remarks<'a>(all: impl IntoIterator<Item = &'a Process> + Clone) -> Vec<St
     notable(all.clone()).into_iter().map(remark).collect()
 }
 
-/// The same for the processes of A and of B. Two marks have the same ones.
+/// The remarks for a diff of sides A and B. With `are_marks`, both sides are moments of the same processes.
 pub fn remarks_on_diff(sides: [&[Process]; 2], are_marks: bool) -> Vec<String> {
     let by_side = sides.map(notable);
     let remark = |cache: &CacheHolding| {

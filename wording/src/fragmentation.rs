@@ -4,13 +4,14 @@ use crate::findings::was_full;
 use crate::{counted, holders, size};
 use syclscope_proto::v1::{Failure, Finding, Fragmentation, Holder};
 
-/// Idle memory matters from one part in this many of what the process had there, and of what it asked for.
+/// Idle memory is mentioned only if it is at least a 20th of what the process had on the device, and a quarter of the
+/// request.
 const SHARE_OF_THE_DEVICE: u64 = 20;
 const SHARE_OF_THE_REQUEST: u64 = 4;
-/// A holder is named from one part in this many of the idle memory.
+/// A holder is named only if it pins at least a 100th of the idle memory.
 const SHARE_OF_THE_IDLE: u64 = 100;
 
-/// Of a full device only.
+/// The failure and its idle memory, if the device was full and some memory was idle.
 fn parts(finding: &Finding) -> Option<(&Failure, &Fragmentation)> {
     let failure = finding.failure.as_ref().filter(|failure| was_full(failure))?;
     Some((failure, failure.fragmentation.as_ref().filter(|it| it.idle_bytes > 0)?))
@@ -45,7 +46,7 @@ pub fn in_short(finding: &Finding) -> Option<String> {
         .then(|| format!("{} was idle in pieces of up to {}", size(idle.idle_bytes), size(idle.largest_idle_bytes)))
 }
 
-/// Those whose blocks pinned a real share of the idle memory. Empty where that is beside the point.
+/// The holders whose blocks pinned much of the idle memory. Empty if fragmentation was not the trouble.
 pub fn pinned_by(finding: &Finding) -> &[Holder] {
     let Some((_, idle)) = parts(finding).filter(|(failure, idle)| matters(failure, idle)) else { return &[] };
     let is_real = |holder: &&Holder| holder.pinned_idle_bytes() >= idle.idle_bytes / SHARE_OF_THE_IDLE;

@@ -11,7 +11,7 @@ pub fn name_with(call_site: Option<&Frame>, part: Option<&Part>, spell: impl FnO
     label(part).map(|label| format!("{label}: ")).unwrap_or_default() + &line
 }
 
-/// As Query gives it.
+/// A holder's name in the form that Query gives: with file names, but no directories.
 pub fn name(call_site: Option<&Frame>, part: Option<&Part>) -> String {
     name_with(call_site, part, |frame| frames::located(frame, Paths::FileName))
 }

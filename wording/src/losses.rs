@@ -17,7 +17,9 @@ pub fn lost<'a>(losses: impl IntoIterator<Item = &'a Loss>) -> String {
         let what = match (events, class) {
             (0, _) if cause == LossCause::Silence => "its last events".into(),
             (0, _) => "an unknown number of events".into(),
-            (_, LossClass::Uses) => format!("{} of uses only (fills, copies, replays)", counted(events, "event")),
+            (_, LossClass::Uses) => {
+                format!("{} of uses only (such as launches, copies and waits)", counted(events, "event"))
+            }
             _ => counted(events, "event"),
         };
         format!("{}{what}{}", if is_upper_bound { "up to " } else { "" }, reason(class, cause))

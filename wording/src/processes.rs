@@ -42,7 +42,7 @@ pub fn host_peak(process: &Process) -> Option<&Peak> {
     process.peaks.iter().find(|peak| peak.host)
 }
 
-/// Of the device that was the fullest. Devices fill up one at a time, so this is the figure that stands for a process.
+/// The peak of the fullest device. Devices fill up one at a time, so this is the figure that stands for a process.
 pub fn highest_peak(process: &Process) -> Option<&Peak> {
     device_peaks(process).min_by_key(|peak| Reverse(peak.bytes))
 }
@@ -51,7 +51,7 @@ pub fn peak_bytes(process: &Process) -> u64 {
     highest_peak(process).map_or(0, |peak| peak.bytes)
 }
 
-/// On the device that has the most now.
+/// The live bytes of the device that has the most now.
 pub fn live_bytes(process: &Process) -> u64 {
     device_peaks(process).map(|peak| peak.live_bytes).max().unwrap_or(0)
 }

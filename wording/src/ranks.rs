@@ -7,10 +7,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use syclscope_proto::v1::{Holder, Job, MemoryKind, Process};
 
 const HOLDERS: usize = 3;
-/// A holder is named if it has one part in this many of the largest one's difference.
+/// A holder is named only if its difference is at least a 10th of the largest.
 const LEAST_SHARE: u64 = 10;
 
-/// Each pair has the worst rank's figure, and then the median rank's.
+/// How the fullest rank differs from the median rank. Each pair has the fullest rank's figure first.
 #[derive(Serialize)]
 pub struct Imbalance {
     pub ranks: [u32; 2],
@@ -36,7 +36,7 @@ pub struct Launch<'a> {
     pub by_rank: BTreeMap<u32, Vec<&'a Process>>,
 }
 
-/// In the order of their first processes.
+/// Groups processes into launches, in the order of each launch's first process.
 pub fn launches<'a>(processes: impl IntoIterator<Item = &'a Process>) -> Vec<Launch<'a>> {
     let (mut launches, mut places) = (Vec::new(), BTreeMap::new());
     for process in processes {
@@ -88,7 +88,7 @@ fn is_at_peak(process: &Process) -> bool {
     process.held.as_ref().is_none_or(|held| held.at_micros.is_none())
 }
 
-/// Those of the fullest device. Host memory counts only where there is no other.
+/// The holders of the process's fullest device. Host memory counts only if there is no other.
 fn holders_of(process: &Process) -> Vec<&Holder> {
     let Some(held) = &process.held else {
         return processes::highest_peak(process)

@@ -44,16 +44,18 @@ pub(crate) fn of_failure(failure: &Failure, cache: &TensorFailure, process: &Pro
         if has_names { format!(" ({})", purposes(some)) } else { String::new() }
     };
     let own = failure.live_bytes.saturating_add(failure.idle_bytes);
-    let others = failure.device_used_bytes.map(|used| used.saturating_sub(own + cache.unexplained_bytes.unwrap_or(0)));
+    let charged = own.saturating_add(cache.unexplained_bytes.unwrap_or(0));
+    let others = failure.device_used_bytes.map(|used| used.saturating_sub(charged));
+    let for_others = if cache.unexplained_bytes.is_some() {
+        "for other processes"
+    } else {
+        "for the driver and for other processes"
+    };
     let lower_layers = [
         (Some(failure.live_bytes.saturating_sub(cache.tensor_bytes)), format!("beside PyTorch{}", listed(false))),
         (Some(failure.idle_bytes.saturating_sub(cache.idle_cache_bytes)), "idle in the runtime's pools".into()),
         (cache.unexplained_bytes, "for the driver".into()),
-        (
-            others,
-            if cache.unexplained_bytes.is_some() { "" } else { "for the driver and " }.to_owned()
-                + "for other processes",
-        ),
+        (others, for_others.into()),
     ];
     let lower_layers = lower_layers.into_iter().filter_map(|(bytes, what)| Some((bytes.filter(|&it| it > 0)?, what)));
     format!(

@@ -17,6 +17,10 @@ impl Inquiry<'_> {
         let Some(account) = account.filter(|it| !sites.is_empty() && ledger.would_know_of_use(it.kind)) else {
             return finding;
         };
+        // PyTorch computes with its tensors. If we saw no kernel, it does so where we cannot see.
+        if finding.is_tensors && !ledger.work.has_had_launch {
+            return finding;
+        }
         let holdings = || sites.iter().map(|&site| (site, account));
         let live = sum(self.idleness.get_or_insert_with(|| ledger.memory.idleness(ledger.now)), holdings());
         let until_freed = finding.growth.as_ref().is_some_and(|growth| !growth.ongoing || live.is_none());

@@ -1,4 +1,4 @@
-//! How PyTorch's answer to a refusal changes the finding.
+//! What is particular to PyTorch's tensors: its answers to a refusal, and their last uses.
 
 use super::*;
 
@@ -42,4 +42,16 @@ fn pytorchs_own_error_replaces_the_refusal_that_led_to_it() {
     script.add(1, TensorRefused { origin: 0, index: 0, bytes: 30 * MIB });
     assert_eq!(refused_bytes(&script), [30 * MIB, 7]);
     assert_eq!(script.report().findings[0].failure.as_ref().unwrap().error, "UR_RESULT_ERROR_OUT_OF_DEVICE_MEMORY");
+}
+
+#[test]
+fn a_tensor_is_called_unused_only_if_kernels_were_seen() {
+    let is_called_unused = |launches| {
+        let mut script = uses::recording();
+        script.hold(&format!("{}:1 step:2", pytorch::TENSOR_FUNCTION), MIB);
+        (0..launches).for_each(|_| uses::launch(&mut script, 1, Launch::default(), [&[]; 5]));
+        let held = script.add(0, Ended {}).report().findings.remove(0);
+        held.is_tensors && held.idleness.is_some_and(|idleness| idleness.last_use.is_none())
+    };
+    assert_eq!([0, 1].map(is_called_unused), [false, true]);
 }

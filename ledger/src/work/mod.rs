@@ -25,15 +25,17 @@ use uses::Use;
 #[serde(default)]
 pub(crate) struct Work {
     pub order: Order,
-    /// `None` in a stream that does not say.
+    /// Whether launches and waits are recorded. `None` in an older stream, which does not say.
     is_recorded: Option<bool>,
+    /// The latest work that may have used any memory, such as a native command.
     latest_opaque: Option<Use>,
+    pub has_had_launch: bool,
     at_device_loss: Option<in_flight::Snapshot>,
     /// By a sub-buffer's handle: its parent's, and its count of references.
     views: HashMap<u64, (u64, u64)>,
     /// By buffer: the handles of its storage.
     storage_of_buffers: HashMap<u64, Vec<u64>>,
-    /// By UR context.
+    /// The Level Zero context behind each UR context.
     native_contexts: HashMap<u64, u64>,
     device_ranges: BTreeMap<u64, pointers::ReachableRange>,
 }
@@ -43,7 +45,7 @@ impl Work {
         self.is_recorded == Some(true)
     }
 
-    /// Once some have gone unrecorded, later records do not make up for them.
+    /// Once any uses have gone unrecorded, the answer stays false.
     pub fn note_recording(&mut self, RecordsUses { is_recorded }: RecordsUses) {
         self.is_recorded = Some(is_recorded != 0 && self.is_recorded != Some(false));
     }

@@ -11,7 +11,7 @@ use syclscope_proto::work::{LEVEL_ZERO, ON_HANDLE, Operands, PARTLY_READ, Words,
 #[derive(Clone, Copy)]
 pub(super) struct Enqueue<'a> {
     pub target: u64,
-    /// Some of [`syclscope_proto::work`]'s.
+    /// Flags from [`syclscope_proto::work`].
     pub flags: u64,
     /// What it waits for.
     pub events: Words<'a>,
@@ -20,7 +20,7 @@ pub(super) struct Enqueue<'a> {
     pub what: Use,
 }
 
-/// With how each was given.
+/// A launch's addresses and handles, each with the way in which the kernel was given it.
 fn memory_of(operands: Operands<'_>) -> impl Iterator<Item = (u64, Via)> + Clone {
     let lists = [
         (operands.pointers, Via::Pointer),
@@ -75,6 +75,7 @@ impl Ledger {
     pub(crate) fn launch(&mut self, moment: Moment, launch: Launch, bytes: &[u8]) {
         let Launch { origin, queue: target, name, flags, signal, .. } = launch;
         let operands = Operands::of(launch, bytes);
+        self.work.has_had_launch = true;
         let what = Use { kernel: name as u32, ..self.describe_work(moment, origin, WorkKind::Kernel) };
         if flags & PARTLY_READ != 0 {
             self.note_opaque(target, what);
@@ -104,7 +105,8 @@ impl Ledger {
         let operand = (memory != 0).then_some((memory, if flags & ON_HANDLE != 0 { Via::Handle } else { pointer }));
         let enqueue = Enqueue { target, flags, events: Words::of(bytes), signal, what };
         match self.enqueue(moment, enqueue, operand.into_iter()) {
-            // The function may free what came before it, and no wait will say that it began.
+            // The host function may free what earlier work used, and no wait tells us when it starts. So that work ends
+            // here.
             Some(ticket) if call.kind == command::HOST_FUNCTION => self.work.order.finish(ticket),
             Some(_) => {}
             // An allocation or a free is counted by its own record.
@@ -130,7 +132,7 @@ impl Ledger {
         }
     }
 
-    /// An accessor for a device shows in its launch or copy.
+    /// Only a host accessor is a use by itself. A device's accessor shows up in its launch or copy.
     pub(crate) fn note_accessor(&mut self, moment: Moment, accessor: Accessor) {
         self.note_copy_cause(accessor);
         if !crate::objects::buffers::is_for_host(accessor.target) {

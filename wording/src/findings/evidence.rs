@@ -73,5 +73,5 @@ pub(super) fn of_growth(finding: &Finding, process: &Process) -> String {
 
 pub(super) fn of_churn(finding: &Finding, _: &Process) -> String {
     let cost = finding.cost_micros.map(|micros| format!(", which took about {:.1} ms", micros as f64 / 1e3));
-    format!("each was of a size that it had just freed{}", cost.unwrap_or_default())
+    format!("each had a size that this line had just freed{}", cost.unwrap_or_default())
 }

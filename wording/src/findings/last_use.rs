@@ -21,7 +21,7 @@ fn words(idleness: &Idleness, finding: &Finding, process: &Process) -> String {
         (false, false) => format!("{} before the end", time(unused)),
     };
     let used = format!("last used {when}{}", work::at(last.call_site.as_ref()).replacen(' ', ", ", 1));
-    // It is news only where much of the memory has rested far longer than its latest part.
+    // Mention the untouched bytes only if they are a large part, and have been unused for much longer than the rest.
     let Idleness { untouched_bytes: bytes, untouched_micros: micros, .. } = *idleness;
     if bytes == 0 || bytes < finding.bytes / 10 || micros / 2 < unused && !idleness.until_freed {
         return used;

@@ -23,9 +23,9 @@ pub enum Severity {
     Slight,
 }
 
-/// A row of the table.
+/// All that is fixed about one kind of finding.
 pub struct Kind {
-    /// The weightiest is 0.
+    /// Findings are listed by rank, from 0.
     pub rank: u8,
     pub severity: Severity,
     pub invalidated_by: &'static [LossClass],
@@ -52,7 +52,7 @@ const MISUSE: Kind = Kind {
 const HELD: Kind =
     Kind { severity: Severity::Serious, amount: |it| in_allocations(it, ""), evidence: |_, _| String::new(), ..MISUSE };
 
-/// The table.
+/// The table of the kinds.
 pub fn kind(kind: FindingKind) -> Kind {
     match kind {
         FindingKind::FailedAllocation => Kind {
@@ -76,7 +76,7 @@ pub fn kind(kind: FindingKind) -> Kind {
         },
         FindingKind::FreedInFlight => Kind {
             rank: 2,
-            // A wait may be among them.
+            // The wait may be among the lost uses.
             invalidated_by: &[LossClass::Lifetimes, LossClass::Uses],
             amount: |it| counted(it.count, "free"),
             claim: |it| format!("Memory freed while still in use in {}", calls(it)),
@@ -124,7 +124,7 @@ pub fn kind(kind: FindingKind) -> Kind {
         },
         FindingKind::OverCapacity => Kind {
             rank: 8,
-            // It is not looked for after a gap.
+            // The ledger itself stops looking for it after a gap.
             invalidated_by: &[],
             adds_up: false,
             amount: full_device::excess_amount,
@@ -204,7 +204,8 @@ pub fn claim(finding: &Finding, process: &Process) -> String {
     (kind(finding.kind()).claim)(finding) + &whereabouts(finding, process)
 }
 
-/// Nothing where the process has memory on that one device only, unless that device refused it.
+/// ` on device 1`. It is empty where the process uses only that device, unless the device refused memory or was
+/// overfilled.
 fn whereabouts(finding: &Finding, process: &Process) -> String {
     let is_one_of_several =
         finding.failure.is_some() || finding.excess.is_some() || processes::device_peaks(process).count() > 1;
@@ -253,7 +254,7 @@ fn grew(finding: &Finding) -> String {
     let what = match finding.growth.as_ref().map(|growth| growth.of.as_str()) {
         Some("handles") => return format!("{} piled up", objects(finding)),
         Some("reserved_bytes") => "Reserved memory",
-        Some("pinned_bytes") => "Pinned memory",
+        Some("pinned_bytes") => "Freed memory that other processes keep open",
         Some("unexplained_bytes") => "Unexplained memory",
         _ => "Memory",
     };
