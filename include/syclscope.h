@@ -20,7 +20,8 @@ enum syclscope_note {
   SYCLSCOPE_SCOPE_END
 };
 
-/* What SYCLSCOPE_NAME is sent with. With `bytes`, an allocation that is far larger keeps its name. */
+/* The argument of SYCLSCOPE_NAME. `bytes` is the size of the named object, or 0 if unknown. An allocation that is
+ * far larger than that is taken to be a cache, and is not named. */
 struct syclscope_named {
   const void *pointer;
   size_t bytes;
@@ -48,7 +49,7 @@ static inline void syclscope_send(enum syclscope_note note, const void *pointer,
   }
 }
 
-/* Names this moment, for `syclscope diff`. */
+/* Names this moment, for `syclscope show --at`, `syclscope diff` and the report. */
 static inline void syclscope_mark(const char *name) { syclscope_send(SYCLSCOPE_MARK, name, 0); }
 
 /* Names the live allocation, or the pool's block, that `pointer` points into. The text is copied. */

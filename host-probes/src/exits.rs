@@ -11,12 +11,12 @@ use std::process::ExitStatus;
 use std::sync::Arc;
 use std::time::SystemTime;
 
-/// The kernel's two ways to tell: a pidfd since Linux 6.15, and the process connector.
+/// Learns exit statuses in the two ways that the kernel offers: a pidfd since Linux 6.15, and the process connector.
 pub struct Exits {
     connector: Option<Arc<Connector>>,
 }
 
-/// One process. It stays that process when its PID is reused.
+/// Watches one process. It is not confused by a later process with the same PID.
 pub struct Watch {
     pidfd: Option<OwnedFd>,
     heard: Option<Arc<Heard>>,
@@ -38,7 +38,7 @@ impl Exits {
         self.connector.as_ref().is_some_and(|connector| connector.began <= started)
     }
 
-    /// Of a process that has just ended, and that nobody had the time to watch. The PIDs are as it saw them.
+    /// The status of a process that ended before it could be watched. `pid` and `parent` are as that process saw them.
     pub fn of_unwatched(&self, pid: u32, parent: u32, started: SystemTime) -> Option<ExitStatus> {
         self.connector.as_ref()?.recent().status(pid, parent, started, SystemTime::now()).map(ExitStatus::from_raw)
     }

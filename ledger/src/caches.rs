@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use syclscope_proto::v1::{Cache, CacheHolding, Measure};
 
 impl Inquiry<'_> {
-    /// The place in `Rules.named_caches` of the cache that took this memory for itself.
+    /// The index in `Rules.named_caches` of the cache that took this memory for itself.
     pub(crate) fn cache_of(&mut self, stack: StackId, account: Account) -> Option<usize> {
         let cache = self.resolver.table.cache_of(stack, account.space() == Space::Host)?;
         // A block that a cache reports has the cache's frames too, but belongs to whoever asked for it.

@@ -1,4 +1,5 @@
-//! One question to a ledger about its holders. The stacks that it has read serve the rest of the question.
+//! The state of one query to a ledger. It keeps the stacks that it has resolved, so that the parts of an answer share
+//! them.
 
 use crate::Ledger;
 use crate::memory::holdings::{Holding, PeakOf};
@@ -14,16 +15,16 @@ pub struct Inquiry<'a> {
     pub(crate) ledger: &'a Ledger,
     pub(crate) rules: &'a Rules,
     pub(crate) resolver: Resolver,
-    /// Once the holders' stacks have taken this many bytes, the smaller holders come without.
+    /// The bytes that are left for holders' stacks. When they run out, further holders come without a stack.
     stack_bytes: usize,
-    /// Of the live memory, once a finding has asked for it.
+    /// The idleness of the live memory, computed when the first finding needs it.
     pub(crate) idleness: Option<ByHolding>,
-    /// The stacks that took blocks from pools, once they have been needed.
+    /// The stacks that took blocks from pools, computed when they are first needed.
     pub(crate) block_stacks: Option<HashSet<StackId>>,
 }
 
 impl Ledger {
-    /// What each holding had, unless that was nothing.
+    /// Each holding's amount by this measure. Empty holdings are left out.
     pub fn amounts(&self, measure: Measure) -> Vec<(HoldingId, Amount)> {
         let accounts = &self.memory.accounts;
         let amount = |holding: &Holding| match measure {
@@ -58,12 +59,14 @@ impl<'a> Inquiry<'a> {
         self.resolver.stack(self.ledger.places.origin(site))
     }
 
-    /// The largest first, and then a row for the others of each device and kind of memory. They have no names yet.
+    /// Groups amounts into holders: the largest first, and then one row for the rest in each account. The wording crate
+    /// adds the names.
     pub fn holders(&mut self, amounts: &[(HoldingId, Amount)], detail: Detail) -> Vec<Holder> {
         self.holders_with_uses(amounts, &[], detail)
     }
 
-    /// `unused` has for each of `amounts` how long ago it was last used, if ever. It is empty if that is not known.
+    /// Like [`Self::holders`], with their last uses. `unused` says for each of `amounts` how long ago it was last used,
+    /// if ever. It is empty if that is not known.
     pub(crate) fn holders_with_uses(
         &mut self,
         amounts: &[(HoldingId, Amount)],
@@ -80,7 +83,8 @@ impl<'a> Inquiry<'a> {
         self.weighted_holders(amounts, |place| amounts[place].1.bytes, detail).into_iter().map(with_use).collect()
     }
 
-    /// The same, chosen and ordered by the `weight` of each place in `amounts`. Each comes with the places that it sums.
+    /// Like [`Self::holders`], but chosen and ordered by the `weight` of each index into `amounts`. Each holder comes
+    /// with the indexes that it sums.
     pub(crate) fn weighted_holders(
         &mut self,
         amounts: &[(HoldingId, Amount)],
@@ -140,7 +144,8 @@ impl<'a> Inquiry<'a> {
         self.peaks_of(Selection::ALL, detail)
     }
 
-    /// Adds who held it, and what for. If `amounts` should be all of it, what they lack gets a row too.
+    /// Adds a peak's holders and purposes. `is_all` says that `amounts` should add up to the peak, so that any missing
+    /// bytes get a row.
     pub fn explain_peak(&mut self, peak: &mut Peak, amounts: &[(HoldingId, Amount)], detail: Detail, is_all: bool) {
         let space = Space::of_peak(peak);
         peak.holders = self.holders(amounts, detail);

@@ -1,10 +1,20 @@
 //! Who holds what in one process, and what is wrong with it: a pure function of its records.
 //!
-//! It has no I/O and no clock, which `clippy.toml` enforces. So the live view, a restart and an offline report cannot
-//! disagree. Records come from other processes, so any record in any order must leave the ledger usable.
+//! Invariants:
+//! - It has no I/O and no clock, which `clippy.toml` enforces. So the live view, a restart and an offline report agree.
+//! - Records come from other processes, so any record in any order must leave the ledger usable.
+//! - Checkpoints store a ledger by the names of its fields. A new field needs a default, and a renamed one an alias.
 //!
-//! Checkpoints hold a ledger by the names of its fields, so those are a stored format: a new one needs a default, and
-//! a renamed one an alias.
+//! The terms that the whole crate uses:
+//! - An *origin* is the stack and source location that a record carries. A *site* is our small number for one origin.
+//! - A *space* is a device, or pinned host memory. An *account* is one kind of memory in one space.
+//! - A *holding* is what one site holds in one account. A *holder* is a row that users see: the holdings of one line.
+//! - A *slab* is memory from the driver. A *segment* is memory that a pool of the program's own cuts into *blocks*.
+//! - *Storage* is the memory behind a SYCL buffer or image. It has a handle, and perhaps no known address.
+//! - *Work* is a launch, a copy, a fill or another command. It is *in flight* until a recorded wait shows its end.
+//! - A *gap* is a place where events were lost. A *stretch* is the records between two checkpoints.
+//! - A *replay* of a ledger applies stored records again, to answer a question about the past. A replay of a graph is
+//!   one run of that graph.
 
 #![forbid(unsafe_code)]
 

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use syclscope_proto::event::{Dropped, Dropping, Lost};
 use syclscope_proto::v1::{Loss, LossCause, LossClass};
 
-/// The place of a gap that is known of, and that the stream has not reached yet.
+/// The sequence number for a gap that the sender has announced, but that the stream has not reached yet.
 const AHEAD: u64 = u64::MAX;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -14,15 +14,15 @@ pub struct Losses {
     first_gap: Option<u64>,
     /// The same for a gap of any class.
     first_gap_in_uses: Option<u64>,
-    /// The most that the stream or its sender has told of.
+    /// The highest counts of dropped events that the stream or its sender has reported.
     dropped: Counts,
-    /// How many the stream itself has told of.
+    /// The count of dropped events in the stream's latest `Dropped` record.
     dropped_so_far: u64,
-    /// Later drops, and silence, follow from the collector's refusal.
+    /// The counts when the collector first refused the process. Later drops, and silence, are put down to that refusal.
     dropped_before_refusal: Option<Counts>,
     /// Records that never arrived.
     lost: u64,
-    /// Of those: how many the sender could tell apart, and the events among them.
+    /// How many of the lost records the sender knows it skipped, and how many of those were events.
     skipped: u64,
     skipped_events: u64,
     /// The [`LossCause`]s for which events went unseen.
@@ -51,7 +51,7 @@ impl Losses {
         losses
     }
 
-    /// Here and below, `sequence` is the number of the program's records that come before this one.
+    /// In all these functions, `sequence` is the number of the program's records before the current one.
     pub(crate) fn note_dropped(&mut self, dropped: Dropped, sequence: u64) {
         self.dropped_so_far = self.dropped_so_far.max(dropped.total);
         self.count(Counts::new(dropped.total, dropped.uses), sequence);

@@ -1,6 +1,7 @@
 //! Marks, and the peak of the phase that each begins. A phase lasts until the next mark.
 //!
-//! The latest marks are kept, and the last of each name however old it is. So a loop's marks do not push out the others.
+//! The latest marks are kept, and the last of each name however old it is. So a loop's marks do not push out the
+//! others.
 
 use crate::memory::peaks::When;
 use crate::memory::{Level, Selection, Space};
@@ -48,10 +49,10 @@ pub(crate) struct KeptMark {
     live_bytes: u64,
     /// Counts from 1 among all marks.
     ordinal: u64,
-    /// Counts from 1 among those of its name. 0 if that has no tally.
+    /// Counts from 1 among the marks of its name. It is 0 if there was no room to count that name.
     number: u64,
     live: Vec<(Selection, u64)>,
-    /// Empty while its phase lasts.
+    /// The peaks of the phase that it began. Empty until that phase ends.
     highs: Vec<PhaseHigh>,
 }
 
@@ -71,7 +72,7 @@ struct NameTotals {
 pub struct Marks {
     latest: VecDeque<KeptMark>,
     tallies: IndexMap<String, NameTotals, RandomState>,
-    /// Of the names that have no tally, by their patterns.
+    /// Totals by pattern, for the names that `tallies` had no room for.
     series: IndexMap<String, NameTotals, RandomState>,
     has_untallied: bool,
     before_the_first: Vec<PhaseHigh>,
@@ -144,7 +145,7 @@ impl Marks {
         self.tallies.get(name).map(|tally| tally.count).or((!self.has_untallied).then_some(0))
     }
 
-    /// The mark of this name that has this number, or else the last, if it is among those that are kept.
+    /// The mark with this name and number, or the last of that name without a number. `None` if it is no longer kept.
     pub fn find(&self, name: &str, number: Option<u64>) -> Option<FoundMark> {
         let mut kept = self.latest.iter().rev().chain(self.tallies.get(name).and_then(|tally| tally.retired.as_ref()));
         let mark = kept.find(|mark| mark.name == name && number.is_none_or(|number| number == mark.number))?;
@@ -185,7 +186,7 @@ impl Ledger {
         });
     }
 
-    /// Of the phase that lasts, up to now.
+    /// The peaks of the current phase so far.
     fn highs_of_phase(&self) -> Vec<PhaseHigh> {
         let (began, number) = self.marks.latest.back().map_or((0, 0), |mark| (mark.time_micros, mark.number));
         let tracks = self.memory.accounts.tracks.iter().filter(|(selection, _)| selection.space.is_some());

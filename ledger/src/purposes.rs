@@ -7,7 +7,7 @@ use itertools::Itertools;
 use std::cmp::Reverse;
 use syclscope_proto::v1::Purpose;
 
-/// Whether it is tensors, and its name or else its library.
+/// Whether the stack is a tensor's, its role or label, and the installed library that allocated it if it has neither.
 fn purpose_of(table: &StackTable, stack: StackId) -> (bool, &str, &str) {
     if table.is_tensor(stack) {
         return (true, table.role_of(stack).map_or("", |role| table.label_name(role)), "");

@@ -36,7 +36,7 @@ enum Cause {
 struct Cell {
     used_bytes: u64,
     largest_bytes: u64,
-    /// How that largest piece looks.
+    /// How the largest block in the cell is drawn.
     look: Run,
 }
 
@@ -66,7 +66,7 @@ impl Ledger {
 }
 
 impl Occasion {
-    /// For a replay that began before it. A failure changes no segment, so the state just before it will do.
+    /// Whether a replay has reached this moment. A failure changes no segment, so the state just before it will do.
     pub fn has_come(&self, ledger: &Ledger) -> bool {
         match self.cause {
             Cause::Failure { event, .. } => ledger.events + 1 >= event,
@@ -91,13 +91,13 @@ fn message(idle: Idle, holders: Vec<Holder>) -> Fragmentation {
 }
 
 impl Inquiry<'_> {
-    /// With those that pin the most. `None` if there was no segment.
+    /// A survey as a message, with the holders that pin the most. `None` if there was no segment.
     pub(crate) fn fragmentation(&mut self, survey: &Survey, detail: Detail) -> Option<Fragmentation> {
         let holders = self.holders_of_pins(&survey.pins, |pin| pin.idle_bytes, detail);
         (survey.idle.segments > 0).then(|| message(survey.idle, holders.into_iter().map(|(row, _)| row).collect()))
     }
 
-    /// Each with its places among `pins`.
+    /// Groups pins into holders. Each comes with its indexes into `pins`.
     fn holders_of_pins(&mut self, pins: &[Pin], weight: fn(&Pin) -> u64, detail: Detail) -> Vec<(Holder, Vec<usize>)> {
         let amounts = Vec::from_iter(pins.iter().map(|pin| (pin.holding, pin.held)));
         let mut rows = self.weighted_holders(&amounts, |place| weight(&pins[place]), detail);
@@ -108,7 +108,8 @@ impl Inquiry<'_> {
         rows
     }
 
-    /// The ledger must be at that occasion. `None` if there is no segment. The holders have no names yet.
+    /// Draws the segments. The ledger must have been replayed to that occasion. `None` if there is no segment. The
+    /// wording crate adds the holders' names.
     pub fn segment_picture(&mut self, occasion: Occasion, detail: Detail) -> Option<SegmentPicture> {
         let (memory, Occasion { space, time, cause }) = (&self.ledger.memory, occasion);
         let Survey { idle, pins } = Some(memory.survey(space)).filter(|survey| survey.idle.segments > 0)?;
@@ -147,7 +148,7 @@ impl Inquiry<'_> {
         })
     }
 
-    /// `pins`, and then the other holdings that have blocks in the segments; and how many blocks there are.
+    /// Returns `pins` followed by the other holdings that have blocks in the segments, and the number of blocks.
     fn occupants(&self, space: Space, mut pins: Vec<Pin>) -> (Vec<Pin>, u64) {
         let (memory, mut blocks) = (&self.ledger.memory, 0);
         let mut known = foldhash::HashSet::from_iter(pins.iter().map(|pin| pin.holding.index()));

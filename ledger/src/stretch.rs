@@ -1,4 +1,5 @@
-//! What happened between two checkpoints, in brief. It lets a question pass over the stretches that cannot matter to it.
+//! What happened between two checkpoints, in brief. It lets a question pass over the stretches that cannot matter to
+//! it.
 
 use crate::Ledger;
 use crate::events::Kind;
@@ -18,9 +19,9 @@ const MAX_MARK_BYTES: usize = 32 << 10;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Position {
-    /// That of the program's next record.
+    /// The sequence number of the program's next record.
     pub sequence: u64,
-    /// How many marks there have been. One from outside has no sequence.
+    /// How many marks there have been. A mark from outside the program has no sequence number, so this is needed too.
     pub marks: u64,
     pub time: u64,
 }
@@ -35,7 +36,7 @@ pub struct StretchSummary {
     freed: Vec<(u64, u64)>,
     /// The id that the first buffer after it gets.
     pub next_buffer_id: u64,
-    /// Of the allocations that were freed.
+    /// The size of the largest allocation that was freed.
     pub largest_bytes: u64,
     /// A bit for each kind of record that it has.
     kinds: [u64; 2],
@@ -60,7 +61,8 @@ impl StretchSummary {
         self.marks.get(name).copied().or((self.mark_bytes <= MAX_MARK_BYTES).then_some(0))
     }
 
-    /// False only if it has no such event. That is known of the kinds that are seldom, and worth looking for.
+    /// False only if the stretch has no such event. That is tracked only for the rare kinds, which are the ones worth a
+    /// search.
     pub fn may_have(&self, kind: Kind) -> bool {
         let records: &[u8] = match kind {
             Kind::AllocFailed if self.has_failures => return true,
@@ -98,7 +100,7 @@ impl StretchSummary {
     #[cold]
     fn cover(&mut self, first: u64, last: u64) {
         let ranges = &mut self.freed;
-        // Rounded out, so that a heap that grows seldom comes here.
+        // The range is rounded outwards, so that most later frees are already covered.
         let new = (first & !(NEAR_BYTES - 1), last | (NEAR_BYTES - 1));
         ranges.insert(ranges.partition_point(|&range| range < new), new);
         ranges.dedup_by(|later, earlier| {
@@ -137,7 +139,7 @@ impl Ledger {
         self.next_sequence.saturating_sub(self.memory.stretch.from.sequence)
     }
 
-    /// Of the current stretch, up to now.
+    /// The summary of the current stretch so far.
     pub fn stretch_summary(&self) -> StretchSummary {
         let highest = self.memory.accounts.tracks.iter().map(|(selection, track)| (selection, track.in_stretch));
         let (to, next_buffer_id) = (self.position(), self.buffers.next_id());

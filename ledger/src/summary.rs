@@ -66,13 +66,14 @@ impl Ledger {
         }
     }
 
-    /// Without their holders.
+    /// The peak of each device and of the host, without holders.
     pub fn peaks(&self) -> Vec<Peak> {
         self.peaks_of(Selection::ALL)
     }
 
     fn doubts(&self) -> Vec<String> {
-        // What the program has from Level Zero itself may be leaked, or may have been freed unseen.
+        // The tracer misses the teardown, so what the program still has from Level Zero may be leaked, or may have been
+        // freed unseen.
         let has_unjudged = || {
             self.memory.live(None).any(|(_, live)| self.memory.class(live).native)
                 || self.objects.live().any(|(_, object)| object.layer == Layer::LevelZero)

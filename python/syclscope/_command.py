@@ -14,7 +14,7 @@ class Error(RuntimeError):
 
 @functools.cache
 def binary() -> Path:
-    """A notebook's kernel often does not have its own environment on PATH."""
+    """Finds the binary beside this module first, since a notebook's kernel often lacks its environment on PATH."""
     # `pip install --target` moves the binary after it has listed the files.
     moved = Path(__file__).parent.parent / "bin/syclscope"
     wheel = next(iter(metadata.distributions(name="syclscope")), None)
@@ -22,7 +22,7 @@ def binary() -> Path:
     for path in (moved, *(Path(file.locate()) for file in listed if file.parent.name == "bin")):
         if path.is_file():
             return path
-    # For the module of a checkout.
+    # A module that is imported from a checkout has no wheel.
     if on_path := shutil.which("syclscope"):
         return Path(on_path)
     raise Error("the syclscope binary is missing; install the wheel again")

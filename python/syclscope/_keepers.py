@@ -17,7 +17,7 @@ from ._names import memory_of
 from ._references import Step, Walk
 from ._report import caught_up_pid
 
-# A longer way, as down a linked list, is named by its beginning.
+# A longer chain of references, as down a linked list, is named by its first steps only.
 _MOST_STEPS = 24
 
 
@@ -88,7 +88,7 @@ def _live_allocations(pid: str) -> list[_Allocation]:
 
 @dataclass(eq=False)
 class _Place:
-    """The objects that one expression stands for, if `[*]` is any item."""
+    """The objects that one expression stands for, such as `model.layers[*].cache`, where `[*]` is any item."""
 
     parent: _Place | None
     step: Step
@@ -107,7 +107,7 @@ class _Place:
         return [*self.parent.way(), self] if self.parent else []
 
     def keeper(self) -> _Place:
-        """The container on the way here in which the arrays spread the most."""
+        """The container on the way here that branches the most, such as the list that all the arrays are in."""
         spread = [(len(it.objects) / len(it.parent.objects), it.parent) for it in self.way()[1:] if it.parent]
         most, container = max(spread, key=lambda pair: pair[0], default=(1, self))
         return container if most > 1 else self
@@ -209,7 +209,7 @@ def _noun_of(kind: type) -> str | None:
 
 
 def _parameters_of(module: object, seen: set[int]) -> Iterator[Any]:
-    """They are the model's, though the way through its optimizer is often shorter."""
+    """A module's parameters. They are claimed for it, though the way to them through its optimizer is often shorter."""
     if module is not None and id(module) not in seen:
         seen.add(id(module))
         yield from (it for it in list(vars(module).get("_parameters", {}).values()) if it is not None)

@@ -15,9 +15,10 @@ from ._command import Error, binary, failure, output_of
 
 # SYCLSCOPE_MARK of syclscope.h.
 _MARK = 1
-# Each reads the variables once, and may do so as it is loaded.
+# These libraries read the tracing variables once, perhaps as they are loaded. After that it is too late to set them.
 _RUNTIME = re.compile(rb"/(libsycl(?:-preview)?|libur_loader)\.so")
-# Stands for this process under `syclscope run`, which so lives just as long, however we end.
+# The command that `syclscope run` runs in our place. It prints the endpoint and waits until this process ends, however
+# it ends, so the collector lives just as long.
 _STAND_IN = 'echo "$SYCLSCOPE_ENDPOINT"; exec tail --pid="$0" -s 0.2 -f /dev/null >/dev/null'
 # The shell ends at once, so the program has no child of ours to wait for or to warn about.
 _DETACHED = '"$0" run -- /bin/sh -c "$1" "$2" &'
@@ -42,7 +43,7 @@ def start() -> None:
     words = shlex.split(os.fsdecode(output_of("env", SYCLSCOPE_ENDPOINT=endpoint)))
     os.environ.update(word.partition("=")[::2] for word in words if word != "export")
     os.environ["SYCLSCOPE_ON_FULL"] = "wait"
-    # Now, so that extension modules that use syclscope.h find it.
+    # Load the library now, so that extension modules that use syclscope.h find it.
     _library()
 
 

@@ -32,7 +32,8 @@ class Walk:
     """All objects that can be reached from the user's variables, nearest first, and then from libraries'."""
 
     def __init__(self) -> None:
-        # By id: the object, which so keeps its id, and its parent or the name of its variable.
+        # By id: the object, which is kept alive so that its id stays unique, and its parent or the name of its
+        # variable.
         self._found: dict[int, tuple[object, object]] = {}
         self._steps: dict[int, dict[int, Step]] = {}
         # The ids of the dictionaries whose keys are attributes.

@@ -29,7 +29,7 @@ class Report:
         if Path(path).exists() and not Path(path).is_file():
             Path(path).write_text(self.html, encoding="utf-8")
             return
-        # By way of a draft, so that a full disk leaves no half page.
+        # Write a draft and rename it, so that a full disk leaves no half page.
         target = Path(path).resolve()
         with tempfile.TemporaryDirectory(prefix=".syclscope-", dir=target.parent) as folder:
             draft = Path(folder, target.name)

@@ -86,7 +86,7 @@ impl Cache {
 }
 
 impl File {
-    /// Where in the text a rule cannot be meant as it is, and why.
+    /// The offset of the first entry that is well-formed but cannot be what its author meant, and the reason.
     pub fn fault(&self) -> Option<(usize, &'static str)> {
         let fits_all = |label: &&Spanned<Label>| label.get_ref().function.is_empty() && label.get_ref().file.is_empty();
         if let Some(label) = self.label.iter().chain(&self.role).find(fits_all) {
@@ -127,7 +127,8 @@ impl From<File> for Rules {
 static BUILT_IN: LazyLock<Rules> =
     LazyLock::new(|| toml::from_str::<File>(include_str!("../libraries.toml")).expect("a test reads it").into());
 
-/// The user's rules, and then the built-in ones. Every cache is among `named_caches`, with the bare patterns last.
+/// The user's rules followed by the built-in ones. The bare patterns of `caches` are moved to the end of
+/// `named_caches`.
 pub fn with_built_in(own: Option<Rules>) -> Rules {
     let (mut rules, Rules { suppress, wrappers, caches, named_caches, installed, labels, roles }) =
         (own.unwrap_or_default(), BUILT_IN.clone());

@@ -15,7 +15,7 @@ use std::time::SystemTime;
 /// `PROC_PID_INIT_INO`. The events' PIDs are this namespace's, whoever listens.
 const HOST_PID_NAMESPACE: u64 = 0xefff_fffc;
 
-// An event is a `nlmsghdr`, a `cn_msg` and a `proc_event`. These are places among its 32-bit words.
+// An event is a `nlmsghdr`, a `cn_msg` and a `proc_event`. These are indexes of its 32-bit words.
 const WHAT: usize = 9;
 const DATA: usize = 13;
 
@@ -30,7 +30,7 @@ pub struct Connector {
 pub struct Heard {
     pid: u32,
     status: OnceLock<i32>,
-    /// With status 0. Other threads may go on, after `pthread_exit` or for an `exec`.
+    /// The main thread has ended with status 0. The process may still go on, after `pthread_exit` or in an `exec`.
     main_has_left: AtomicBool,
 }
 

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::time::{Duration, SystemTime};
 
 const MOST: usize = 4096;
-/// Whoever asks later than this may mean another process with the same numbers.
+/// Older exits are ignored, since their PIDs may have been reused.
 const MAX_AGE: Duration = Duration::from_secs(30);
 
 #[derive(Default)]
@@ -26,7 +26,8 @@ impl Recent {
         self.0.push_back(exit);
     }
 
-    /// A process in a container states PIDs that are others' on the node, so its parent and its time must fit too.
+    /// A process in a container reports PIDs that belong to other processes on the node, so the parent and the time
+    /// must fit too.
     pub fn status(&self, pid: u32, parent: u32, started: SystemTime, now: SystemTime) -> Option<i32> {
         let since = started.max(now - MAX_AGE);
         let is_it = |exit: &&Exit| exit.pid == pid && [parent, 0].contains(&exit.parent) && exit.time >= since;

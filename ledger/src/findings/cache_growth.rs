@@ -1,4 +1,5 @@
-//! `growth` of a cache that we cannot see into. Whichever line finds it full pays for its next step, so it is judged whole.
+//! `growth` of a cache that reports no blocks. Any line may be the one that makes it grow, so all its stacks are
+//! summed.
 
 use super::suppress::Suppressor;
 use super::{Candidate, growth};
@@ -8,7 +9,7 @@ use foldhash::HashSet;
 use std::collections::BTreeMap;
 use syclscope_proto::v1::FindingKind;
 
-/// Each cache that rises takes the place of its stacks among `candidates`.
+/// Adds a candidate for each cache that rises, and removes the candidates of its single stacks.
 pub(super) fn add(inquiry: &mut Inquiry, suppressor: &mut Suppressor, candidates: &mut Vec<Candidate>) {
     let (ledger, mut caches) = (inquiry.ledger, BTreeMap::<_, Vec<_>>::new());
     for holding in ledger.memory.holdings.without_names().filter(|holding| holding.has_held()) {

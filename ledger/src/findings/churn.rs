@@ -9,7 +9,7 @@ const MIN_REPEATS: u64 = 1000;
 pub(super) fn candidates(inquiry: &mut Inquiry) -> Vec<Candidate> {
     let candidates = inquiry.ledger.memory.holdings.without_names().filter_map(|holding| {
         let (habits, allocations) = (&holding.habits, holding.habits.allocated.count);
-        // A site that keeps most of what it allocates is not going round in circles.
+        // A site that keeps much of what it allocates could not reuse one allocation instead.
         let reuse = habits.reuse.as_ref().filter(|reuse| {
             reuse.repeats.count >= MIN_REPEATS.max(allocations / 2) && holding.most.count <= allocations / 4
         })?;

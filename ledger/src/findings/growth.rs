@@ -12,17 +12,19 @@ use syclscope_proto::v1::{End, Finding, FindingKind, Growth, Layer, ObjectKind};
 
 /// The value of `Growth.of` for memory that the program holds.
 pub(super) const LIVE_BYTES: &str = "live_bytes";
-/// Events pile up between two waits, and a SYCL queue keeps up to 128 before it looks for those that have ended. On a slow
-/// machine that looks like a steady rise, so a gain of events counts only above this.
+/// Events pile up between two waits, and a SYCL queue keeps up to 128 before it looks for those that have ended. On a
+/// slow machine that looks like a steady rise, so a gain of events counts only above this.
 const NORMAL_EVENTS: u64 = 128;
 
+/// What rises, and how fast.
 #[derive(Clone)]
 pub(super) struct RisingSeries {
-    /// As `Growth.of` has it.
+    /// The value for `Growth.of`.
     pub of: &'static str,
     pub handles: Option<(Layer, ObjectKind)>,
+    /// How many call paths were summed to find the rise, or 0 if one stack rises by itself.
     pub call_paths: u64,
-    /// Those whose live bytes rise, where all are known.
+    /// The sites whose live bytes rise. Empty for other series, and for caches.
     pub sites: Vec<Site>,
     rise: Rise,
 }
@@ -43,7 +45,7 @@ impl RisingSeries {
 }
 
 impl Candidate {
-    /// Says whose live bytes rise, if it is about growth.
+    /// Records these holdings as the ones that rise. It does nothing to a candidate of another kind.
     pub fn of_holdings<'a>(mut self, holdings: impl IntoIterator<Item = &'a Holding>) -> Self {
         if let Details::Growth(rising) = &mut self.details {
             rising.sites = holdings.into_iter().map(|holding| holding.site).collect();
@@ -63,7 +65,7 @@ fn candidate(stack: StackId, account: Option<Account>, amount: Amount, rising: R
     }
 }
 
-/// That live bytes rise in `holding`, or in several that it stands for.
+/// A candidate for live bytes that rise in `holding`, or in several of which it is the largest.
 pub(super) fn live(stack: StackId, holding: &Holding, count: u64, call_paths: u64, rise: Rise) -> Candidate {
     let rising = RisingSeries { call_paths, ..RisingSeries::new(LIVE_BYTES, rise) };
     candidate(stack, Some(holding.account), Amount { bytes: rise.gained, count }, rising)
@@ -75,7 +77,7 @@ pub(super) fn candidates(inquiry: &mut Inquiry, suppressor: &mut Suppressor) -> 
     let rise = |history: &History| history.rise(ledger.now());
     let lines = HashSet::from_iter(candidates.iter().map(|candidate| inquiry.resolver.table.line_of(candidate.stack)));
 
-    // What grows in a lower layer is told only when nothing above explains it.
+    // Growth of handles or of reserved bytes is reported only if no growth of allocations explains it.
     for (layer, kind, series) in ledger.objects.series() {
         let stack = series.rising_site.map(|site| inquiry.stack(site));
         let is_explained = stack.is_some_and(|stack| lines.contains(&inquiry.resolver.table.line_of(stack)))

@@ -1,4 +1,5 @@
-//! `handle_leak`: objects that outlive the program, each told once, at the layer that explains it.
+//! `handle_leak`: objects that outlive the program. One leaked object keeps others alive, so only the cause is
+//! reported.
 
 use super::suppress::Suppressor;
 use super::{Candidate, Details};
@@ -11,8 +12,8 @@ use itertools::Itertools;
 use std::collections::BTreeMap;
 use syclscope_proto::v1::{FindingKind, Hook, Layer, ObjectKind};
 
-/// A leaked SYCL object keeps alive, in its context, the kinds of lower rank: a buffer its queues,
-/// a queue its last events, all of them the context, and the context its cache of kernels.
+/// A leaked SYCL object keeps objects of lower rank in its context alive. A buffer keeps its queues, a queue its last
+/// events, each of those the context, and the context its cached kernels.
 fn rank(kind: ObjectKind) -> u8 {
     match kind {
         ObjectKind::Module => 1,
@@ -25,13 +26,14 @@ fn rank(kind: ObjectKind) -> u8 {
     }
 }
 
-/// The rank of what keeps its context alive, but is kept by nothing.
+/// The rank of objects that keep their context alive, but that no other object keeps. They are always reported.
 const INDEPENDENT: u8 = 4;
 
 /// An installed library may keep this many objects of one kind to the end.
 const A_FEW: usize = 32;
 
-/// What the runtime makes in its own threads has no frame of the program. It is placed where its parent was made.
+/// Returns a function that gives the site to report for an object. One that the runtime made in its own thread has no
+/// frame of the program, and gets its parent's site.
 fn site_of_objects<'a>(inquiry: &mut Inquiry<'a>) -> impl Fn(&Object) -> Site + use<'a> {
     let objects = &inquiry.ledger.objects;
     let mut blank: HashSet<_> = objects.live().map(|(_, object)| object.site).collect();
@@ -84,14 +86,14 @@ pub(super) fn candidates(inquiry: &mut Inquiry, suppressor: &mut Suppressor) -> 
             .values()
             .map(|storage| (ledger.memory.class(&storage.allocation).context, rank(ObjectKind::Buffer)))
     };
-    // By context: the highest rank that is left in it, and the highest that the user is told of.
+    // By context: the highest rank of the objects left in it, and the highest of those that are not hidden.
     let ranked = |object: &Object| (object.context, rank(object.kind));
     let highest = runtimes().map(ranked).chain(storage()).into_grouping_map().max();
     let highest_shown =
         runtimes().filter(|object| !is_hidden(object)).map(ranked).chain(storage()).into_grouping_map().max();
     let events = runtimes().filter(|object| object.kind == ObjectKind::Event);
     let last_events = events.map(|event| (event.parent, event.since)).into_grouping_map().max();
-    // A hidden queue explains its last event, and no other of the user's.
+    // A hidden queue keeps only its last event alive. Any other event in its context is the user's leak.
     let is_users_event = |object: &Object| {
         let is_kept_by_queue =
             || ledger.objects.get((object.parent, false)).is_some() && last_events[&object.parent] == object.since;

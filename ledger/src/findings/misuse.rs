@@ -1,4 +1,4 @@
-//! Wrong uses and wrong frees, which the ledger caught in the act.
+//! Wrong uses and wrong frees, which were recorded as they happened.
 
 use super::suppress::Suppressor;
 use super::{Candidate, Details};

@@ -1,7 +1,9 @@
-//! Verdicts on a ledger. Each diagnosis has a file, and `docs/findings.md` explains it to users.
+//! Finds what is wrong in a ledger. Each diagnosis has a file, and `docs/findings.md` explains it to users.
 //!
-//! A diagnosis gives a [`Candidate`] for each stack. The user's rules are applied to each of those, and only then are they
-//! grouped into holders. A verdict has facts and no words: the wording crate adds them, and ranks the kinds.
+//! 1. Each diagnosis gives a [`Candidate`] for each stack.
+//! 2. Candidates that lost events could explain are dropped, and the rules mark those that are suppressed.
+//! 3. The candidates of one holder are joined into a [`Verdict`].
+//! 4. [`Inquiry::finding`] makes a message of a verdict. The wording crate adds its words, and ranks the kinds.
 
 mod cache_growth;
 mod capacity;
@@ -59,12 +61,13 @@ enum Details {
     Misuse(Box<MisuseKey>),
     /// The site of the first failure, and the smallest request.
     Failure(Site, u64),
-    /// These two have the device.
+    /// The device that was over its size.
     Excess(u32),
+    /// The device that was lost, if that is known.
     LostDevice(Option<u32>),
 }
 
-/// The suspects of one holder, as one. [`Inquiry::finding`] gives it its stacks.
+/// The candidates of one holder, joined into one. It is cheap, so a caller can choose which ones to make findings of.
 pub struct Verdict {
     candidate: Candidate,
     pub is_suppressed: bool,
@@ -83,7 +86,8 @@ impl Verdict {
 }
 
 impl Candidate {
-    /// Of a failure or a misuse the first one is told, and otherwise the largest.
+    /// Adds another candidate of the same holder. The earliest failure or misuse gives the details, and otherwise
+    /// `self` does.
     fn join(&mut self, more: &Self) {
         let (mut amount, since) = (self.amount.plus(more.amount), self.since.min(more.since));
         match (&mut self.details, &more.details) {
@@ -96,7 +100,7 @@ impl Candidate {
                 (**first, self.stack) = (**other, more.stack)
             }
             (Details::Failure(first, smallest), &Details::Failure(other, small)) => {
-                // The requests were not made at once, so their sum is no size of anything.
+                // Keep the largest request. They were not made at once, so their sum would mean nothing.
                 (amount.bytes, *smallest) = (self.amount.bytes.max(more.amount.bytes), small.min(*smallest));
                 if more.since < self.since {
                     (*first, self.stack) = (other, more.stack);
@@ -109,7 +113,7 @@ impl Candidate {
 }
 
 impl Inquiry<'_> {
-    /// Of each kind, the largest first.
+    /// All verdicts, by kind, and the largest first within a kind.
     pub fn verdicts(&mut self, is_invalidated_by: IsInvalidatedBy) -> Vec<Verdict> {
         let mut suppressor = Suppressor::new(self.rules, self.ledger);
         let mut alike = IndexMap::<_, Vec<Candidate>, RandomState>::default();
@@ -170,7 +174,7 @@ impl Inquiry<'_> {
         }
     }
 
-    /// What keeps suspects of one kind and one line apart.
+    /// Candidates of one kind and one line are joined only if this is equal too.
     fn grouping_key(&mut self, candidate: &Candidate) -> impl std::hash::Hash + Eq + use<> {
         let mut line =
             |site: Option<Site>| site.map(|site| self.stack(site)).map(|stack| self.resolver.table.line_of(stack));
@@ -186,7 +190,7 @@ impl Inquiry<'_> {
         }
     }
 
-    /// Without its words. A failure has as many holders as `detail` says.
+    /// The finding without its words. `detail` limits the holders that a failure lists.
     pub fn finding(&mut self, verdict: &Verdict, detail: Detail) -> Finding {
         let cache = self.cache_of(verdict.candidate.stack, verdict.candidate.account.unwrap_or_default());
         let (table, Candidate { kind, stack, account, amount, since, details }) =

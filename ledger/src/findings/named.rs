@@ -1,7 +1,7 @@
 //! Gives `growth` and `churn` their names and scopes.
 //!
-//! Both are judged on each call path as a whole. Otherwise a scope for each step would hide a leak, and one for each epoch
-//! would make the last epoch's build-up look like the first.
+//! Both are first judged on each call path without its names. Otherwise a scope for each step would hide a leak, and a
+//! scope for each epoch would make every epoch's build-up look like the first.
 
 use super::{Candidate, Details};
 use crate::Inquiry;
@@ -55,7 +55,8 @@ pub(super) fn with_names(inquiry: &mut Inquiry, candidates: Vec<Candidate>) -> V
     all
 }
 
-/// A suspect for each name that rises by itself. Without any, one that has the names which all members share.
+/// One candidate for each name that rises by itself. If those do not explain the rise, one candidate with the names
+/// that all members share.
 fn of_members(inquiry: &mut Inquiry, unnamed: Candidate, members: &[Member]) -> Vec<Candidate> {
     let (now, table) = (inquiry.ledger.now(), &mut inquiry.resolver.table);
     let share = |&(stack, holding): &Member| Share { stack, account: Account::default(), weight: holding.most.bytes };
@@ -87,7 +88,7 @@ fn of_members(inquiry: &mut Inquiry, unnamed: Candidate, members: &[Member]) -> 
         )
     });
     let rises = Vec::from_iter(rises);
-    // The parts must explain most of the gain, which the names that come and go may have as well.
+    // Split only if the parts explain most of the gain. It may also lie in many short-lived names, none of which rises.
     let gained = rises.iter().map(|candidate| candidate.amount.bytes).fold(0, u64::saturating_add);
     if gained > unnamed.amount.bytes / 4 * 3 { rises } else { vec![named(&everyone)] }
 }

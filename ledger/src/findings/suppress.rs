@@ -49,14 +49,14 @@ impl Suppressor {
 
     pub fn hides(&mut self, table: &StackTable, candidate: &Candidate) -> bool {
         match candidate.details {
-            // With no SYCL object left, only the runtime could have destroyed it.
+            // An adapter's handle is a candidate only if no SYCL object is left, so the user can do nothing about it.
             Details::Handles { layer: Layer::Adapter, .. } | Details::Handles { is_hidden: true, .. } => true,
             _ => self.has_rule_for(table, candidate.kind, candidate.stack, candidate.amount),
         }
     }
 
     pub fn has_rule_for(&mut self, table: &StackTable, kind: FindingKind, stack: StackId, amount: Amount) -> bool {
-        // What may be kept to the end of a clean exit may be kept to the end of a failing one.
+        // A rule that allows a leak also allows that memory at an exit with a failing status.
         let also = if kind == FindingKind::HeldAtDeath && self.is_torn_down { FindingKind::Leak } else { kind };
         let module = |frame| &table.peek(frame).module;
         let applies = |rule: &Rule| {

@@ -18,7 +18,7 @@ use syclscope_proto::v1::{Slab, Totals};
 /// The number that the stored peaks get.
 const PEAK: u64 = 1;
 
-/// Also returns the main account of each site.
+/// Also returns each site's main account, which gets the site's peak and history.
 pub(super) fn upgrade(
     old: stored::Memory,
     slabs: stored::Slabs,
@@ -40,7 +40,7 @@ pub(super) fn upgrade(
     let imports = sharing.imports.iter().map(|(&base, import)| (base, Range::Import { bytes: import.bytes }));
     slabs_by_address.chain(imports).for_each(|(base, range)| _ = memory.map.insert(DRIVER, base, range));
     for (base, stored::Segment { bytes, class, counted }) in slabs.segments {
-        // It was not kept where a segment was made.
+        // Version 1 did not store where a segment was made.
         let allocation = memory.new_allocation(Moment { time: 0, thread: 0 }, Site::UNKNOWN, class, bytes);
         memory.map.insert(
             PROGRAM,

@@ -113,7 +113,7 @@ fn failures(old: &stored::Incidents, memory: &Memory, main_accounts: &[Account])
         if account.space() == Space::Host {
             live_bytes = held.iter().map(|(_, amount)| amount.bytes).fold(0, u64::saturating_add);
         }
-        // No revision of the holdings gets this far.
+        // A key that no real revision of the holdings reaches.
         let holders = (u64::MAX - number, account.space());
         failures.snapshots.insert(holders, held);
         let first = PostMortem { alignment, ..PostMortem::new(bytes, result, live_bytes, idle_bytes, holders) };

@@ -8,11 +8,11 @@ use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 use syclscope_proto::v1::{MemoryKind, Peak, Totals};
 
-/// What fills up by itself, and so has its own peak.
+/// A device, or pinned host memory. Each fills up separately, and so has its own peak.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Space {
     Device(u32),
-    /// Such as storage in a context of several devices, before its first use.
+    /// The device is not known yet, as for a buffer in a context of several devices before its first use.
     UnknownDevice,
     Host,
 }
@@ -47,18 +47,19 @@ pub struct ClassId(pub(crate) u32);
 pub(crate) enum Change {
     Allocate,
     Free,
-    /// It turns out to be a pool's segment, or to count elsewhere.
+    /// The allocation should never have counted here: it is a pool's segment, or belongs to another site or device.
     UndoAllocate,
     /// The runtime refused the free.
     UndoFree,
 }
 
+/// The totals of one account.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Row {
     pub account: Account,
     pub gauge: Gauge,
     pub histograms: Histograms,
-    /// Its place in [`Accounts::spaces`].
+    /// The index of its space in [`Accounts::spaces`].
     space: usize,
 }
 
@@ -71,9 +72,10 @@ pub struct Accounts {
     pub rows: Vec<Row>,
     /// How many marks there have been.
     pub(crate) marks: u64,
-    /// Each with its place in `rows`.
+    /// Indexed by [`ClassId`]. Each class comes with the index of its account in `rows`.
     classes: Vec<(Class, usize)>,
     class_ids: HashMap<Class, ClassId>,
+    /// The class that was looked up last. Most allocations have the same, which saves hashing it.
     last_class: usize,
 }
 
@@ -174,7 +176,7 @@ impl Accounts {
         self.of_space(Space::Device(index)).map(Gauge::totals).unwrap_or_default()
     }
 
-    /// Those of the process, of the class's space and of its row.
+    /// The gauges that count this class: that of the process, of its space and of its account.
     #[inline]
     fn gauges(&mut self, class: ClassId) -> [&mut Gauge; 3] {
         let row = &mut self.rows[self.classes[class.0 as usize].1];
@@ -189,7 +191,7 @@ impl Accounts {
         self.total.count_failed_free();
     }
 
-    /// Returns the numbers of the latest fixed peaks of the process, of the space and of the row.
+    /// Returns how many peaks the process, the space and the account have had fixed. See [`super::peaks`].
     #[inline(always)]
     pub(super) fn post(&mut self, time: u64, allocation: Allocation, change: Change) -> [u64; 3] {
         let Allocation { bytes, since, class, .. } = allocation;

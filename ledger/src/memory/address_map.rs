@@ -28,11 +28,11 @@ pub enum Range {
     Import {
         bytes: u64,
     },
-    /// A second mapping of physical memory, which counts at its first.
+    /// A further mapping of physical memory. The bytes count only at the first mapping.
     Alias {
         bytes: u64,
     },
-    /// Where a buffer's storage lies. It counts by its handle.
+    /// The addresses of a buffer's storage. Its bytes count in `Memory::storage`, under the handle.
     Storage {
         bytes: u64,
         handle: u64,
@@ -44,16 +44,16 @@ const _: () = assert!(size_of::<Range>() == 32);
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Segment {
     pub allocation: Allocation,
-    /// It lies in nothing that is reserved already, so it counts as reserved by itself.
+    /// No known slab or outer segment contains it, so its own bytes are added to the reserved bytes.
     pub is_counted: bool,
-    /// It was made in a bracket that has yet to close.
+    /// It was made after a `syclscope_segment_begin` whose end has not come yet. See [`super::brackets`].
     pub is_provisional: bool,
     /// It has had a tensor in it.
     #[serde(default)]
     pub is_pytorchs: bool,
 }
 
-/// A range outside the map, with its place.
+/// A range with its position in the map.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Placed<R = Range> {
     pub depth: Depth,
@@ -65,7 +65,8 @@ pub struct Placed<R = Range> {
 #[serde(default)]
 pub struct AddressMap {
     levels: Vec<BTreeMap<u64, Range>>,
-    /// How many ranges have left the program's level, so that a check need not be made again.
+    /// How many ranges have been removed at depth [`PROGRAM`]. While this is unchanged, a graph's memory need not be
+    /// checked again.
     pub removals: u64,
 }
 
@@ -111,7 +112,7 @@ impl Placed<&Range> {
 }
 
 impl AddressMap {
-    /// The ranges that have `address`, innermost first.
+    /// The ranges that contain `address`, innermost first.
     #[inline]
     pub fn around(&self, address: u64) -> impl DoubleEndedIterator<Item = Placed<&Range>> {
         (0..self.levels.len()).rev().filter_map(move |depth| self.containing(depth, address))
@@ -122,7 +123,7 @@ impl AddressMap {
         ranges::containing(self.levels.get(depth)?, address).map(|(base, range)| Placed { depth, base, range })
     }
 
-    /// The allocation or segment that the runtime or Level Zero gave the program, with its base.
+    /// The allocation or segment at depth [`PROGRAM`] that contains `address`, with its base.
     #[inline]
     pub fn owned_around(&self, address: u64) -> Option<(u64, &Allocation)> {
         self.containing(PROGRAM, address).and_then(|placed| Some((placed.base, placed.range.owned()?)))
@@ -195,7 +196,8 @@ impl AddressMap {
         levels.flat_map(|(depth, level)| level.iter().map(move |(&base, range)| Placed { depth, base, range }))
     }
 
-    /// At each depth, the program's last range that begins at or below `address`, and its first above. The innermost first.
+    /// At each depth from the innermost out to [`PROGRAM`]: the last range that begins at or below `address`, and the
+    /// first above it.
     pub fn neighbours(&self, address: u64) -> impl Iterator<Item = Placed<&Range>> {
         self.levels.iter().enumerate().skip(PROGRAM).rev().flat_map(move |(depth, level)| {
             let both = [level.range(..=address).next_back(), level.range((Excluded(address), Unbounded)).next()];
@@ -203,7 +205,7 @@ impl AddressMap {
         })
     }
 
-    /// What is live at any depth, by address.
+    /// The live allocations of all depths, in the order of their addresses.
     pub fn allocations(&self, from: Bound<u64>) -> impl Iterator<Item = (u64, &Allocation)> {
         let ranges = self.levels.iter().skip(PROGRAM).map(|level| level.range((from, Unbounded)));
         ranges.kmerge_by(|first, second| first.0 < second.0).filter_map(|(&base, range)| match range {

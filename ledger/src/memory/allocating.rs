@@ -40,13 +40,13 @@ impl Ledger {
         }
     }
 
-    /// Whether it is a pool's from the start, whatever follows.
+    /// Whether the allocation is known to be a pool's segment from the moment that it is made.
     #[inline]
     pub(crate) fn is_declared_segment(&self, alloc: Alloc) -> bool {
         alloc.role == role::SEGMENT || alloc.role == role::USM && self.is_segment_for_tensors(alloc.origin)
     }
 
-    /// Returns the depth at which a new allocation belongs.
+    /// Removes what a new allocation replaces, and returns the depth at which it belongs.
     #[inline]
     fn make_way(&mut self, moment: Moment, alloc: Alloc) -> Depth {
         if alloc.role == role::BLOCK {

@@ -5,8 +5,8 @@ use crate::Moment;
 use crate::stacks::Site;
 use serde::{Deserialize, Serialize};
 
-/// There are millions, so a checkpoint has their fields in this order, without names. A new field goes at the end, and
-/// has its default where a checkpoint lacks it.
+/// There can be millions, so a checkpoint stores the fields in this order, without their names. Add a new field at the
+/// end: older checkpoints then give it its default.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 #[serde(default, into = "Stored")]
 pub struct Allocation {
@@ -42,7 +42,7 @@ impl Allocation {
     }
 }
 
-/// What names a live allocation. Its order is the order of listings.
+/// Identifies a live allocation. Listings give all pointers first, and then storage.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Key {
     Pointer(u64),

@@ -1,8 +1,9 @@
-//! What a thread allocates between `syclscope_segment_begin` and `syclscope_segment_end`.
+//! A *bracket* is what a thread allocates between `syclscope_segment_begin` and `syclscope_segment_end`.
 //!
-//! Only the end makes it a pool's, since an exception can skip that call. Until then it is a provisional segment, which
-//! keeps it out of the peak. It becomes an ordinary allocation when the bracket looks abandoned: the thread frees an
-//! ordinary allocation, a second passes, or the process ends. An end that comes later still makes it a segment.
+//! An exception can skip the second call, so only that call makes the memory a pool's segment for certain. Until then
+//! the memory is a provisional segment, which keeps it out of the peak. It becomes an ordinary allocation when the
+//! bracket looks abandoned: the thread frees an ordinary allocation, a second passes, or the process ends. An end that
+//! comes later still makes it a segment.
 
 use super::address_map::{AddressMap, Depth};
 use crate::{Ledger, Moment};
@@ -19,7 +20,7 @@ const MAX_THREADS: usize = 4096;
 struct Bracket {
     opened: u64,
     made: Vec<Made>,
-    /// The length at which `made` is next rid of what has been freed.
+    /// When `made` reaches this length, the entries that have been freed are removed.
     prune_at: usize,
     is_abandoned: bool,
 }
@@ -29,7 +30,7 @@ struct Bracket {
 pub struct Brackets {
     /// By thread, the innermost last.
     open: BTreeMap<u32, Vec<Bracket>>,
-    /// When the oldest provisional segment has waited long enough.
+    /// The earliest time at which a bracket can become overdue.
     deadline: Option<u64>,
 }
 

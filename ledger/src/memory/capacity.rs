@@ -10,16 +10,19 @@ use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use syclscope_proto::v1::{MemoryKind, Slab};
 
-/// A spill counts from this fraction of the device. The driver keeps less than that in the system's memory for itself.
+/// A spill must be larger than the device's size divided by this. The driver itself keeps less than that in system
+/// memory.
 const LEAST_SPILL_DIVISOR: u64 = 32;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Capacity {
+    /// By device: the bytes of its own memory that the driver has given this process.
     granted: BTreeMap<u32, u64>,
     /// By base: slabs that an adapter could not make resident, and keeps all the same. They take no room.
     refused: BTreeMap<u64, Slab>,
-    /// By thread: the device that its latest slab took past its size. The allocation that the slab is for comes next.
+    /// By thread: the device that its latest slab overfilled. The slab has no stack, so the thread's next allocation is
+    /// blamed.
     crossing: BTreeMap<u32, u32>,
     pub exceeded: BTreeMap<u32, Exceeded>,
 }
@@ -36,11 +39,11 @@ pub struct Exceeded {
     pub total_bytes: u64,
     pub granted_bytes: u64,
     pub spilled_bytes: u64,
-    /// `site` is then the largest holder's.
+    /// A reading showed a spill before any call crossed the limit. `site` is then the largest holder's.
     pub spilled_first: bool,
 }
 
-/// The device whose own memory a slab is.
+/// The device in whose own memory a slab lies. Host and shared slabs have none.
 pub(super) fn device_of(slab: Slab) -> Option<u32> {
     slab.device.filter(|_| matches!(slab.kind(), MemoryKind::Device | MemoryKind::Physical | MemoryKind::Image))
 }
@@ -74,13 +77,13 @@ impl Capacity {
 }
 
 impl Ledger {
-    /// `None` for an integrated device, which has the system's memory.
+    /// The size of a GPU's own memory. An integrated GPU has none.
     fn size_of_discrete(&self, device: u32) -> Option<u64> {
         let is_discrete = self.devices.gpu(device)?.description.integrated == 0;
         self.size_of_device(Some(device)).filter(|_| is_discrete)
     }
 
-    /// After a slab has been counted. `origin` is its record's.
+    /// Notes whether a new slab, which is already counted, takes its device past its size.
     pub(super) fn check_capacity(&mut self, moment: Moment, slab: Slab, origin: u64) {
         let Some((device, total)) = device_of(slab).and_then(|it| Some((it, self.size_of_discrete(it)?))) else {
             return;
@@ -103,7 +106,7 @@ impl Ledger {
         }
     }
 
-    /// After an allocation has been applied.
+    /// Blames the allocation that was just applied, if its slab overfilled a device.
     #[inline]
     pub(crate) fn settle_crossing(&mut self, moment: Moment, origin: u64, is_granted: bool) {
         if !self.memory.capacity.crossing.is_empty()
@@ -116,6 +119,7 @@ impl Ledger {
         }
     }
 
+    /// Keeps the state of the device from the first time, and raises only the granted bytes later.
     #[cold]
     fn note_exceeded(&mut self, device: u32, total_bytes: u64, site: Site) -> &mut Exceeded {
         let first = self.memory.capacity.exceeded.remove(&device).unwrap_or_else(|| {
@@ -127,9 +131,10 @@ impl Ledger {
         self.memory.capacity.exceeded.entry(device).or_insert(Exceeded { granted_bytes, ..first })
     }
 
-    /// After a reading. Memory has spilled if it is missing from the device, as much in the system's memory has no other
-    /// explanation, and the device has no room for it. The first alone also fits memory that is backed at its first use,
-    /// and the first two a card that has gone to sleep.
+    /// Looks for spilled memory in the latest reading. All of these must hold:
+    /// 1. Granted bytes are missing from the device. Memory that is backed only at its first use looks like that too.
+    /// 2. As many bytes in system memory have no other explanation. A card that has gone to sleep looks like that too.
+    /// 3. The device has no room for them.
     pub(crate) fn check_spill(&mut self, device: u32) {
         let Some(readings) = self.devices.readings.get(device as usize).filter(|_| !self.has_gap()) else { return };
         let (Some(driver), Some(own_total)) = (readings.driver, self.size_of_discrete(device)) else { return };
@@ -145,7 +150,7 @@ impl Ledger {
 
         let used = readings.usage().map_or(0, |state| state.used_bytes).max(driver.device_bytes);
         if spilled > total / LEAST_SPILL_DIVISOR && is_nearly_all(used.saturating_add(spilled), total) {
-            // No call of this process need have caused it, so its largest holder stands for it.
+            // Another process may have caused the spill, so this process's largest holder is shown in place of a call.
             let there = memory.holdings.iter().filter(|(_, holding)| holding.account.device == Some(device));
             let largest = there.max_by_key(|(_, holding)| holding.now.bytes).map(|(_, holding)| holding.site);
             let is_first = !memory.capacity.exceeded.contains_key(&device);

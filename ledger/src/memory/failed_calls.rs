@@ -19,11 +19,11 @@ use syclscope_proto::v1::MemoryKind;
 pub struct LostDevice {
     pub site: Site,
     pub since: u64,
-    /// A text.
+    /// The id of the text with the function's name.
     pub function: u64,
     pub result: u32,
     pub live_bytes: u64,
-    /// It is among the failed allocations instead.
+    /// The device was nearly full, so this is reported as a failed allocation and not as `device_lost`.
     pub was_nearly_full: bool,
 }
 
@@ -39,7 +39,7 @@ impl Ledger {
         if is_device_lost(call.result) {
             return self.lose_device(moment, site, device, call);
         }
-        // The kernel has one error for both kinds of memory, so a full device can show as a full host.
+        // Linux has one error for both kinds of memory, so a full device can be reported as a full host.
         let is_hosts = result_name(call.result as u32).ends_with("_HOST_MEMORY")
             && !device.is_some_and(|device| self.is_nearly_full(device));
         let account = match is_hosts {
@@ -67,7 +67,8 @@ impl Ledger {
         self.failures.lost.insert(device, LostDevice { site, since, function, result, live_bytes, was_nearly_full });
     }
 
-    /// For a call that names no device, such as a wait for an event.
+    /// Finds the device for a call that names none, such as a wait for an event: the only one that exists, or else that
+    /// holds memory, or else that is nearly full.
     pub(super) fn infer_device(&self) -> Option<u32> {
         let only = |fits: &dyn Fn(u32) -> bool| self.devices.indexes().filter(|&it| fits(it)).exactly_one().ok();
         only(&|_| true)

@@ -1,4 +1,7 @@
 //! Allocations that failed, and who held the device's memory then.
+//!
+//! A failure that the program deals with, by trying the same size again with success, is withdrawn and gives no
+//! finding.
 
 use super::Memory;
 use super::accounts::{Account, Class, Space};
@@ -15,16 +18,17 @@ use std::collections::{BTreeMap, BTreeSet};
 use syclscope_proto::event::{CallFailed, pytorch};
 use syclscope_proto::v1::TensorFailure;
 
-/// A caching allocator waits for the device and empties its cache before it tries again.
+/// A retry must come within this time. It is long, since a caching allocator first waits for the device and empties its
+/// cache.
 const RETRY_MICROS: u64 = 10_000_000;
-/// A post-mortem needs every holding, since only a question says which are one line. Once all together have this many,
-/// a new one takes the place of the one before.
+/// A snapshot keeps every holding, since holdings are grouped into lines only when somebody asks. Once all snapshots
+/// together have this many, each new snapshot replaces the latest one.
 const MAX_KEPT_HOLDINGS: usize = 1 << 19;
 
 /// The failures of one site on one device.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Failed {
-    /// How many there were of each size. Past [`MAX_SIZES`], some count as of the smallest.
+    /// How many requests there were of each size. Past [`MAX_SIZES`] sizes, middle ones are counted under the smallest.
     pub sizes: BTreeMap<u64, u64>,
     pub since: u64,
     pub first: PostMortem,
@@ -41,15 +45,15 @@ pub struct PostMortem {
     pub live_bytes: u64,
     pub idle_bytes: u64,
     pub holders: SnapshotKey,
-    /// For a call that is no allocation: its name, as a text.
+    /// If the failed call was no allocation: the id of the text with its name.
     #[serde(default)]
     pub call: Option<u64>,
-    /// By all processes, at the latest reading.
+    /// What all processes together used of the device, at the latest reading.
     #[serde(default)]
     pub used_bytes: Option<u64>,
     #[serde(default)]
     pub tensors: Option<TensorFailure>,
-    /// The pools' segments then, unless there was no time to look at them.
+    /// The state of the pools' segments. `None` if [`Surveys`] skipped it to save time.
     #[serde(default)]
     pub survey: Option<Survey>,
     /// The number of the event, counted from 1.
@@ -57,10 +61,11 @@ pub struct PostMortem {
     pub event: u64,
 }
 
-/// A revision of the holdings, and whose they are. Failures with no change between them share one snapshot.
+/// The revision of the holdings, and the space that they are in. Failures with no change between them share one
+/// snapshot.
 pub type SnapshotKey = (u64, Space);
 
-/// A thread's failures of one size, with no success since.
+/// A thread's latest failures, which all asked for one size and which a retry may still make good.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Streak {
     pub bytes: u64,
@@ -73,7 +78,8 @@ pub struct Streak {
 pub struct Failures {
     pub by_site: BTreeMap<(Site, Account), Failed>,
     pub snapshots: BTreeMap<SnapshotKey, Vec<(HoldingId, Amount)>>,
-    /// For each holding of a snapshot: how long ago it was last used, if ever. Absent where that is not known.
+    /// For each holding of a snapshot: how long ago it was last used, or `None` if never. A snapshot has no entry if
+    /// uses were not all known.
     pub unused: BTreeMap<SnapshotKey, Vec<Option<u64>>>,
     pub streaks: HashMap<u32, Streak>,
     pub lost: BTreeMap<Option<u32>, LostDevice>,
@@ -111,7 +117,8 @@ impl Failures {
         }
     }
 
-    /// The same for a step that may be only a part of an allocation, so that another size proves nothing.
+    /// Like [`Self::note_success`], for a call that may be only one step of an allocation. Another size leaves the
+    /// streak open.
     pub(crate) fn note_retry(&mut self, moment: Moment, bytes: u64) {
         if self.streaks.get(&moment.thread).is_some_and(|streak| streak.bytes == bytes) {
             self.end_streak(moment, bytes);
@@ -166,6 +173,7 @@ impl Failures {
 }
 
 impl Memory {
+    /// The live bytes of a space, and the bytes that are reserved there but not live.
     pub(super) fn live_and_idle(&self, space: Space) -> (u64, u64) {
         let concerned = self.accounts.spaces.iter().filter(|&&(other, _)| space.may_include(other));
         let live = concerned.map(|(_, gauge)| gauge.live_bytes()).fold(0, u64::saturating_add);
@@ -206,6 +214,7 @@ impl Ledger {
         self.add_failure(moment, key, call.bytes, call.result, |first| first.call = Some(call.function));
     }
 
+    /// Only a site's first failure gets a post-mortem. `complete` adds to it what only the caller knows.
     pub(super) fn add_failure(
         &mut self,
         moment: Moment,
@@ -228,8 +237,8 @@ impl Ledger {
         self.failures.by_site.insert(key, failed);
     }
 
-    /// A pool that is refused gives back what it can, and tries again. If that fails too, the state that matters is the
-    /// one in which it gave up.
+    /// A pool that is refused frees what it can, and tries again. If that fails too, the state in which it gave up is
+    /// the useful one, so the post-mortem is taken again.
     fn renew_after_retry(&mut self, moment: Moment, bytes: u64) {
         let streak = self.failures.streaks.get(&moment.thread);
         let streak = streak.filter(|streak| streak.bytes == bytes && moment.time - streak.last < RETRY_MICROS);
@@ -246,7 +255,7 @@ impl Ledger {
         }
     }
 
-    /// A failure `is_routine` if the program is likely to deal with it.
+    /// `is_routine` says that the program has recovered from a failure at this site before.
     fn post_mortem(&mut self, space: Space, bytes: u64, result: u64, is_routine: bool) -> PostMortem {
         let survey = self.failures.surveys.take(&self.memory, space, self.events, is_routine);
         let (holders, snapshots) = ((self.memory.holdings.revision, space), &mut self.failures.snapshots);

@@ -1,8 +1,9 @@
-//! How the idle memory in pools' segments is cut up, and whose blocks keep it so.
+//! How the idle memory in pools' segments is cut up, and which blocks are to blame.
 //!
-//! An idle piece is pinned by the runs of blocks on its two sides: without one of them it would be larger, or its
-//! segment could go back. They share it in inverse proportion to their sizes, since the small one is what splits a
-//! large space. Within a run, blocks share by their sizes. An inner pool's segment passes its share on to its blocks.
+//! A *run* is a sequence of blocks with no room between them. An idle piece is *pinned* by the runs on its two sides:
+//! without one of them it would be larger, or its segment could be freed. The smaller run gets the larger part of the
+//! blame, in inverse proportion to their sizes, since it is the one that splits a large space. Within a run, the blocks
+//! share the blame by their sizes. An inner pool's segment passes its part on to its blocks.
 
 use super::Memory;
 use super::accounts::{Account, Space};
@@ -16,15 +17,16 @@ use serde::{Deserialize, Serialize};
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
-/// A survey walks over every range. One of at most this many is always made.
+/// A survey walks over every range, so its cost is limited. With at most this many ranges it is always made.
 const FEW_RANGES: u64 = 256;
-/// The larger ones together may walk over this many, and some more for each event.
+/// All larger surveys together may walk over this many ranges, plus [`ALLOWANCE_PER_EVENT`] for each event so far.
 const FIRST_ALLOWANCE: u64 = 1 << 22;
 const ALLOWANCE_PER_EVENT: u64 = 2;
 /// Once the kept surveys have this many pins together, a new one keeps only its largest few.
 const MAX_KEPT_PINS: usize = 1 << 19;
 const FEW_PINS: usize = 16;
 
+/// The figures of the idle memory in some segments.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Idle {
@@ -37,6 +39,7 @@ pub struct Idle {
     pub has_mapped_pages: bool,
 }
 
+/// A holding, and the idle bytes that its blocks pin.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Pin {
     pub holding: HoldingId,
@@ -53,7 +56,8 @@ pub struct Survey {
     pub pins: Vec<Pin>,
 }
 
-/// Keeps a program that fails and recovers in a loop from having all its blocks walked each time.
+/// The budget for surveys. Without it, a program that fails and recovers in a loop would have all its blocks walked
+/// each time.
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Surveys {
@@ -64,8 +68,8 @@ pub struct Surveys {
 }
 
 impl Surveys {
-    /// `events` is how many there have been. Routine failures may use only half the allowance, so that there is some left
-    /// for the one that the program does not survive.
+    /// Makes a survey if the budget allows. `events` is the number of events so far. Routine failures may use only half
+    /// the budget, so that some is left for the failure that the program does not survive.
     pub(super) fn take(&mut self, memory: &Memory, space: Space, events: u64, is_routine: bool) -> Option<Survey> {
         if !memory.may_have_segments() {
             return Some(Survey::default());
@@ -100,7 +104,7 @@ impl Surveys {
     }
 }
 
-/// `part` in `whole` of `bytes`.
+/// `bytes * part / whole`
 fn share(bytes: u64, part: u128, whole: u128) -> u64 {
     (u128::from(bytes).saturating_mul(part) / whole.max(1)) as u64
 }
@@ -149,7 +153,7 @@ impl Memory {
         });
     }
 
-    /// Also for those in inner pools' segments.
+    /// Visits the blocks of a run, including those inside inner pools' segments.
     fn for_each_block(&self, run: &[Placed<&Range>], visit: &mut impl FnMut(&Allocation)) {
         for placed in run {
             if let Range::Allocation(block) = placed.range {

@@ -26,7 +26,7 @@ pub struct Freed {
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub enum FreedKind {
     Pointer,
-    /// `with_segment` if it went because its segment did.
+    /// `with_segment` is true if the pool never returned it, and it ended because its segment was freed.
     Block {
         with_segment: bool,
     },
@@ -54,8 +54,9 @@ impl Extent for Freed {
 pub struct RecentlyFreed {
     in_order: VecDeque<Freed>,
     pub has_forgotten: bool,
-    /// Brought up to date only when asked, which a loop of allocations never does.
+    /// An index of `in_order`. It is updated only at a look-up, so a plain loop of allocations never pays for it.
     by_address: BTreeMap<u64, Freed>,
+    /// How many of the newest frees the index lacks.
     unindexed: usize,
 }
 
@@ -69,7 +70,7 @@ impl RecentlyFreed {
     /// Takes back the latest free of this address.
     pub(super) fn forget(&mut self, address: u64) -> Option<Freed> {
         let place = self.in_order.iter().rposition(|freed| freed.address == address && freed.storage().is_none())?;
-        // The index is then made anew.
+        // This makes the next look-up rebuild the index.
         self.unindexed = WINDOW;
         self.in_order.remove(place)
     }

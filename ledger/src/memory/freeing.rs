@@ -12,7 +12,8 @@ use serde::{Deserialize, Serialize};
 use syclscope_proto::event::{Free, FreeFailed, role};
 use syclscope_proto::v1::FindingKind;
 
-/// Threads come and go. A free is pending only while its call lasts, so old ones can be forgotten.
+/// Each thread leaves one pending free behind. It matters only while its call lasts, so the older half is dropped at
+/// this size.
 const MAX_PENDING_FREES: usize = 8192;
 
 /// A thread's latest free, which the runtime may yet refuse.
@@ -21,9 +22,9 @@ pub struct PendingFree {
     pub time: u64,
     pub address: u64,
     pub removed: Option<Placed>,
-    /// What went with a segment, the innermost first.
+    /// If a segment was freed: the blocks that were still in it, the innermost first.
     pub blocks: Vec<Placed>,
-    /// It is a finding already, whatever the runtime says.
+    /// The free has been reported as wrong, so a refusal by the runtime adds nothing.
     pub is_reported: bool,
 }
 
@@ -32,8 +33,9 @@ pub struct PendingFree {
 #[serde(default)]
 pub struct Pending {
     pub frees: HashMap<u32, PendingFree>,
+    /// The slab that each thread destroyed last, which Level Zero may yet refuse.
     pub slabs: HashMap<u32, HeldSlab>,
-    /// Storage in a context of several devices, with its thread.
+    /// The thread and the handle of new storage whose device is not known yet.
     pub unplaced: Vec<(u32, u64)>,
     pub had_unplaced: bool,
 }
@@ -56,7 +58,8 @@ impl Ledger {
         if self.brackets.makes_segments(moment.thread) && target.is_some_and(|(_, range)| !is_pools(range)) {
             self.abandon_brackets_of(moment.thread);
         }
-        // An asynchronous free takes its turn in a queue, and a pool that takes a block back keeps to its stream's order.
+        // The other frees are safe: an asynchronous one waits its turn in a queue, and a pool reuses a block only for
+        // later work.
         if depth == Some(PROGRAM) && queue == 0 && is_after_work == 0 {
             self.check_for_work_in_flight(moment.time, site, address);
         }
@@ -85,13 +88,15 @@ impl Ledger {
         }
     }
 
-    /// A free of what is not live. A pool may take it without complaint. Returns whether it is a finding.
+    /// Checks a free of an address at which no live allocation begins, which a pool may accept silently. Returns
+    /// whether it is a finding.
     #[cold]
     fn judge_free(&mut self, moment: Moment, site: Site, address: u64, is_block: bool) -> bool {
         let memory = &mut self.memory;
-        // A block is judged among blocks, and any other pointer among what the runtime gave.
+        // A block is compared with blocks only, and any other pointer with what the runtime allocated.
         let around = memory.map.around(address).find(|around| (around.depth >= BLOCKS) == is_block);
-        // The blocks of an inner pool may have been returned, so its segment proves nothing.
+        // A pointer into an inner pool's segment may be a block that was already returned, so it is no free at an
+        // offset.
         let around = around.filter(|around| !is_block || matches!(around.range, Range::Allocation(_)));
         if let Some((base, live)) =
             around.as_ref().and_then(|around| Some((around.base, MisusedMemory::live(around.range)?)))
@@ -114,6 +119,7 @@ impl Ledger {
         true
     }
 
+    /// The runtime refused the thread's latest free, so the memory is live after all.
     pub(crate) fn refuse_free(&mut self, moment: Moment, FreeFailed { origin, address, result }: FreeFailed) {
         self.memory.accounts.count_failed_free();
         let mut misused = None;

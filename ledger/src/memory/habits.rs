@@ -7,12 +7,13 @@ use serde::{Deserialize, Serialize};
 /// How many different freed sizes a site remembers.
 const RECENT_SIZES: usize = 8;
 
+/// What one site has allocated over the whole run.
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct Habits {
     pub first_time: u64,
     pub allocated: Amount,
-    /// From its first free on, which many sites never have.
+    /// Created at the site's first free, since many sites never free.
     pub reuse: Option<Box<Reuse>>,
 }
 
@@ -21,13 +22,15 @@ pub(crate) struct Habits {
 pub(crate) struct Reuse {
     /// Allocations of a size that the site had freed shortly before.
     pub repeats: Amount,
+    /// A ring of the different sizes that were freed last.
     pub freed_sizes: [u64; RECENT_SIZES],
+    /// The position in that ring.
     pub frees: usize,
     pub allocation_cost: Cost,
     pub free_cost: Cost,
 }
 
-/// The calls that were timed.
+/// The time that calls took. Only some calls are timed.
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct Cost {
@@ -48,7 +51,7 @@ impl Cost {
 }
 
 impl Habits {
-    /// The runtime or the driver was called for these bytes.
+    /// Notes an allocation that went to the runtime or the driver. `nanos` is 0 if it was not timed.
     #[inline]
     pub(super) fn requested(&mut self, bytes: u64, nanos: u64) {
         if let Some(reuse) = &mut self.reuse {

@@ -6,12 +6,12 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Histogram {
-    /// The `n`th counts the values above `2^(n-1)` and up to `2^n`. It ends with the last that is not 0.
+    /// Entry `n` counts the values above `2^(n-1)` and up to `2^n`. Trailing zeros are left out.
     pub counts: Vec<u64>,
     pub sum: u64,
 }
 
-/// Of one kind of memory on one device.
+/// The histograms of one account.
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Histograms {

@@ -1,4 +1,10 @@
 //! What each site holds of each kind of memory on each device: now, at the peaks, and over time.
+//!
+//! Peaks are copied lazily. When a peak is fixed, nothing is copied. Each holding saves its amount at its first change
+//! after that, so one that has not changed still holds what it held at the peak.
+//!
+//! Every name and scope gives a call path another site. Trends and churn must not depend on that, so such a path also
+//! has a *path total*: one more holding that sums all its sites.
 
 use super::accounts::{Account, Change};
 use super::habits::Habits;
@@ -26,7 +32,7 @@ impl Amount {
     }
 }
 
-/// They count from 1.
+/// The index of a holding, plus 1.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct HoldingId(NonZeroU32);
 
@@ -58,13 +64,13 @@ pub struct Holding {
     pub most: Amount,
     pub(crate) history: History,
     pub(crate) habits: Habits,
-    /// By [`PeakOf`]: the number of a fixed peak, and what it held then.
+    /// Indexed by [`PeakOf`]: the number of a fixed peak, and what the holding had at that peak.
     pub(crate) at_peaks: [(u64, Amount); 3],
     /// It has had blocks of a pool.
     pub(crate) has_blocks: bool,
-    /// Another of the same site.
+    /// The site's next holding, in another account.
     next: Option<HoldingId>,
-    /// Its place among the wholes, if its call path has names or scopes.
+    /// Its entry in `Holdings::path_totals`, if its call path has names or scopes.
     path_total: Option<HoldingId>,
 }
 
@@ -74,13 +80,13 @@ impl Holding {
         self.habits.allocated.count > 0 || self.now.count > 0
     }
 
-    /// `fixed` is the number of that peak, or `None` if the peak is now.
+    /// What it held at a peak. `fixed` is that peak's number, or `None` if the peak is now.
     pub(crate) fn at_peak(&self, of: PeakOf, fixed: Option<u64>) -> Amount {
         let (noted, then) = self.at_peaks[of as usize];
         if Some(noted) == fixed { then } else { self.now }
     }
 
-    /// `peaks` are the numbers of the latest fixed ones.
+    /// `peaks` has the numbers of the latest fixed peaks, in the order of [`PeakOf`].
     #[inline(always)]
     fn change(&mut self, time: u64, bytes: u64, change: Change, peaks: [u64; 3]) -> &mut Self {
         let before = self.now;
@@ -95,7 +101,7 @@ impl Holding {
         self
     }
 
-    /// The same, kept out of the code that every allocation runs.
+    /// [`Self::change`] for the rare callers, so that the code which every allocation runs stays small.
     #[inline(never)]
     fn change_outlined(&mut self, time: u64, bytes: u64, change: Change, peaks: [u64; 3]) -> &mut Self {
         self.change(time, bytes, change, peaks)
@@ -106,16 +112,16 @@ impl Holding {
 #[serde(default)]
 pub struct Holdings {
     all: Vec<Holding>,
-    /// By site: the latest of its holdings.
+    /// By site: the head of the list of its holdings.
     by_site: Vec<Option<HoldingId>>,
-    /// Of each site that has a name or a scope: the same site without.
+    /// For each site that has a name or a scope: the site of the same call path without them.
     plain_sites: HashMap<Site, Site>,
-    /// What such a plain site would hold if the program used no names. Trends and habits are judged on these.
+    /// What each of those call paths would hold if the program used no names.
     path_totals: Vec<Holding>,
     path_total_ids: HashMap<(Site, Account), HoldingId>,
-    /// How often any has changed.
+    /// Rises whenever any holding changes.
     pub(crate) revision: u64,
-    /// Each that has changed, for a replay that asks for them by setting this.
+    /// A replay sets this to `Some` to collect the ids of the holdings that change.
     #[serde(skip)]
     pub changed: Option<Vec<HoldingId>>,
 }
@@ -159,7 +165,7 @@ impl Holdings {
         self.plain_sites.insert(site, plain);
     }
 
-    /// The holding that has the site's habits.
+    /// The holding that keeps the site's habits: its path total if there is one, or else its own.
     #[inline]
     pub(crate) fn of(&mut self, site: Site, account: Account) -> &mut Holding {
         let id = self.id_of(site, account);
@@ -177,7 +183,7 @@ impl Holdings {
         id.index()
     }
 
-    /// `peaks` are the numbers of the latest fixed ones. Returns the holding that has the site's habits.
+    /// Changes the site's holding and its path total. Returns what [`Self::of`] would.
     #[inline(always)]
     pub(super) fn change(
         &mut self,
@@ -195,7 +201,8 @@ impl Holdings {
         })
     }
 
-    /// Moves an allocation between two sites of one call path. Each of `peaks` also says whether it was live then.
+    /// Moves an allocation between two sites of one call path, at the peaks too. Each of `peaks` is the number of a
+    /// fixed peak, and whether the allocation was live at it.
     pub(super) fn transfer(
         &mut self,
         time: u64,
@@ -209,7 +216,8 @@ impl Holdings {
         self.all[from].change_outlined(time, bytes, Change::UndoAllocate, numbers);
         self.all[to].change_outlined(time, bytes, Change::Allocate, numbers);
         for (of, (_, was_live)) in peaks.into_iter().enumerate() {
-            // Times cannot tell what came first within a microsecond.
+            // `was_live` compares times, and can be wrong within a microsecond. So check that the peak really has these
+            // bytes.
             let (_, then) = self.all[from].at_peaks[of];
             if was_live && then.count > 0 && then.bytes >= bytes {
                 for (index, change) in [(from, Change::UndoAllocate), (to, Change::Allocate)] {

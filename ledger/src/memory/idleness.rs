@@ -8,22 +8,22 @@ use crate::work::uses::MemoryId;
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
-/// Memory that has rested for less than this is simply in use.
+/// Memory that was used within this time counts as in use.
 const LEAST_MICROS: u64 = 100_000;
 
-/// Of some allocations. It has a few rows for each doubling of the time, so two can be added up and stay small.
+/// For how long some allocations have gone unused. That time is an allocation's *rest*.
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct Idleness {
     pub last_use: Option<Use>,
-    /// The shortest rest and the bytes of those whose rests begin with the same binary digits, shortest first.
-    /// Each call path has such a list, mostly of one row, for which a tree would take ten times the room.
+    /// A histogram with four rows for each doubling of the time, shortest first. A row has its shortest rest, and the
+    /// sum of its bytes. It is a vector since most have one row, for which a map would take ten times the room.
     rests: Vec<(u64, u64)>,
 }
 
 pub(crate) type ByHolding = HashMap<(Site, Account), Idleness>;
 
-/// Since the last use, or else since it was made.
+/// The time since the allocation was last used, or since it was made if it never was.
 #[inline]
 fn rest(now: u64, allocation: &Allocation, last_use: Option<Use>) -> u64 {
     now.saturating_sub(last_use.map_or(allocation.since, |last| last.time))
@@ -51,7 +51,7 @@ impl Idleness {
         self
     }
 
-    /// So many bytes have rested for at least so long. Of all such pairs it is the one with the largest product.
+    /// The pair `(bytes, micros)` with the largest product for which so many bytes have rested for at least so long.
     pub fn longest_and_largest(&self) -> Option<(u64, u64)> {
         let longest_first = self.rests.iter().rev().scan(0u64, |sum, &(micros, bytes)| {
             *sum = sum.saturating_add(bytes);
@@ -62,7 +62,7 @@ impl Idleness {
 }
 
 impl Memory {
-    /// Of the live allocations. It takes time in proportion to their number.
+    /// The idleness of the live allocations, by holding. It visits every one.
     pub(crate) fn idleness(&self, now: u64) -> ByHolding {
         let pointers = self.map.ranges().filter_map(|placed| match placed.range {
             Range::Allocation(live) => Some((MemoryId::Range(placed.depth, placed.base), live)),
@@ -88,7 +88,7 @@ impl Memory {
         held.iter().map(since_use).collect()
     }
 
-    /// Most real leaks are freed at exit, and would take this knowledge with them.
+    /// Most real leaks are freed at exit. Their idleness is saved at the free, so that the finding can still give it.
     #[inline]
     pub(super) fn note_idleness_at_free(&mut self, Freed { allocation, moment, last_use, .. }: &Freed) {
         let micros = rest(moment.time, allocation, *last_use);

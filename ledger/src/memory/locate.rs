@@ -1,4 +1,4 @@
-//! Whose an address is, or last was.
+//! Finds the allocation that has an address, or had it last, for `whois`.
 
 use super::address_map::Range;
 use super::freed::{Freed, RecentlyFreed};
@@ -9,7 +9,7 @@ use syclscope_proto::v1::locate_address_response::{Nearest, Owner};
 use syclscope_proto::v1::{Allocation, Rules, Slab};
 
 impl Ledger {
-    /// Knows what is live, and what was freed last. It leaves the process's name to the caller.
+    /// Searches the live memory and the recent frees. The caller adds the process's name.
     pub fn locate(&self, address: u64) -> Option<Owner> {
         let (memory, resolver) = (&self.memory, &mut Resolver::new(&self.places, &Rules::default()));
         let mut owner = Owner { slab: memory.slab_at(address, self.now), ..Owner::default() };
@@ -52,7 +52,7 @@ impl Ledger {
                 .into_iter()
                 .filter_map(latest)
                 .max_by_key(|(freed, _)| freed.moment.time);
-            // In a live segment, only its own blocks are of interest.
+            // Inside a live segment, what was freed before the segment was made is of no interest.
             if let Some((freed, slab)) = freed.filter(|(freed, _)| freed.allocation.since >= segment_since) {
                 return Some(Owner { segment: owner.segment, ..self.former_owner(freed, slab) });
             }
@@ -63,7 +63,8 @@ impl Ledger {
         is_known.then(|| self.completed(resolver, owner, last_use))
     }
 
-    /// For an address that no allocation has. Of equals it gives the live one, or else the one that was freed last.
+    /// The allocation nearest to an address that none contains. At equal distances a live one wins, and then the latest
+    /// freed.
     pub fn nearest(&self, address: u64) -> Option<Nearest> {
         let memory = &self.memory;
         let distance = |base: u64, bytes: u64| match base.checked_sub(address) {
@@ -120,7 +121,7 @@ impl Ledger {
         Some(self.live_allocation(resolver, Key::Storage(handle), &storage.allocation))
     }
 
-    /// Adds the device and the last use. After a loss, the last that was recorded need not be the last.
+    /// Adds the device and the last use. The use is left out if uses were lost, since a later one may be missing.
     fn completed(&self, resolver: &mut Resolver, owner: Owner, last_use: Option<Use>) -> Owner {
         let of_program = owner.allocation.as_ref().or(owner.segment.as_ref()).and_then(|allocation| allocation.device);
         let device = of_program.or(owner.slab.and_then(|slab| slab.device));

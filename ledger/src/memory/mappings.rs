@@ -34,7 +34,8 @@ impl Mappings {
         addresses.len() == 1
     }
 
-    /// Removes some mapping in the range. With it comes the one that counts from now on in its place.
+    /// Removes one mapping that overlaps the range. If its bytes counted there and the memory has another mapping, that
+    /// one is returned too: they count there from now on.
     fn remove_one(&mut self, address: u64, bytes: u64) -> Option<(Map, Option<Map>)> {
         let map = self.by_address.remove(&ranges::overlapping(&self.by_address, address, bytes)?)?;
         let mut addresses = self.pieces.remove(&(map.physical, map.offset)).unwrap_or_default();
@@ -102,7 +103,7 @@ impl Ledger {
     pub(crate) fn unmap(&mut self, moment: Moment, unmap: Unmap) {
         let site = self.places.site(unmap.origin);
         while let Some((map, successor)) = self.mappings.remove_one(unmap.address, unmap.bytes) {
-            // Its other mappings may be the ones in use.
+            // Work in flight may be using another mapping of the same memory.
             if successor.is_none() {
                 self.check_for_work_in_flight(moment.time, site, map.address);
             }

@@ -10,7 +10,8 @@ use syclscope_proto::v1::{MemoryKind, Slab};
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Mirrors {
-    /// By a slab's base: the handles of the other cards' devices that it is resident on. It counts once, however many there are.
+    /// By a slab's base: the handles of the other cards' devices that it is resident on. The slab counts once for all
+    /// of them.
     peers: BTreeMap<u64, BTreeSet<u64>>,
     /// By the device that the slabs are on: their bytes now, and at most.
     by_device: BTreeMap<Option<u32>, (u64, u64)>,
@@ -60,7 +61,7 @@ impl Ledger {
         if change.result != 0 {
             return self.memory.capacity.refuse(slab);
         }
-        // The peer gets no number for this, since the program may never use it.
+        // Look the peer up by its handle. It must not get a device number, since the program may never use it.
         let (Some(owner), Some(peer)) = (self.devices.gpu(owner), self.devices.gpu_by_handle(change.device)) else {
             return;
         };

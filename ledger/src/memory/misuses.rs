@@ -1,4 +1,4 @@
-//! Memory that was used or freed wrongly, caught in the act.
+//! Wrong uses and wrong frees of memory. They are recorded as they happen, and summed by the sites involved.
 
 use super::address_map::Range;
 use super::allocation::Allocation;
@@ -23,7 +23,7 @@ pub struct MisuseKey {
     /// A bit for each [`LossClass`] of which events had been lost by then.
     #[serde(default)]
     pub after_losses: u8,
-    /// Where the work was submitted that a free came too early for.
+    /// For `freed_in_flight`: where the unfinished work was submitted.
     #[serde(default)]
     pub launched: Option<Site>,
 }
@@ -35,27 +35,27 @@ pub struct Occurrences {
     pub bytes: u64,
     pub since: u64,
     pub first: Option<Misuse>,
-    /// A checkpoint of version 1 has the first only in words.
+    /// Set only from a checkpoint of version 1, which stored the first case as text and has no `first`.
     pub evidence: String,
 }
 
-/// What the program did.
+/// The call in which the program misused memory.
 #[derive(Default)]
 pub struct FaultyCall {
     pub name: String,
-    /// `None` for a free, which is of the whole.
+    /// `None` for a free, which concerns the whole allocation.
     pub bytes: Option<u64>,
     pub offset: u64,
     pub error: String,
     pub graph: u64,
-    /// A text.
+    /// The id of the text with the kernel's name, or 0.
     pub kernel: u32,
     pub address: u64,
     pub is_by_value: bool,
     pub launched: Option<Site>,
 }
 
-/// What it did that to.
+/// The allocation or segment that was misused.
 #[derive(Clone, Copy)]
 pub struct MisusedMemory {
     allocation: Allocation,
@@ -119,7 +119,7 @@ impl Ledger {
         (all.count, all.bytes) = (all.count + 1, all.bytes.saturating_add(bytes));
     }
 
-    /// As [`MisuseKey::after_losses`] has them.
+    /// The classes of events that were lost before this record, as the bits of [`MisuseKey::after_losses`].
     pub(crate) fn losses_before(&self, sequence: u64) -> u8 {
         let lost = [LossClass::Lifetimes, LossClass::Uses]
             .into_iter()

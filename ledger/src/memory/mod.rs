@@ -74,23 +74,24 @@ pub struct Memory {
     pub(crate) mirrors: mirrors::Mirrors,
     pub(crate) tensors: tensors::Tensors,
     pub(crate) map: AddressMap,
-    /// Some range has been a segment, so that there may be any to look for.
+    /// Lets the processes that have no pools skip the search for segments.
     pub(crate) has_had_segments: bool,
     /// Buffers' and images' storage, by its handle.
     pub(crate) storage: BTreeMap<u64, Storage>,
     pub(crate) freed: RecentlyFreed,
-    /// Apart from the other frees, which they would soon crowd out.
+    /// Blocks are returned so often that they would push everything else out of `freed`.
     pub(crate) returned_blocks: RecentlyFreed,
     pub(crate) pools: BTreeMap<u64, Pool>,
     pub(crate) uses: Uses,
+    /// For how long the allocations that are already freed had gone unused.
     pub(crate) idleness_at_free: idleness::ByHolding,
-    /// Every use of live memory, once for each piece of work, for a replay that asks for them by setting this.
+    /// A replay sets this to `Some` to collect the uses of live memory, once for each piece of work.
     #[serde(skip)]
     pub used: Option<Vec<Used>>,
-    /// Every free, for a replay that asks for them by setting this.
+    /// A replay sets this to `Some` to collect every free.
     #[serde(skip)]
     pub departed: Option<Vec<Freed>>,
-    /// The same for all that enters and leaves the totals.
+    /// A replay sets this to `Some` to collect every change to the set of live allocations.
     #[serde(skip)]
     pub(crate) turnover: Option<Vec<(Key, Allocation, Turn)>>,
 }
@@ -112,7 +113,8 @@ impl Memory {
         self.post(time, allocation, Change::Allocate)
     }
 
-    /// Always inlined, so that the branches on `change` go away.
+    /// Applies one change to every total that counts the allocation. It is always inlined, so that the compiler removes
+    /// the branches on `change`.
     #[inline(always)]
     fn post(&mut self, time: u64, allocation: Allocation, change: Change) -> &mut Holding {
         let class = self.accounts.class(allocation.class);
@@ -150,7 +152,7 @@ impl Memory {
         }
     }
 
-    /// Puts a range where the program says that it is. Whatever was there has been freed where we could not see.
+    /// Adds a range to the map. Anything that is still at that address was freed without our seeing it, and is removed.
     #[inline]
     fn place(&mut self, moment: Moment, site: Site, depth: Depth, base: u64, range: Range) {
         let bytes = range.bytes();
@@ -181,7 +183,7 @@ impl Memory {
         }
     }
 
-    /// Accounts for a range that has left the map.
+    /// Updates the totals for a range that has left the map, and frees the blocks in it.
     #[inline]
     fn discard(&mut self, moment: Moment, site: Site, placed: &Placed, blocks: &mut Vec<Placed>) {
         if let Range::Segment(segment) = &placed.range {
@@ -190,7 +192,7 @@ impl Memory {
         self.count_removed(moment, site, placed, false);
     }
 
-    /// Frees the blocks of every level below `depth`, the innermost first.
+    /// Frees the blocks in a range at all levels deeper than `depth`, the innermost first, and adds them to `all`.
     #[inline]
     fn discard_within(
         &mut self,
@@ -209,6 +211,7 @@ impl Memory {
         }
     }
 
+    /// `with_segment` is true for a block that goes only because its segment was freed.
     #[inline]
     fn count_removed(&mut self, moment: Moment, site: Site, placed: &Placed, with_segment: bool) {
         let Some(&allocation) = placed.range.owned() else { return };
@@ -251,7 +254,7 @@ impl Memory {
         self.accounts.class(allocation.class)
     }
 
-    /// For storage, the address is its native pointer or 0.
+    /// The address and the buffer's id of a live allocation. Storage whose address is unknown has 0.
     pub fn address_and_buffer(&self, key: Key) -> (u64, Option<u64>) {
         match key {
             Key::Pointer(address) => (address, None),
@@ -274,7 +277,7 @@ impl Memory {
         pointers.chain(storage.map(|(&handle, storage)| (Key::Storage(handle), &storage.allocation)))
     }
 
-    /// With their addresses, the outer pools' first.
+    /// Each segment with its address. Those of outer pools come first.
     pub fn live_segments(&self) -> impl Iterator<Item = (u64, &Allocation)> {
         self.map.ranges().filter_map(|Placed { base, range, .. }| match range {
             Range::Segment(segment) => Some((base, &segment.allocation)),
@@ -282,7 +285,7 @@ impl Memory {
         })
     }
 
-    /// Whether frees are older than any that is remembered.
+    /// Whether some frees are too old to be remembered.
     pub fn has_forgotten_frees(&self) -> bool {
         self.freed.has_forgotten || self.returned_blocks.has_forgotten
     }

@@ -1,13 +1,13 @@
-//! Totals that know their peak.
+//! Totals with their peak.
 //!
-//! A peak is fixed only when live bytes fall from it. Until then an allocation can be taken back without a trace, as
-//! when the program declares it a pool's segment.
+//! A peak becomes final, or *fixed*, only when a free lowers the live bytes from it. Until then an allocation can be
+//! taken back without a trace, as when the program declares it a pool's segment. Fixed peaks are numbered from 1.
 
 use super::accounts::Change;
 use serde::{Deserialize, Serialize};
 use syclscope_proto::v1::Totals;
 
-/// A place in a process's life.
+/// A moment in a process's life.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct When {
@@ -79,7 +79,7 @@ impl Gauge {
         if self.is_above_fixed_peak() { self.risen_at } else { self.fixed_at }
     }
 
-    /// The number of the latest fixed peak, and whether it had an allocation that has been live since then.
+    /// The number of the latest fixed peak, and whether a live allocation that was made at `since` was part of it.
     pub(super) fn fixed_peak_since(&self, since: u64) -> (u64, bool) {
         (self.fixed_peaks, since <= self.fixed_at.time)
     }

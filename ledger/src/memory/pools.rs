@@ -10,11 +10,12 @@ use crate::{Ledger, Moment};
 use syclscope_proto::event::SegmentDeclare;
 use syclscope_proto::v1::MemoryKind;
 
-/// Only a pool that hands a block out again without having said that it got it back goes deeper.
+/// Real pools do not nest this deep. The limit stops a pool that hands a block out again and again without reporting
+/// its return.
 const MAX_DEPTH: Depth = 16;
 
 impl Memory {
-    /// The class of a block at this address.
+    /// The class of a block at this address, which it inherits from the memory around it.
     #[inline]
     pub(super) fn class_around(&self, address: u64) -> Class {
         let of_range = |range: &Range| match range {
@@ -35,8 +36,8 @@ impl Memory {
         depth
     }
 
-    /// Makes a segment of the innermost block that covers the range, or else of every allocation that it touches, such
-    /// as mappings that follow each other. Returns their depth.
+    /// Turns the memory around a range into segments: the innermost block that covers it, or else every allocation that
+    /// it overlaps, as with adjacent mappings. Returns their depth.
     #[inline]
     fn make_segments_around(&mut self, time: u64, address: u64, bytes: u64) -> Option<Depth> {
         let blocks =
@@ -55,7 +56,7 @@ impl Memory {
         found
     }
 
-    /// An allocation leaves the totals as if it had been a segment from the start.
+    /// Turns an allocation into a segment. It leaves the totals as if it had been one from the start.
     #[inline]
     pub(super) fn make_segment(&mut self, time: u64, depth: Depth, base: u64) {
         match self.map.get_mut(depth, base) {
@@ -71,7 +72,7 @@ impl Memory {
         }
     }
 
-    /// A segment whose bracket was left open is an ordinary allocation after all.
+    /// Turns a provisional segment, whose bracket was abandoned, into an ordinary allocation.
     pub(super) fn make_ordinary(&mut self, time: u64, depth: Depth, base: u64) {
         let Some(range) = self.map.get_mut(depth, base) else { return };
         if let Range::Segment(segment) = range.clone()
@@ -84,7 +85,7 @@ impl Memory {
     }
 
     pub(super) fn new_segment(&mut self, time: u64, base: u64, allocation: Allocation, is_provisional: bool) -> Range {
-        // Mapped memory is reserved as physical memory, by its handle.
+        // Mapped memory already counts as reserved, under its physical handle.
         let is_counted = self.map.around(base).next().is_none() && self.class(&allocation).kind != MemoryKind::Physical;
         let segment = Segment { allocation, is_counted, is_provisional, is_pytorchs: false };
         self.has_had_segments = true;
@@ -110,7 +111,7 @@ impl Ledger {
         SegmentDeclare { origin, address, bytes }: SegmentDeclare,
     ) {
         let memory = &mut self.memory;
-        // The program may have it from somewhere that we do not see.
+        // The memory may come from an API that we do not see, so an unknown range becomes a segment too.
         if address != 0 && memory.make_segments_around(moment.time, address, bytes).is_none() {
             let allocation =
                 memory.new_allocation(moment, self.places.site(origin), memory.class_around(address), bytes);

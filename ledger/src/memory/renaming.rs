@@ -12,7 +12,8 @@ const PADDING_BYTES: u64 = 4096;
 type Target = (Depth, u64);
 
 impl Memory {
-    /// What a name is for, and the site that it has. `bytes` is the size of the program's object, or 0 if unknown.
+    /// Finds the range that a name for `address` applies to, and its present site. `bytes` is the size of the program's
+    /// object, or 0 if that is unknown.
     pub(crate) fn find_to_name(&self, address: u64, bytes: u64) -> Option<(Target, Site)> {
         let innermost = self.map.around(address).next()?;
         let allocation = match innermost.range {
@@ -21,7 +22,7 @@ impl Memory {
             Range::Segment(segment) if innermost.base == address && bytes == 0 => &segment.allocation,
             _ => return None,
         };
-        // The object is then one piece of a cache that does not report its blocks, and must not name all of that.
+        // A far larger allocation is a cache that does not report its blocks. One object in it must not name all of it.
         let is_far_larger = bytes != 0 && allocation.bytes.saturating_sub(PADDING_BYTES) / 2 > bytes;
         (innermost.depth >= BLOCKS || !is_far_larger).then_some(((innermost.depth, innermost.base), allocation.site))
     }

@@ -21,10 +21,12 @@ pub struct HeldSlab {
 pub struct Reserved {
     pub bytes: u64,
     pub peak_bytes: u64,
+    /// The reserved bytes of each device, with their history. Host memory is under `None`.
     pub(crate) by_device: BTreeMap<Option<u32>, (u64, History)>,
     pub(crate) peak_by_device: BTreeMap<Option<u32>, u64>,
     /// Images and physical memory, which have a handle and so are not in the address map.
     pub(crate) by_handle: HashMap<u64, HeldSlab>,
+    /// The latest slabs that went back to the driver, for `whois`.
     pub(crate) released: VecDeque<HeldSlab>,
 }
 
@@ -50,7 +52,7 @@ impl Reserved {
         self.released.iter().rposition(|held| held.slab.base == base).map(|place| self.released.remove(place));
     }
 
-    /// They are not kept by kind, so this has all kinds in the places that `selection` can be in.
+    /// The reserved bytes in the spaces that `selection` covers. They are not kept by kind, so all kinds are included.
     pub fn of(&self, selection: Selection) -> u64 {
         let off_devices = self.on_device(None).unwrap_or(0);
         match (selection.space.map(Space::device), selection.kind) {
@@ -70,7 +72,7 @@ impl Reserved {
         self.peak_by_device.get(&device).copied().or(self.on_device(device).is_none().then_some(0))
     }
 
-    /// The latest first.
+    /// The released slabs that contained `address`, the latest first.
     pub(super) fn released_around(&self, address: u64) -> impl Iterator<Item = &HeldSlab> {
         self.released.iter().rev().filter(move |held| ranges::contains(held.slab.base, held.slab.bytes, address))
     }

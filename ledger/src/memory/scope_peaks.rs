@@ -1,7 +1,8 @@
-//! What the allocations of each scope hold on each device, and how full the device got by them.
+//! For each scope and device: what the scope's allocations hold, and the most that the device held just after one of
+//! them.
 //!
-//! An allocation counts in its scope and in all that lie around that, and once more under their patterns. So `step #`
-//! has all steps, and is exact however many there are.
+//! An allocation counts in its scope and in all the scopes around it, and again under their patterns. So `step #` sums
+//! all steps, and stays exact however many there are.
 
 use super::accounts::{Accounts, Change, Space};
 use super::allocation::Allocation;
@@ -18,7 +19,7 @@ use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use syclscope_proto::v1::Scope;
 
-/// The second half is for patterns, and for scopes with no numbers.
+/// Scopes with numbers may fill only half the table. The rest is for patterns, and for scopes without numbers.
 const MAX_NUMBERED_TALLIES: usize = 1 << 13;
 const MAX_TALLIES: usize = 1 << 14;
 const ANSWER_BYTES: usize = 256 << 10;
@@ -33,21 +34,24 @@ struct DeviceLevel {
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 struct ScopeTotals {
+    /// Counts the scope's own allocations.
     own: Gauge,
+    /// The highest level that a later free has made final.
     highest: DeviceLevel,
-    /// Since the device's last free. As with any peak, it sinks if an allocation turns out to be a pool's segment.
+    /// The latest level, if no free has followed it. It is lowered if an allocation turns out to be a pool's segment.
     latest: Option<DeviceLevel>,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct ScopePeaks {
-    /// Of each site that is in a scope: its path as far as that is exact, and the path's pattern.
+    /// For each site in a scope: the outer part of its path whose texts were kept exactly, and the whole path as
+    /// patterns.
     paths: HashMap<Site, [ScopePath; 2]>,
     tallies: IndexMap<(Space, ScopePath), ScopeTotals, RandomState>,
-    /// The places in `tallies` where a site's allocations count.
+    /// The indexes in `tallies` under which a site's allocations count.
     by_site: HashMap<(Site, Space), Box<[u16]>>,
-    /// The places of those that have a `latest`.
+    /// By space: the indexes of the tallies that have a `latest`.
     risen: BTreeMap<Space, Vec<u16>>,
 }
 
@@ -70,7 +74,7 @@ impl ScopePeaks {
         !self.paths.is_empty()
     }
 
-    /// `accounts` have the change already.
+    /// Call this after the change has been posted to `accounts`.
     #[inline(never)]
     pub(super) fn post(&mut self, time: u64, allocation: Allocation, change: Change, accounts: &Accounts) {
         let Self { paths, tallies, by_site, risen } = self;
@@ -113,7 +117,8 @@ impl ScopePeaks {
 }
 
 impl Ledger {
-    /// By device, and each before those within it. Where there are too many, those of a series go first, then the smallest.
+    /// The scopes by device, each before those within it. If the answer would be too large, the members of a series are
+    /// dropped first, and then the smallest scopes.
     pub fn scopes(&self) -> Vec<Scope> {
         let texts = &self.places.names.texts;
         let rows = self.memory.scope_peaks.tallies.iter().filter_map(|(&(space, path), tally)| {

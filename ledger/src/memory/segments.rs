@@ -24,7 +24,7 @@ impl Span {
 }
 
 impl Memory {
-    /// Older checkpoints have only their blocks to show for it.
+    /// Older checkpoints lack `has_had_segments`, so any level of blocks counts as well.
     pub fn may_have_segments(&self) -> bool {
         self.has_had_segments || self.map.depth() > BLOCKS
     }
@@ -41,7 +41,7 @@ impl Memory {
         })
     }
 
-    /// The same with the pages joined that lie side by side, since one block can cross them.
+    /// Like [`Self::segments_and_pages`], but adjacent pages are joined, since one block can span several.
     pub(crate) fn segments(&self, space: Space) -> impl Iterator<Item = Span> {
         self.segments_and_pages(space).coalesce(|first, next| {
             match first.is_mapped && next.is_mapped && first.addresses.end == next.addresses.start {

@@ -10,7 +10,7 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use syclscope_proto::v1::{Focus, MemoryKind, Peak};
 
-/// What is `None` is not chosen, so that any will do.
+/// A filter on accounts. A field that is `None` accepts any value.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Selection {
     pub space: Option<Space>,
@@ -29,7 +29,7 @@ impl Selection {
         self.space.is_none_or(|space| space == account.space()) && self.kind.is_none_or(|kind| kind == account.kind)
     }
 
-    /// All the selections that have this account.
+    /// The four selections that include this account.
     pub(super) fn around(account: Account) -> [Self; 4] {
         let (space, kind) = (Some(account.space()), Some(account.kind));
         [Self::ALL, Self { space, kind: None }, Self { space: None, kind }, Self { space, kind }]
@@ -37,14 +37,14 @@ impl Selection {
 }
 
 impl Ledger {
-    /// The part of `selection` on each device that has had any of it, and then on the host.
+    /// Splits `selection` into one for each device that has had such memory, and then one for the host.
     pub fn by_space(&self, selection: Selection) -> Vec<Selection> {
         let rows = self.memory.accounts.rows.iter().filter(|row| selection.has(row.account) && row.gauge.is_used());
         let spaces = rows.map(|row| row.account.space()).sorted().dedup();
         spaces.map(|space| Selection { space: Some(space), ..selection }).collect()
     }
 
-    /// `None` for one kind of memory on all devices together, whose holders at the peak are not kept.
+    /// The gauge that counts exactly this selection. There is none for one kind of memory over several devices.
     fn gauge_of(&self, selection: Selection) -> Option<(&Gauge, PeakOf)> {
         let accounts = &self.memory.accounts;
         match selection {
@@ -76,7 +76,7 @@ impl Ledger {
         Peak { live_bytes: gauge.live_bytes(), ..self.peak_at(selection, level) }
     }
 
-    /// Without holders, and without what is live now.
+    /// A level as a `Peak` message. The caller adds the holders and the bytes that are live now.
     pub fn peak_at(&self, selection: Selection, level: Level) -> Peak {
         let (after_mark, after_mark_number) = self.marks.before_peak(selection, level).unwrap_or_default();
         Peak {

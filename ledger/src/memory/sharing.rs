@@ -23,14 +23,15 @@ pub struct Sharing {
     pub exports: BTreeMap<u64, Export>,
     pub freed_exports: VecDeque<Export>,
     pub imports: BTreeMap<u64, Import>,
-    /// By address and by the PID that keeps it.
+    /// The sizes of freed exports that other processes still have open, by address and by the PID of such a process.
     pub pins: BTreeMap<(u64, u32), u64>,
     pinned_bytes: u64,
     pub pinned_history: History,
 }
 
 impl Sharing {
-    /// `is_in_use` tells whether a range still has a live allocation: a slab may hold several.
+    /// Ends the export around a freed address. An exported slab may hold several allocations, so `is_in_use` is asked
+    /// whether its range still has one.
     #[inline]
     pub(crate) fn note_free(&mut self, address: u64, is_in_use: impl FnOnce(u64, u64) -> bool) {
         if let Some((base, &export)) = ranges::containing(&self.exports, address)
@@ -61,7 +62,8 @@ impl Sharing {
         self.pins.iter().map(|(&(address, by_pid), &bytes)| Pin { address, bytes, by_pid }).collect()
     }
 
-    /// Each file counts once and whole: an import from one of the driver's pools opens all of the pool.
+    /// Each imported file descriptor counts once, in full: an import from one of the driver's pools opens the whole
+    /// pool.
     pub fn imported_bytes(&self) -> u64 {
         let what = |it: &&Import| (it.file, if it.file == 0 { it.address.wrapping_sub(it.leading_bytes) } else { 0 });
         let opened = self.imports.values().unique_by(what);

@@ -1,4 +1,4 @@
-//! Applies what Level Zero gives the process, and gets back.
+//! Applies the records of slabs: the memory that Level Zero gives the process, and gets back.
 
 use super::address_map::{DRIVER, PROGRAM, Range};
 use super::reserved::HeldSlab;
@@ -18,7 +18,8 @@ impl Memory {
         self.capacity.count(slab, true);
     }
 
-    /// Takes out a slab or an import. What lies in it stays: the runtime's teardown releases slabs with leaks in them.
+    /// Removes a slab or an import. The allocations in it stay live, since the runtime's teardown also releases slabs
+    /// that have leaks in them.
     pub(crate) fn release_slab(&mut self, time: u64, base: u64) -> Option<HeldSlab> {
         let held = match self.map.remove(DRIVER, base) {
             Some(Range::Slab(held)) => *held,
@@ -53,8 +54,8 @@ impl Ledger {
         }
     }
 
-    /// Whether this also ends, or wrongly tries to end, an allocation of the program's own.
-    /// The runtime's teardown looks like the program's doing, and must not free what lies in its slabs.
+    /// Whether this is the program's own `zeMemFree`, right or wrong, and not only the end of a slab. The runtime's
+    /// teardown also comes from outside any UR call, but must not free the allocations in its slabs.
     pub(crate) fn is_native_free(&self, destroy: SlabDestroy) -> bool {
         let SlabDestroy { origin, address, by_program, .. } = destroy;
         let map = &self.memory.map;
@@ -69,7 +70,8 @@ impl Ledger {
             return self.close_import(moment, destroy.address);
         }
         let SlabDestroy { origin, address, by_program, .. } = destroy;
-        // Intel's driver takes any address in an allocation for its base. A driver that does not will say so.
+        // Intel's driver accepts any address inside an allocation for its base. If a driver refuses, a `SlabKept`
+        // record follows.
         let around = self.memory.map.slab_around(address).filter(|_| by_program != 0);
         let base = around.map_or(address, |held| held.slab.base);
         if self.is_native_free(destroy) {
@@ -100,6 +102,7 @@ impl Ledger {
         }
     }
 
+    /// Level Zero refused to free the slab that the thread has just destroyed.
     pub(crate) fn keep_slab(&mut self, moment: Moment, SlabKept { origin, address, by_program, result }: SlabKept) {
         let refused = self.pending.slabs.remove(&moment.thread);
         let refused = refused.filter(|held| ranges::contains(held.slab.base, held.slab.bytes, address));

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use syclscope_proto::event::StorageCreate;
 use syclscope_proto::v1::Slab;
 
-/// More buffers than one command uses.
+/// A bound on the storage that waits for its device. One command uses fewer buffers than this.
 const MAX_UNPLACED: usize = 256;
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -47,8 +47,9 @@ impl Memory {
         }
     }
 
-    /// Storage is made at first use, but it is the buffer's construction that the user must find.
-    /// Handles of views and of plain host memory are not storage, and change nothing.
+    /// Gives storage to its buffer. The runtime allocates it at the first use, but the user looks for the buffer's
+    /// construction, so it moves to that site. The handles of views and of plain host memory are not storage, and are
+    /// ignored.
     pub(crate) fn give_storage(&mut self, time: u64, handle: u64, buffer_id: u64, site: Site) {
         let Some(Storage { allocation, buffer_id: owner @ None, .. }) = self.storage.get_mut(&handle) else { return };
         let before = *allocation;
@@ -69,7 +70,7 @@ impl Memory {
     }
 
     fn move_allocation(&mut self, time: u64, handle: u64, mut before: Allocation, after: Allocation) {
-        // It stays live, so it leaves the timeline only for this instant.
+        // The allocation stays live. Its `since` is set to now so that the timeline takes it out for this instant only.
         self.accounts.tracks.touch(time);
         before.since = time;
         self.post(time, before, Change::UndoAllocate);
@@ -119,7 +120,7 @@ impl Ledger {
         }
     }
 
-    /// The thread has submitted to this device, so its new storage is there.
+    /// The thread has submitted work to this device, so the storage that it has just made is there.
     #[inline]
     pub(crate) fn place_storage(&mut self, moment: Moment, device: u32) {
         for (_, handle) in self.pending.unplaced.extract_if(.., |&mut (thread, _)| thread == moment.thread) {
@@ -127,7 +128,8 @@ impl Ledger {
         }
     }
 
-    /// Where we may not ask for a buffer's address, it is that of a slab of the same size that this thread then makes.
+    /// Asking for a buffer's address would allocate it. So infer it from a slab of the same size that the same thread
+    /// makes.
     pub(super) fn infer_native_pointer(&mut self, moment: Moment, slab: Slab) {
         let fits = |storage: &Storage| storage.native_pointer == 0 && storage.allocation.bytes == slab.bytes;
         let mut own = self.pending.unplaced.iter().filter(|&&(thread, _)| thread == moment.thread);

@@ -18,7 +18,7 @@ pub struct Tensors {
     caches: BTreeMap<Option<u32>, TensorCache>,
     /// Our number for each of PyTorch's devices.
     devices: BTreeMap<u64, Option<u32>>,
-    /// The first time that its totals were not ours.
+    /// A note for the user about the first time that PyTorch's totals differed from ours.
     pub(crate) disagreement: Option<String>,
 }
 
@@ -41,7 +41,7 @@ impl Tensors {
 }
 
 impl Memory {
-    /// The segments that a tensor lies in are PyTorch's. With expandable segments there are several.
+    /// Marks the segments that a tensor lies in as PyTorch's. With expandable segments, a tensor can span several.
     fn adopt_segments(&mut self, address: u64, mut bytes: u64) {
         while let Some(base) = (bytes > 0).then(|| self.map.overlapping(PROGRAM, address, bytes)).flatten() {
             if let Some(Range::Segment(segment)) = self.map.get_mut(PROGRAM, base)
@@ -56,8 +56,8 @@ impl Memory {
 }
 
 impl Ledger {
-    /// Whether PyTorch's allocator asked for this, in a release that reports its blocks. It then never counts as live,
-    /// not even if PyTorch gives it back before any tensor lies in it.
+    /// Whether this allocation is a segment of a PyTorch release that reports its tensors. It then never counts as
+    /// live, even if PyTorch frees it before any tensor lies in it.
     #[inline]
     pub(crate) fn is_segment_for_tensors(&self, origin: u64) -> bool {
         !self.memory.tensors.caches.is_empty() && self.places.is_made_by(origin, pytorch::ALLOCATOR_LIBRARY)
@@ -70,7 +70,8 @@ impl Ledger {
         }
     }
 
-    /// Returns the result code of one of them.
+    /// Withdraws the runtime's refusals that PyTorch has dealt with on this device. Returns the result code of one of
+    /// them.
     fn withdraw_refusals_to_pytorch(&mut self, device: Option<u32>) -> Option<u32> {
         let refusals = self.failures.refusals_to_pytorch.iter().copied();
         let there =
@@ -85,7 +86,7 @@ impl Ledger {
         }
         let (has_gap, tensors) = (self.has_gap(), &mut self.memory.tensors);
         let ours = tensors.devices.get(&told.index).and_then(|&device| tensors.on(device)).unwrap_or_default();
-        // A gap is told by itself, and explains any difference.
+        // Lost events explain any difference, and are reported elsewhere.
         if (ours.live_bytes, ours.reserved_bytes) != (told.allocated, told.reserved) && !has_gap {
             tensors.disagreement.get_or_insert_with(|| {
                 format!(
@@ -102,10 +103,11 @@ impl Ledger {
         }
     }
 
-    /// PyTorch has given up, and raises its error. That takes the place of the runtime's refusals that led to it.
+    /// PyTorch has given up, and raises `OutOfMemoryError`. This failure replaces the runtime's refusals that led to
+    /// it.
     #[cold]
     pub(crate) fn refuse_tensor(&mut self, moment: Moment, TensorRefused { origin, index, bytes }: TensorRefused) {
-        // Before its first tensor, we go by the order of the devices in its one context.
+        // Until a tensor shows which device PyTorch's index means, assume that its order of devices is ours.
         let by_order = || self.devices.indexes().nth(index as usize);
         let device = self.memory.tensors.devices.get(&index).copied().unwrap_or_else(by_order);
         let class = Class { kind: MemoryKind::Device, device, ..Class::default() };

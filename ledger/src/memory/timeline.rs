@@ -33,7 +33,7 @@ impl Timeline {
         }
     }
 
-    /// Takes out bytes that have counted as live from `since` on.
+    /// Removes bytes that have wrongly counted as live since the time `since`.
     pub(super) fn take_back(&mut self, since: u64, bytes: u64) {
         for point in self.points.iter_mut().rev() {
             point.live_bytes = point.live_bytes.saturating_sub(bytes);

@@ -1,7 +1,7 @@
 //! Live bytes over time, for each selection of memory that can be asked about.
 //!
-//! Selections that have the same accounts share a track. So a process with one kind of memory on one device pays for one.
-//! As with any peak, a level counts only once live bytes fall from it.
+//! Selections that cover the same accounts share a track, so a process with one kind of memory on one device updates
+//! only one. As in [`super::peaks`], a level counts as a peak only once a free lowers the live bytes from it.
 
 use super::accounts::{Account, Change};
 use super::peaks::When;
@@ -17,7 +17,7 @@ use std::collections::BTreeMap;
 pub struct Level {
     pub bytes: u64,
     pub reached: When,
-    /// It held until the record with this sequence.
+    /// The sequence number of the record that ended this level.
     pub sequence: u64,
 }
 
@@ -27,7 +27,7 @@ pub struct Track {
     pub live_bytes: u64,
     pub timeline: Timeline,
     risen_at: When,
-    /// The highest levels that have ended: of all, since the stretch began, and since the latest mark.
+    /// The highest levels that have ended: in the whole run, in the current stretch, and since the latest mark.
     pub peak: Level,
     pub(crate) in_stretch: Level,
     pub(crate) in_phase: Level,
@@ -39,24 +39,24 @@ pub struct Track {
 #[serde(default)]
 pub struct Tracks {
     all: Vec<Track>,
-    /// Each with its place in `all`.
+    /// Each selection with the index of its track in `all`.
     selections: Vec<(Selection, usize)>,
-    /// For each row of the accounts, the places of the tracks that count it.
+    /// For each row of the accounts, the indexes of the tracks that count it.
     by_row: Vec<Vec<usize>>,
-    /// Of the record that is being applied.
+    /// The sequence number of the record that is being applied.
     #[serde(skip)]
     pub(crate) sequence: u64,
 }
 
 impl Level {
-    /// The earlier of two that are equal.
+    /// The higher of the two, or `self` if they are equal.
     pub fn or_higher(self, later: Self) -> Self {
         if later.bytes > self.bytes { later } else { self }
     }
 }
 
 impl Track {
-    /// What is live, before the record with this sequence.
+    /// The present level, as if the record with this sequence number ended it.
     #[inline]
     pub fn level(&self, sequence: u64) -> Level {
         Level { bytes: self.live_bytes, reached: self.risen_at, sequence }
@@ -72,7 +72,7 @@ impl Track {
         }
         self.live_bytes = change.applied_to(before, bytes);
         if change == Change::UndoAllocate {
-            // The timeline keeps a peak that has been fixed.
+            // Go back no further than the latest fixed peak, which must stay in the timeline.
             self.timeline.take_back(since.max(self.fell_at), bytes);
         } else {
             self.timeline.set(when.time, before, self.live_bytes);
@@ -94,7 +94,8 @@ impl Track {
 }
 
 impl Tracks {
-    /// `accounts` are those of all rows, with the new one last.
+    /// Adds the tracks for a new account, which is the last of `accounts`. A selection that includes it gets a copy of
+    /// its track if it shared that with one that does not.
     pub(super) fn add_row(&mut self, accounts: &[Account]) {
         let Some(&new) = accounts.last() else { return };
         let mut copies = BTreeMap::new();
@@ -157,13 +158,13 @@ impl Tracks {
         self.all.iter_mut().for_each(|track| track.in_phase = Level::default());
     }
 
-    /// For a replay that wants all the detail of what follows.
+    /// Empties the timelines, so that a replay gets the finest intervals for what follows.
     pub fn begin_timelines(&mut self, time: u64) {
         self.all.iter_mut().for_each(|track| track.timeline = Timeline::default());
         self.touch(time);
     }
 
-    /// For a checkpoint that has one timeline, of all memory.
+    /// Fills the tracks from a checkpoint of version 1, which has only the timeline of all memory.
     pub(crate) fn restore(&mut self, timeline: Timeline, live_bytes: impl Fn(Selection) -> u64) {
         for &(selection, place) in &self.selections {
             self.all[place].live_bytes = live_bytes(selection);

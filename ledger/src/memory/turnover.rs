@@ -3,10 +3,11 @@
 use super::{Allocation, Key, Memory};
 use crate::stacks::Site;
 
+/// Why an allocation entered or left the totals.
 #[derive(Clone, Copy)]
 pub(crate) enum Turn {
     Made,
-    /// It has been there for a while without counting: a free was refused, or a segment is no segment after all.
+    /// It counts again, or at last: its free was refused, or a provisional segment proved to be an ordinary allocation.
     Restored,
     /// It has another site, or its device is now known.
     Described,

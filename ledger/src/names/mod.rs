@@ -1,10 +1,13 @@
 //! The names that a program gives its allocations, and the scopes that it makes them in.
 //!
-//! An allocation with either has a site of its own, whose origin has a location that stands for the real one together
-//! with its [`Naming`]. Its stack is then read with a frame for each, and so every view has them.
+//! An allocation with a name or a scope gets a site of its own. The origin of that site has a made-up location id,
+//! which stands for the real location together with a [`Naming`]. When the stack is read, the name and each scope
+//! become frames, so every view shows them.
 //!
-//! A program can make up any number of names, so every table here is bounded. Past a bound, `step 5000` is kept as its
-//! pattern, `step #`. Nothing is ever removed, so a replay gives each name the number that it had.
+//! Invariants:
+//! - Every table is bounded, since a program can make up any number of names. Past a bound, `step 5000` is kept as its
+//!   pattern, `step #`.
+//! - Nothing is ever removed, so a replay gives each name the number that it had.
 
 mod texts;
 
@@ -18,12 +21,12 @@ use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 use syclscope_proto::event::{MAX_SCOPE_DEPTH, Name, Origin};
 
-/// Set in the id of a location that stands for one with a naming. A program's own ids never get that far.
+/// Marks a made-up location id. A program's own ids never reach this bit.
 const NAMED: u32 = 1 << 31;
 /// Past this many named sites, new ones have patterns in place of the names of a series.
 const MAX_EXACT_SITES: usize = 1 << 15;
 const MAX_NAMED_SITES: usize = 1 << 17;
-/// Only threads that end with a scope open pile up.
+/// Bounds [`OpenScopes`], in which threads that end with a scope open would pile up.
 const MAX_THREADS: usize = 1 << 14;
 
 /// Nested scopes, the outermost first.
@@ -44,7 +47,7 @@ pub(crate) struct Names {
     pub site_count: usize,
 }
 
-/// Of each thread that has any, with the thread that it works for or 0.
+/// By thread: its open scopes, and the thread that it works for or 0. It is inside that thread's scopes too.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct OpenScopes(IndexMap<u32, (ScopePath, u32), RandomState>);
 
@@ -67,7 +70,7 @@ impl FromIterator<TextId> for ScopePath {
 }
 
 impl Names {
-    /// The program's own origin, and what `origin` adds to it.
+    /// Splits an origin into the one that the program sent, and the naming that was added to it.
     pub fn split(&self, origin: u64) -> (u64, Naming) {
         let Origin { location, stack } = origin.into();
         let named = (location & NAMED != 0).then(|| self.locations.get_index((location & !NAMED) as usize)).flatten();
@@ -97,7 +100,7 @@ impl Ledger {
         }
     }
 
-    /// The origin of memory that the thread takes, or is refused, now.
+    /// `origin` with the thread's open scopes added, for an allocation or a failure that happens now.
     #[inline]
     pub(crate) fn in_scope(&mut self, moment: Moment, origin: u64) -> u64 {
         if self.open_scopes.0.is_empty() { origin } else { self.add_scopes(moment, origin) }
@@ -125,11 +128,12 @@ impl Ledger {
     /// `None` for an empty text.
     fn text_id(&mut self, bytes: &[u8]) -> Option<TextId> {
         let (text, names) = (texts::cut(bytes), &mut self.places.names);
-        // A question may share the table, which is then copied only if it really changes.
+        // A running query may share the table, so look before `make_mut`, which would copy it.
         (!text.is_empty()).then(|| names.texts.find(&text).unwrap_or_else(|| Arc::make_mut(names).texts.add(&text)))
     }
 
-    /// `None` if there is no room for it. `fold` gives what will do when room is short.
+    /// The site for an origin with a naming, or `None` if the table is full. When room is short, `fold` gives the
+    /// naming with patterns that is used instead.
     fn named_site(&mut self, plain: u64, exact: Naming, fold: impl FnOnce(&Texts) -> Naming) -> Option<Site> {
         if exact == Naming::default() {
             return Some(self.places.site(plain));

@@ -14,7 +14,7 @@ use syclscope_proto::event::MAX_NAME_BYTES;
 const FEW: u16 = 8;
 /// Enough for the layers of the largest models. Later texts are kept as their pattern.
 const MAX_OF_A_PATTERN: u16 = 128;
-/// The second half of the table is for patterns, and for texts with no numbers.
+/// Texts with numbers may fill only half the table. The rest is for patterns, and for texts without numbers.
 const MAX_NUMBERED_TEXTS: usize = 1 << 13;
 const MAX_TEXTS: usize = 1 << 14;
 /// Stands for every new text once the table is full.
@@ -27,7 +27,7 @@ pub(crate) struct TextId(NonZeroU16);
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
 struct Entry {
-    /// Itself, if it has no numbers.
+    /// The text's pattern. A text without numbers is its own.
     pattern: TextId,
     /// How many other texts it is the pattern of.
     members: u16,
@@ -123,7 +123,7 @@ impl Texts {
         self.0[id.index()].members > 0
     }
 
-    /// True also for the pattern of a series.
+    /// Whether the text belongs to a series, or is the pattern of one.
     pub fn is_in_series(&self, id: TextId) -> bool {
         self.0[self.pattern(id).index()].members > FEW
     }

@@ -18,8 +18,9 @@ pub struct Devices {
     /// By index: the Level Zero handle, or the UR handle of a device that has none.
     handles: Vec<u64>,
     pub readings: Vec<Readings>,
-    /// By either handle.
+    /// The index of each device, by its Level Zero handle and by its UR handle.
     indexes: HashMap<u64, u32>,
+    /// The Level Zero handle behind each UR handle.
     links: HashMap<u64, u64>,
     gpus: HashMap<u64, Gpu>,
     names: HashMap<u64, String>,
@@ -69,8 +70,8 @@ impl Devices {
         (handle != 0).then(|| self.known_index(handle).unwrap_or_else(|| self.add(handle)))
     }
 
-    /// The same for the device of a slab. A new context's pools try every tile of its cards with one byte, and free it
-    /// at once. That is no use of the tile, and must not take the number of the next card.
+    /// Like [`Self::index`], for a slab's device. A new context's pools probe every tile of its cards with one byte,
+    /// and free it at once. Such a probe must not give the tile a number.
     pub(crate) fn index_for_slab(&mut self, handle: u64, bytes: u64) -> Option<u32> {
         let is_probe = bytes == 1 && self.gpus.get(&handle).is_some_and(|gpu| gpu.description.ignores_probes != 0);
         if is_probe { self.known_index(handle) } else { self.index(handle) }
@@ -105,7 +106,7 @@ impl Devices {
         self.gpus.get(self.handles.get(index as usize)?)
     }
 
-    /// Also for a device that has no number.
+    /// This also finds a device that has no number.
     pub(crate) fn gpu_by_handle(&self, handle: u64) -> Option<&Gpu> {
         self.gpus.get(&handle)
     }

@@ -58,7 +58,7 @@ impl Ledger {
         }
     }
 
-    /// A buffer is a handle too: one that was never used has no memory to show that it leaked.
+    /// Tracks a buffer as an object too, since one that was never used has no memory that would show its leak.
     pub(crate) fn create_buffer_object(&mut self, moment: Moment, origin: u64, handle: u64) {
         let (kind, layer) = (ObjectKind::Buffer as u64, Layer::Runtime as u64);
         self.create_object(moment, ObjectCreate { origin, handle, kind, layer, ..ObjectCreate::default() });

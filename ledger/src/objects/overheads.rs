@@ -15,7 +15,7 @@ const CACHE_PERCENT: u64 = 8;
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Overheads {
-    /// By handle. Some may have been destroyed since.
+    /// The sizes of modules, by handle. Destroyed ones are removed only now and then.
     modules: BTreeMap<u64, ModuleSize>,
     pub by_device: BTreeMap<u32, OfDevice>,
 }
@@ -23,16 +23,17 @@ pub struct Overheads {
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct OfDevice {
-    /// The largest first. Scratch space outlives its kernel, so none is taken out.
+    /// The kernels with the most scratch space, the largest first. That space outlives its kernel, so destroyed ones
+    /// stay.
     pub kernels: Vec<v1::KernelScratch>,
-    /// The device memory that was freed in each of the latest seconds.
+    /// Pairs of a recent second and the device memory that was freed in it, which the driver may still keep.
     freed: VecDeque<(u64, u64)>,
-    /// At the latest reading.
+    /// These two are as they were at the latest reading.
     pub module_bytes: u64,
     pub cache_bytes: u64,
 }
 
-/// SYCL names a kernel after the `typeid` of its class.
+/// Demangles a kernel's name. SYCL takes it from the `typeid` of the kernel's class.
 pub(crate) fn kernel_name(mangled: &[u8]) -> String {
     let demangled = cpp_demangle::Symbol::new(mangled).ok().and_then(|it| it.demangle(&Default::default()).ok());
     let name = demangled.unwrap_or_else(|| String::from_utf8_lossy(mangled).into());
@@ -75,7 +76,7 @@ impl Ledger {
         }
     }
 
-    /// Notes what could explain a reading of the device's card.
+    /// Works out how much of a new reading the card's modules and the driver's cache could explain.
     pub(super) fn weigh_overheads(&mut self, device: u32) {
         let tiles = Vec::from_iter(self.devices_on_card(device));
         let is_there = |size: &&ModuleSize| self.device_of_module(size.module).is_some_and(|it| tiles.contains(&it));

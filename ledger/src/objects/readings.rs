@@ -9,11 +9,13 @@ use syclscope_proto::v1::LayerPeaks;
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Readings {
+    /// What the kernel driver charges to this process.
     pub driver: Option<DriverSample>,
     pub unexplained_bytes: Option<u64>,
     pub unexplained_history: History,
+    /// How full the whole device is.
     pub state: Option<DeviceSample>,
-    /// With the bytes that were unexplained then.
+    /// The highest charge, with the bytes that were unexplained then.
     pub highest_driver: Option<(DriverSample, u64)>,
     /// While `highest_driver` is the latest reading: what was unexplained at the reading before it.
     pub unexplained_before_highest: Option<u64>,
@@ -28,7 +30,7 @@ impl Readings {
         }
     }
 
-    /// Before the sample becomes the latest.
+    /// Call this before the sample is stored as the latest.
     pub(crate) fn note_highest_charge(&mut self, sample: DriverSample, unexplained_bytes: u64) {
         let sum = |sample: DriverSample| sample.device_bytes.saturating_add(sample.system_bytes);
         let is_highest = self.highest_driver.is_none_or(|(highest, _)| sum(sample) >= sum(highest));

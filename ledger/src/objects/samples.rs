@@ -14,15 +14,16 @@ impl Ledger {
         self.check_spill(sample.device as u32);
     }
 
-    /// A reading can overtake the records of the allocations in it, so what has been reserved since explains it too.
+    /// What the driver charges beyond the slabs and imports. A reading can arrive before the records of the slabs that
+    /// it includes, so slabs that came since count too.
     pub(crate) fn unexplained_bytes(&self, device: u32) -> Option<u64> {
         let readings = &self.devices.readings[device as usize];
         let now = readings.driver.and_then(|sample| self.unexplained_by(sample));
         readings.unexplained_bytes.map(|then| then.min(now.unwrap_or(then)))
     }
 
-    /// The same for the highest reading, after a slab has come. That slab may as well be later than the reading, so it
-    /// explains no more than what was new in it.
+    /// After a new slab, lowers the unexplained bytes of each highest reading in the same way. The slab may really be
+    /// later than the reading, so it explains at most what that reading added.
     pub(crate) fn explain_highest_charges(&mut self) {
         for device in 0..self.devices.readings.len() {
             let readings = &self.devices.readings[device];

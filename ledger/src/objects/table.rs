@@ -19,18 +19,19 @@ pub struct Object {
     pub parent: u64,
 }
 
+/// The objects of one kind in one layer.
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Series {
     pub created: u64,
     pub destroyed: u64,
     pub history: History,
-    /// Where the latest one that has a stack was made while their number was at its highest.
+    /// The site that last raised their number to a new high. Objects without a stack are ignored.
     pub rising_site: Option<Site>,
     most: u64,
 }
 
-/// UR's handles and Level Zero's are told apart, since an adapter may pass one off as the other.
+/// A handle, and whether it is Level Zero's. The flag is needed since an adapter may use the same value as UR's handle.
 pub type HandleKey = (u64, bool);
 
 #[derive(Clone, Default, Serialize, Deserialize)]

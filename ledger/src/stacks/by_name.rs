@@ -8,10 +8,10 @@ use indexmap::IndexMap;
 use itertools::Itertools;
 use syclscope_proto::v1::{Frame, FrameKind};
 
-/// A line that has more names than this gives rows only to those with at least one in this many of its bytes.
+/// If a line has more names than this, a name gets a row only with at least `1 / MAX_ROWS` of the line's bytes.
 const MAX_ROWS: usize = 32;
 
-/// The places of each part's shares. The names of a series make one part.
+/// Splits `places`, which are indexes into `shares`, into one list for each name. The names of a series make one list.
 pub fn split(table: &StackTable, shares: &[Share], places: Vec<u32>) -> Vec<Vec<u32>> {
     let weight = |places: &[u32]| places.iter().map(|&place| u128::from(shares[place as usize].weight)).sum::<u128>();
     let (total, mut parts) = (weight(&places), IndexMap::<Vec<u32>, Vec<u32>, RandomState>::default());

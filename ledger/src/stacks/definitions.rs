@@ -39,10 +39,11 @@ pub(crate) struct Definitions {
     pub locations: HashMap<u64, Location>,
     pub python_frames: HashMap<u64, PythonFrame>,
     pub modules: HashMap<u64, Module>,
-    /// The source frames of each native frame's word, inlined ones first.
+    /// By the packed word of a native frame: its source frames, inlined ones first.
     pub symbols: HashMap<u64, Vec<Frame>>,
+    /// The words of the native frames that still need their symbols.
     pub(super) unresolved: BTreeSet<u64>,
-    /// The packed frames that the tree refers to by their place.
+    /// Every packed frame, once. The tree holds indexes into this.
     pub(super) words: IndexSet<u64, RandomState>,
     pub(super) tree: Tree,
     /// Each stack's node, and whether the runtime made its call to Level Zero.
@@ -77,7 +78,8 @@ impl Definitions {
         self.modules.insert(module.id, Module { path: path.into(), build_id: build_id.into(), owner });
     }
 
-    /// `words` are innermost first. Those within the runtime are left out: every stack has them, and no tree shares them.
+    /// `words` are innermost first. The frames within the runtime are dropped: they are never shown, and as the
+    /// innermost frames they could not be shared in the tree.
     pub fn define_stack(&mut self, id: u64, words: &[u64]) {
         let owners =
             || words.iter().map(|&word| self.native(word).map_or(CodeOwner::Program, |(module, _)| module.owner));
@@ -88,7 +90,8 @@ impl Definitions {
         self.stacks.insert(id as u32, (self.tree.insert(&numbers), is_runtimes_call));
     }
 
-    /// The inner stack loses the frames that started its thread.
+    /// Defines a stack that continues another thread's, as a backward pass does. The frames that started the inner
+    /// thread are dropped.
     pub fn join_stacks(&mut self, JoinedStack { id, inner, outer }: JoinedStack) {
         let [(inner, is_runtimes_call), (outer, _)] =
             [inner, outer].map(|id| self.stacks.get(&(id as u32)).copied().unwrap_or_default());
@@ -137,6 +140,7 @@ impl Definitions {
         Some((self.modules.get(&module.into())?, offset))
     }
 
+    /// The node of an origin's stack, and whether the runtime made its call to Level Zero.
     pub(super) fn stack(&self, origin: u64) -> (u32, bool) {
         self.stacks.get(&Origin::from(origin).stack).copied().unwrap_or_default()
     }

@@ -1,7 +1,7 @@
 //! Groups stacks into holders. Every view takes its rows from [`group`].
 //!
-//! All stacks are summed by line, label and name first, for one device and kind of memory. Only then are the largest lines chosen, and
-//! only those are split into parts.
+//! All stacks are first summed by line, label and name, for one device and kind of memory. Only then are the largest
+//! lines chosen, and only those are split into parts.
 
 use super::by_name;
 use super::parts::{self, Path};
@@ -13,11 +13,11 @@ use itertools::Itertools;
 use std::cmp::Reverse;
 use syclscope_proto::v1::{Frame, FrameKind, Part};
 
-/// A part gets a row of its own if it has at least one in this many of its line's bytes, and of its device's.
+/// A part gets its own row only with at least a 20th of its line's bytes, and a 100th of its device's.
 const SHARE_OF_A_LINE: u128 = 20;
 const SHARE_OF_A_DEVICE: u128 = 100;
 
-/// What one stack has.
+/// One input of [`group`]: a stack in one account, with its bytes or another weight.
 #[derive(Clone, Copy)]
 pub struct Share {
     pub stack: StackId,
@@ -28,9 +28,10 @@ pub struct Share {
 /// How finely to group.
 #[derive(Clone, Copy)]
 pub struct Detail {
-    /// Of each device, and of the host.
+    /// How many lines get rows of their own, on each device and on the host.
     pub lines: usize,
-    /// Without parts, a row keeps its name however the bytes change, and the program's names split no line.
+    /// Whether to split lines by call path and by name. Metrics do not, since their rows must keep their names as the
+    /// bytes change.
     pub parts: bool,
 }
 
@@ -42,12 +43,12 @@ impl Detail {
 /// One holder.
 pub struct Group {
     pub account: Account,
-    /// The places of its shares, with one of the weightiest first.
+    /// The indexes of its shares. The first is the largest.
     pub members: Vec<u32>,
     pub weight: u128,
     /// Its line is not among the largest.
     pub is_small: bool,
-    /// That of its largest share.
+    /// The stack of its largest share.
     stack: StackId,
     path: Option<Box<Path>>,
     /// The name and the scopes that all its stacks have, innermost first.
@@ -68,7 +69,8 @@ impl Group {
         self.places().map(|place| table.without_names(shares[place].stack)).sorted_unstable().dedup().count() as u64
     }
 
-    /// Tensors are named by these where no real share has others, also if their line has only one row.
+    /// Names a group of tensors by the module and the operator that nearly all of its bytes have, even if its line is
+    /// not split.
     fn name_by_module_and_operator(&mut self, table: &StackTable, shares: &[Share]) {
         let function = |frame: Option<FrameId>| frame.map(|frame| table.facts(frame).function);
         let (largest, mut differing) = (tensors::module_and_operator(table, self.stack), [0; 2]);
@@ -118,7 +120,7 @@ impl Group {
     }
 }
 
-/// The weightiest first. Equals are in the order of their shares.
+/// Groups shares into holders, the largest first. Equal ones keep the order of their shares.
 pub fn group(table: &StackTable, shares: &[Share], detail: Detail) -> Vec<Group> {
     let with_names = detail.parts && table.has_names();
     let new = |mut members: Vec<u32>, path, is_small| {

@@ -14,12 +14,12 @@ use syclscope_proto::v1::{Part, Rules, Stack, StackTree};
 
 pub struct NamedStacks {
     resolver: Resolver,
-    /// The largest stack of each holder, and its part of the line. Those that held the most come first.
+    /// For each holder: its largest stack, and its part of the line. Those that held the most come first.
     holders: Vec<(StackId, Option<Box<Part>>)>,
     by_stack: HashMap<StackId, u32>,
     /// For the stacks that never held anything, such as those of frees.
     by_line: HashMap<Option<u32>, u32>,
-    /// What has a number in the answer.
+    /// The stacks, frames and holders that the answer has so far. Their indexes are their numbers in it.
     stacks: IndexSet<StackId, RandomState>,
     frames: IndexSet<FrameId, RandomState>,
     sent_holders: IndexSet<u32, RandomState>,
@@ -61,7 +61,7 @@ impl NamedStacks {
         })
     }
 
-    /// With no frames and no name.
+    /// The holder's call site and part. The wording crate adds its name.
     fn holder(&self, holder: u32) -> Stack {
         let (table, (largest, part)) = (&self.resolver.table, &self.holders[holder as usize]);
         let call_site = table.call_site(*largest).map(|frame| table.frame(frame));
@@ -113,7 +113,7 @@ impl NamedStacks {
         self.unsent_bytes
     }
 
-    /// Its holders have no names yet.
+    /// Takes what was numbered since the last call. The wording crate adds the holders' names.
     pub fn take_unsent(&mut self) -> StackTree {
         self.unsent_bytes = 0;
         std::mem::take(&mut self.unsent)

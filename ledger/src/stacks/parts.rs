@@ -1,4 +1,5 @@
-//! Splits one line's stacks into the things that a person would tell apart, such as the fields that one constructor makes.
+//! Splits one line's stacks into the things that a person would tell apart, such as the fields that one constructor
+//! makes.
 //!
 //! Each stack is read as a list of steps: its callers from the nearest outwards, and then the functions that the line
 //! calls. Stacks part at the first step in which they differ. Recursion is left out of the steps, so it splits nothing.
@@ -30,11 +31,11 @@ type Parts = Vec<(Path, Vec<u32>)>;
 
 struct Splitter<'a> {
     table: &'a StackTable,
-    /// The weight of a real share.
+    /// The least weight that deserves a row.
     least: u128,
 }
 
-/// `None` if the line is one thing. `places` are those of its shares.
+/// Splits the shares at `places` into parts. `None` if the line should stay one row.
 pub fn split(table: &StackTable, shares: &[Share], places: &[u32], least: u128) -> Option<Parts> {
     let stacks = || places.iter().map(|&place| (place, shares[place as usize]));
     // By function: the last stack that had it, and whether any has it twice.
@@ -52,7 +53,8 @@ pub fn split(table: &StackTable, shares: &[Share], places: &[u32], least: u128) 
     Splitter { table, least }.split(&mut members, 0, &Path::default(), true).filter(|parts| parts.len() > 1)
 }
 
-/// PyTorch's own frames are between every two of a model's, and would make all of it look like recursion.
+/// Whether a frame may be used to tell parts apart. For tensors, PyTorch's own frames may not: they lie between every
+/// two frames of a model, and would make it all look like recursion.
 fn can_distinguish(table: &StackTable, frame: FrameId, is_tensor: bool) -> bool {
     let traits = table.facts(frame).traits;
     !(traits.is_outside_program() || is_tensor && (traits.is_installed || traits.is_wrapper))
@@ -79,7 +81,7 @@ fn steps(table: &StackTable, share: Share, recursive: &[bool]) -> Box<[Step]> {
         let callees = tensors::module_and_operator(table, share.stack).into_iter().flatten();
         return callees.map(|frame| frame.0 | CALLEE).chain(callers).collect();
     }
-    // A label has said what the memory is.
+    // A label already says what the memory is, so the callees are not needed.
     let callees = (0..if table.label_of(share.stack).is_some() { 0 } else { call_site })
         .rev()
         .filter(tells)
@@ -103,7 +105,8 @@ impl Splitter<'_> {
         Some(if step & CALLEE == 0 { facts.line } else { facts.function | CALLEE })
     }
 
-    /// `None` if the members scatter into ever smaller shares. Then only the first fork on the way to them is kept.
+    /// Splits `members` at the first step, from `from` on, in which they differ. `None` if they scatter into branches
+    /// that are all too small for a row. The caller then gives up too, unless it is at the first fork (`is_first`).
     fn split(&self, members: &mut [Member], from: usize, path: &Path, is_first: bool) -> Option<Parts> {
         let whole = |members: &[Member]| Some(vec![(path.clone(), places(members).collect())]);
         let longest = members.iter().map(|member| member.steps.len()).max().unwrap_or(0);

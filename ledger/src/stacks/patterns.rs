@@ -1,4 +1,4 @@
-//! The patterns of rules, ready to be held against frames.
+//! The patterns of rules, compiled for matching against frames.
 
 use syclscope_proto::v1::{Frame, Label, Rules};
 use wildmatch::WildMatch;
@@ -6,7 +6,7 @@ use wildmatch::WildMatch;
 /// A path fits if it does from any `/` on, so that a rule need not know where the sources were built.
 pub(crate) struct PathPattern([WildMatch; 2]);
 
-/// For a module if it has `.so` in it, and otherwise for a function.
+/// A pattern that contains `.so` matches modules. Any other matches functions.
 enum CodePattern {
     Function(WildMatch),
     Module(PathPattern),
@@ -15,7 +15,7 @@ enum CodePattern {
 #[derive(Default)]
 pub(crate) struct Patterns {
     wrappers: Vec<CodePattern>,
-    /// Each with its cache's place in `Rules.named_caches`, and that cache's `host`.
+    /// Each pattern with the index of its cache in `Rules.named_caches`, and that cache's `host`.
     caches: Vec<(CodePattern, usize, Option<bool>)>,
     installed: Vec<PathPattern>,
     /// The labels, and then the roles.
@@ -110,7 +110,7 @@ impl Patterns {
         self.caches.iter().any(|(pattern, ..)| pattern.fits(frame))
     }
 
-    /// The number of the first cache that has this frame, and such memory.
+    /// The index of the first cache that fits this frame, and that is for host memory or not as `is_host` says.
     pub fn cache(&self, frame: &Frame, is_host: bool) -> Option<usize> {
         let mut caches = self.caches.iter().filter(|(.., host)| host.is_none_or(|host| host == is_host));
         caches.find(|(pattern, ..)| pattern.fits(frame)).map(|&(_, number, _)| number)

@@ -13,7 +13,7 @@ use std::sync::Arc;
 pub struct Site(pub(crate) u32);
 
 impl Site {
-    /// It has no stack.
+    /// A site without a stack.
     pub(crate) const UNKNOWN: Self = Self(u32::MAX);
 }
 
@@ -21,15 +21,15 @@ impl Site {
 #[serde(default)]
 pub struct Places {
     pub(crate) definitions: Arc<Definitions>,
-    /// The definitions are those of a ledger that is further on, so ours add nothing.
+    /// The definitions were borrowed from a ledger that has applied more records, so a replay need not add any.
     #[serde(skip)]
     is_borrowed: bool,
     pub(crate) names: Arc<Names>,
-    /// Those of the ledger that is further on, which `names` will grow into.
+    /// That ledger's names. `names` is a prefix of them.
     #[serde(skip)]
     later_names: Option<Arc<Names>>,
     origins: IndexSet<u64, RandomState>,
-    /// The sites that were last asked for, by a few bits of their origins. Every record needs one.
+    /// A small cache in front of `origins`, indexed by a few bits of the origin. Nearly every record looks up a site.
     #[serde(skip)]
     recent: [Site; RECENT_SITES],
 }
@@ -43,13 +43,14 @@ impl Places {
         }
     }
 
-    /// For a replay: it then keeps no stacks of its own, and has the symbols that come later in the log.
+    /// Makes a replay share the definitions of the full ledger. That saves memory, and gives it the symbols that come
+    /// later in the log.
     pub fn borrow_definitions(&mut self, further_on: &Self) {
         (self.definitions, self.is_borrowed) = (further_on.definitions.clone(), true);
         self.later_names = Some(further_on.names.clone());
     }
 
-    /// They also serve for what a replay has yet to come to.
+    /// The names, including those that a replay has not reached yet.
     pub(super) fn all_names(&self) -> Arc<Names> {
         self.later_names.as_ref().unwrap_or(&self.names).clone()
     }
@@ -68,7 +69,7 @@ impl Places {
         self.origins.len()
     }
 
-    /// How many of them there are only for names and scopes, which have a bound of their own.
+    /// How many of the sites exist only for names and scopes. Those have a bound of their own.
     pub fn named_site_count(&self) -> usize {
         self.names.site_count
     }

@@ -112,6 +112,7 @@ fn frames_of(definitions: &Definitions, word: u64, table: &mut StackTable) -> Bo
     }
 }
 
+/// Drops the runtime's frames at the inner end, and those of the C library's start-up at the outer end.
 fn cut_to_the_program(table: &StackTable, frames: &mut Vec<FrameId>) {
     let traits = |frame: &FrameId| table.facts(*frame).traits;
     let foreign = frames.iter().take_while(|frame| traits(frame).is_outside_program()).count();
@@ -119,7 +120,7 @@ fn cut_to_the_program(table: &StackTable, frames: &mut Vec<FrameId>) {
     while frames.pop_if(|frame| traits(frame).is_standard || table.peek(*frame).function == "_start").is_some() {}
 }
 
-/// `location` is what XPTI said of the call. It stands in where debug information does not reach.
+/// Adds the source location that XPTI gave for the call, unless the debug information has already given that frame.
 fn add_location(table: &mut StackTable, frames: &mut Vec<FrameId>, location: FrameId) {
     let said = table.peek(location);
     let is_there =

@@ -13,18 +13,19 @@ use syclscope_proto::v1::{Frame, FrameKind, Rules};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct FrameId(pub u32);
 
-/// The node of a stack's innermost frame. Stacks that read the same have the same.
+/// The tree node of a stack's innermost frame. Stacks that read the same have the same id.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct StackId(pub u32);
 
+/// What is worked out once for each frame.
 #[derive(Clone, Copy)]
 pub(crate) struct FrameFacts {
     pub traits: Traits,
-    /// The same for one line of one function, whichever module it is compiled into.
+    /// A number for its line. It is the same whichever module the function was compiled into.
     pub line: u32,
-    /// The same for all lines of a function, and for all instances of a template. Names share it with their pattern.
+    /// A number for its function, the same for all instances of a template. A name has the number of its pattern.
     pub function: u32,
-    /// The first that was seen.
+    /// The first offset in its module at which this frame was seen.
     offset: u64,
 }
 
@@ -35,10 +36,10 @@ pub struct StackTable {
     frames: IndexSet<Frame, RandomState>,
     facts: Vec<FrameFacts>,
     has_labels: bool,
-    /// The names that [`FrameFacts`] numbers.
+    /// The keys whose indexes are the numbers in [`FrameFacts`].
     names: IndexSet<String, RandomState>,
     tree: Tree,
-    /// Of each stack that has a name or a scope: the same without.
+    /// For each stack that has a name or a scope: the same stack without them.
     plain_stacks: HashMap<StackId, StackId>,
     /// The patterns of the names and scopes that are a series.
     series: HashSet<u32>,
@@ -139,7 +140,7 @@ impl StackTable {
         innermost.filter(|&frame| self.peek(frame).kind() == FrameKind::Name).map(|frame| self.series_or_name(frame))
     }
 
-    /// The same for the names of one series, and otherwise for one name.
+    /// A number that all names of one series share. Any other name has its own.
     pub(super) fn series_or_name(&self, frame: FrameId) -> u32 {
         let FrameFacts { line, function, .. } = self.facts(frame);
         if self.series.contains(&function) { function } else { line }
@@ -155,7 +156,7 @@ impl StackTable {
         self.names.len()
     }
 
-    /// Its offset is not set if it has a line.
+    /// The frame without a copy. Unlike [`Self::frame`], it lacks the offset if it has a line.
     pub(crate) fn peek(&self, frame: FrameId) -> &Frame {
         &self.frames[frame.0 as usize]
     }
@@ -211,7 +212,7 @@ impl StackTable {
         self.patterns.label_name(label)
     }
 
-    /// The place in `Rules.named_caches` of the first cache that fits.
+    /// The index in `Rules.named_caches` of the first cache that fits.
     pub(crate) fn cache_of(&self, stack: StackId, is_host: bool) -> Option<usize> {
         let in_caches = self.frame_ids(stack).filter(|&frame| self.facts(frame).traits.is_cache);
         in_caches.filter_map(|frame| self.patterns.cache(self.peek(frame), is_host)).min()
@@ -231,14 +232,14 @@ impl StackTable {
 
     /// The installed library that asked for the memory, if no code of the user's or of Python's did.
     pub(crate) fn allocating_library(&self, stack: StackId) -> Option<&str> {
-        // A frame that only XPTI has told of has no module, and lies in the next one's.
+        // Skip frames that only XPTI reported. They have no module, and lie in that of the next frame.
         let is_known = |&frame: &FrameId| self.facts(frame).traits.is_python || !self.peek(frame).module.is_empty();
         self.installed_library(
             self.frame_ids(stack).filter(is_known).find(|&frame| !self.facts(frame).traits.is_wrapper)?,
         )
     }
 
-    /// The same for stacks whose call sites read the same.
+    /// A number for the stack's line. Stacks whose call sites read the same have the same number.
     pub fn line_of(&self, stack: StackId) -> Option<u32> {
         self.call_site(stack).map(|frame| self.facts(frame).line)
     }

@@ -42,8 +42,8 @@ impl Step {
     }
 }
 
-/// Between the call site and the allocator: the innermost module, and the operator that was called in it. Operators call
-/// one another, and only the outermost is the user's choice.
+/// Between the call site and the allocator: the innermost module, and the operator that was called in it. Operators
+/// call one another, and only the outermost is the user's choice.
 pub(super) fn module_and_operator(table: &StackTable, stack: StackId) -> [Option<FrameId>; 2] {
     let (call_site, mut operator) = (table.call_site(stack), None);
     for frame in table.frame_ids(stack).take_while(|&frame| Some(frame) != call_site) {

@@ -22,7 +22,7 @@ pub struct Traits {
     pub is_installed: bool,
     pub is_python: bool,
     pub label: Option<u32>,
-    /// The rest is for PyTorch: whether a stack that ends in this frame is a tensor's, and what the frame then tells.
+    /// A stack whose innermost frame is this one is that of a PyTorch tensor.
     pub is_tensor: bool,
     pub role: Option<u32>,
     pub tensor_step: Option<Step>,
@@ -61,7 +61,8 @@ impl Traits {
         let is_standard =
             owner == CodeOwner::Standard || begins(&["std::", "__gnu_cxx::"]) || file.contains("/include/c++/");
         let is_cache = patterns.is_cache(frame);
-        // Conda, pip, Spack and module trees can be anywhere, but all put libraries with no debug information into `lib`.
+        // Conda, pip, Spack and module trees can be anywhere, but all put libraries with no debug information into
+        // `lib`.
         let is_packaged =
             file.is_empty() && is_library(module) && matches!(module.rsplit('/').nth(1), Some("lib" | "lib64"));
         Self {
@@ -79,7 +80,7 @@ impl Traits {
         }
     }
 
-    /// Whether it says nothing about the program's code.
+    /// Whether the frame is the runtime's, the standard library's, or a name.
     pub fn is_outside_program(self) -> bool {
         self.is_runtime || self.is_standard || self.is_name
     }

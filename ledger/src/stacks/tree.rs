@@ -12,7 +12,7 @@ pub const ROOT: u32 = 0;
 pub struct Tree {
     /// The value and the parent of each.
     nodes: Vec<(u32, u32)>,
-    /// Catches up when something is added, so that a tree that is only read needs none.
+    /// Finds a node by its value and parent. It is built at the first insertion, so a tree that is only read has none.
     #[serde(skip)]
     index: HashTable<u32>,
     #[serde(skip)]

@@ -7,7 +7,7 @@ use proptest::test_runner::RngSeed;
 use std::collections::BTreeMap;
 use syclscope_proto::v1::{ObjectCounts, Totals};
 
-/// Few, so that each is reused all the time. Those from the first that is mapped on are virtual ranges.
+/// There are few addresses, so that each is reused all the time. Those from the first mapped one on are virtual ranges.
 const SLOTS: u64 = 6;
 const FIRST_MAPPED: u64 = 4;
 const MAPPED_BYTES: u64 = 4096;
@@ -31,12 +31,13 @@ enum Step {
         declared: Declared,
     },
     FailToAllocate,
-    /// The call stays open while other threads go on. It will fail if `refused`, or if nothing is there.
+    /// The free's call stays open while other threads go on. It will fail if `refused` is set, or if nothing is
+    /// allocated there.
     BeginFree {
         slot: u64,
         refused: bool,
     },
-    /// `path` chooses a quarter at each level, down to one that is unused.
+    /// `path` picks a quarter of the range at each level, until it reaches one that is unused.
     TakeBlock {
         slot: u64,
         path: Vec<u64>,
@@ -104,7 +105,7 @@ struct Piece {
     bytes: u64,
     line: usize,
     is_segment: bool,
-    /// By quarter.
+    /// The block in each quarter of it, if any.
     blocks: BTreeMap<u64, Piece>,
 }
 
@@ -341,7 +342,7 @@ impl Model {
         self.slots.values().flat_map(Piece::live)
     }
 
-    /// A peak is what was live before a free, or at the end.
+    /// A peak is fixed only by a free, or by the end of the run.
     fn note_peaks(&mut self) {
         self.totals.live_bytes =
             self.pointers().map(|piece| piece.bytes).chain(self.storage().map(|(_, bytes)| bytes)).sum();

@@ -1,4 +1,5 @@
-//! Holds `freed_in_flight` and the work in flight to a model that keeps every piece of work, and all that comes before it.
+//! Compares `freed_in_flight` and the work in flight with a model that keeps every piece of work and all its
+//! dependencies.
 
 use super::uses::{event, launch, new_queue, recording};
 use super::{Script, alloc, fill, free, report};
@@ -22,7 +23,7 @@ struct Submission {
     queue: usize,
     memory: Option<usize>,
     waits_for: Vec<usize>,
-    /// Those of a barrier. A fill has none.
+    /// The flags of a barrier. A fill has none.
     flags: Option<u64>,
     event: Option<usize>,
     is_refused: bool,
@@ -32,7 +33,7 @@ struct Submission {
 #[derive(Clone, Debug)]
 enum Step {
     Submit(Submission),
-    /// More than a queue keeps one by one.
+    /// More work than a queue keeps one by one.
     Flood(usize),
     WaitForEvent {
         event: usize,

@@ -61,7 +61,8 @@ impl Buckets {
         self.open_until = interval_end(time, self.shift);
     }
 
-    /// Ends before the shift can overflow, since 64 intervals of 2^58 cover all time.
+    /// Merges old buckets, with wider intervals until enough are free. The shift cannot overflow, since 64 intervals of
+    /// 2^58 cover all time.
     fn make_room(&mut self) {
         let first_fine = self.closed[MAX_BUCKETS - KEPT_FINE].start;
         loop {

@@ -9,6 +9,7 @@ pub const MIN_PATIENCE_MICROS: u64 = 500_000;
 const SLICES: usize = 16;
 /// Independent noise sets a lasting new floor in this many slices about once in 2,000 tries.
 pub const MIN_RISING_SLICES: usize = 9;
+/// A climb that is small beside the level of the series needs this many.
 const MIN_RISING_SLICES_IF_FAINT: usize = 12;
 
 pub struct Climb<'a> {
@@ -36,7 +37,7 @@ impl<'a> Climb<'a> {
         (climb.rising_slices() >= MIN_RISING_SLICES).then_some(climb)
     }
 
-    /// A slice that gains far less than the others is noise, and one that gains far more is a jump.
+    /// Counts the slices with a typical gain. One that gains far less is noise, and one that gains far more is a jump.
     fn rising_slices(&self) -> usize {
         let gains = || (0..SLICES).map(|slice| self.gain_over(slice, 1)).filter(|&gain| gain > 0);
         let typical = median(gains());
@@ -100,7 +101,8 @@ impl<'a> Climb<'a> {
     pub fn is_noise(&self, buckets: &[Bucket], edge: Edge) -> bool {
         let within = buckets.iter().filter(|bucket| (self.since()..=self.until()).contains(&bucket.start));
         let excess = median(within.map(|bucket| edge.of(bucket) - level_at(self.steps, bucket.start)));
-        // A floor may lie far below a sawtooth, but a replaced block is itself the peak.
+        // Peaks far above the climb mean that it is noise. Floors are exempt, since a leak can lie far below a
+        // sawtooth.
         let lost_among_peaks = edge == Edge::Peak && excess > self.gained() / 2;
         // Churn in a full cache is a random walk, which drifts upwards far more often than independent noise.
         let is_faint = self.gained() < self.levels[SLICES / 2] / 8;

@@ -10,16 +10,17 @@ use super::staircase::{Edge, staircase};
 use super::verdict::MIN_TEARDOWN_MICROS;
 use itertools::Itertools;
 
-/// Of those that are ever larger.
+/// How many steps in a row must each be [`MIN_ENLARGEMENT`] times the one before.
 const MIN_STEPS: usize = 5;
 const MIN_ENLARGEMENT: f64 = 1.4;
 /// How many of the last steps must have been used up at about one rate. The last of all is still being used.
 const MIN_STEADY_STEPS: usize = 3;
-/// The highest of their rates, over the lowest.
+/// The highest of those rates may be this many times the lowest.
 const MAX_RATE_SPREAD: f64 = 2.5;
 /// The next step may be this many times as long in coming as the rate predicts.
 const PATIENCE: f64 = 1.3;
 
+/// One step by which the cache grew.
 #[derive(Clone, Copy)]
 struct Extension {
     time: u64,

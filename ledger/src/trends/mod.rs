@@ -59,7 +59,7 @@ impl Rise {
         let since_micros = self.since_micros.min(other.since_micros);
         let until_micros = self.until_micros.max(other.until_micros);
         let length = |rise: Self| rise.until_micros.saturating_sub(rise.since_micros) as f64;
-        // Without any pause between the two.
+        // The time in which either was rising, without a pause between the two.
         let rising = (length(self) + length(other)).min(until_micros.saturating_sub(since_micros) as f64).max(1.);
         Self {
             since_micros,
@@ -97,7 +97,7 @@ impl History {
         }
     }
 
-    /// The history of the sum of several series, as far as their floors tell it.
+    /// The history of the sum of several series. It is built from their floors, so it lacks their short peaks.
     pub fn sum<'a>(all: impl Iterator<Item = &'a Self>) -> Self {
         let mut steps = Vec::new();
         for history in all {
@@ -129,7 +129,7 @@ impl History {
         }
     }
 
-    /// The same for the size of a cache, which may also grow in a few steps that are ever larger.
+    /// Like [`Self::rise`], for the size of a cache, which may also grow in a few steps that are ever larger.
     pub fn rise_of_cache(&self, now_micros: u64) -> Option<Rise> {
         let Changes::Many(buckets) = &self.0 else { return None };
         verdict::judge(buckets, now_micros).or_else(|| doubling::judge(&buckets.to_vec(), now_micros))

@@ -1,6 +1,7 @@
 //! Device memory that holds the addresses of other memory, as the pointer array of a batched GEMM does.
 //!
-//! Work that uses such a table counts as using all that it points to. A table may be stale, so no finding rests on this.
+//! Work that uses such a table counts as using all that it points to. A table may be stale, so no finding rests on
+//! this.
 
 use super::uses::{MemoryId, QueuedUse, Via};
 use crate::Ledger;
@@ -15,7 +16,7 @@ use syclscope_proto::work::Words;
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct Table {
     members: BTreeSet<MemoryId>,
-    /// The length at which it is next rid of what has been freed.
+    /// When `members` reaches this length, those that have been freed are removed.
     prune_at: usize,
 }
 
@@ -34,7 +35,7 @@ impl Memory {
 }
 
 impl Ledger {
-    /// A table may hold the addresses of other tables.
+    /// Records a use of all that a table points to, including through other tables.
     #[inline]
     pub(super) fn use_members_of(&mut self, table: MemoryId, queued: QueuedUse) {
         if self.memory.uses.tables.is_empty() {

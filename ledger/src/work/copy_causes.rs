@@ -44,14 +44,15 @@ impl Ledger {
         self.buffers.get(object).inspect(|buffer| _ = self.copy_causes.0.remove(&buffer.id));
     }
 
-    /// `None` if the transfer's own `site` caused it. It must not count as a use yet.
+    /// The site of the accessor that caused a copy, or `None` if the copy's own `site` did. Call this before the copy
+    /// is recorded as a use.
     #[inline]
     pub(super) fn cause_of(&self, call: Transfer, site: Site) -> Option<Site> {
         let accessors = |handle| self.copy_causes.0.get(&self.memory.storage.get(&handle)?.buffer_id?);
         match call.flags & (transfer::TO_HANDLE | transfer::FROM_HANDLE | transfer::FILL) {
             transfer::TO_HANDLE => {
                 let cause = accessors(call.destination)?.for_device;
-                // Once the device has had the buffer again, that accessor needs no more.
+                // That accessor explains no further copies once a kernel has used the buffer.
                 let last_use = self.last_use(Key::Storage(call.destination));
                 cause.filter(|_| last_use.is_none_or(|used| matches!(used.kind, WorkKind::HostAccess | WorkKind::Copy)))
             }

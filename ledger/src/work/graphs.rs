@@ -26,16 +26,19 @@ pub enum Reference {
     Unknown,
 }
 
+/// What has been recorded into a graph or a command list.
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Contents {
     pub nodes: u64,
     pub transfers: Transfers,
     pub(super) moved: Moved,
+    /// By base address: the allocations that its nodes refer to.
     pub references: BTreeMap<u64, Reference>,
-    /// The addresses and handles that its nodes are given, each with the name of the first kernel that is, if any.
+    /// The addresses and handles that its nodes are given. Each has the name of the first kernel that is given it, if
+    /// any.
     pub(super) operands: BTreeMap<(u64, Via), Option<u32>>,
-    /// It may use other memory too.
+    /// It may also use memory that `operands` lacks.
     pub(super) is_opaque: bool,
     /// The Level Zero events that its nodes wait for, and those that they signal.
     pub(super) awaited: BTreeSet<u64>,
@@ -78,7 +81,7 @@ pub struct Graph {
     pub site: Site,
     pub contents: Contents,
     pub replays: u64,
-    /// How many ranges had left the address map when all its memory was last found live.
+    /// The value of `AddressMap::removals` when all its memory was last found to be live.
     pub sound_at: Option<u64>,
 }
 
@@ -129,7 +132,7 @@ impl Graphs {
         }
     }
 
-    /// We no longer know what its kernels point to.
+    /// The program has changed the graph's arguments, so we no longer know what its kernels point to.
     pub(crate) fn update(&mut self, graph: u64) {
         if let Some(contents) = self.recording(graph) {
             contents.references.clear();

@@ -1,4 +1,5 @@
-//! Work that is not known to have ended: frees that come too early for it, and what was under way when things went wrong.
+//! Work that is not known to have ended: frees that come too early for it, and what was under way when things went
+//! wrong.
 
 use super::uses::{MemoryId, QueuedUse, Use};
 use crate::memory::address_map::PROGRAM;
@@ -14,7 +15,7 @@ use syclscope_proto::v1::in_flight::Line;
 use syclscope_proto::v1::{self, End, FindingKind, InFlight, WorkKind};
 
 const LISTED: usize = 20;
-/// Only a question tells which call paths are one line.
+/// Far more are kept than listed, since call paths are grouped into lines only when somebody asks.
 const KEPT_CALL_PATHS: usize = 512;
 
 /// The work that was in flight at one moment.
@@ -28,7 +29,8 @@ pub(crate) struct Snapshot {
 }
 
 impl Ledger {
-    /// The program is about to give back what the runtime gave it at `base`.
+    /// Reports `freed_in_flight` if work that uses the allocation at `base` may still run. Call this before the free is
+    /// applied.
     #[inline]
     pub(crate) fn check_for_work_in_flight(&mut self, time: u64, site: Site, base: u64) {
         let queued = self
@@ -62,7 +64,8 @@ impl Ledger {
         })
     }
 
-    /// Later calls fail, and the program's clean-up ends its queues. So what was in flight is noted now.
+    /// Saves the work that is in flight when a device is lost. The program's clean-up will destroy the queues that know
+    /// it.
     pub(crate) fn note_work_at_device_loss(&mut self) {
         if self.work.at_device_loss.is_none() {
             let is_whole = self.has_all_uses_so_far();
@@ -84,7 +87,7 @@ impl Ledger {
         }
     }
 
-    /// Whether a signal, or an `_exit` that reported a failure, cut it short.
+    /// Whether the process was ended by a signal, or by an `_exit` that was not known to succeed.
     fn was_cut_short(&self) -> bool {
         self.signal.is_some() || self.ended && self.end() == End::Abrupt && self.exit_code != Some(0)
     }
@@ -102,7 +105,7 @@ impl Ledger {
 }
 
 impl Inquiry<'_> {
-    /// After a lost device, a crash or a kill, if that is known.
+    /// The work that was in flight at a lost device, a crash or a kill. `None` otherwise, or if that is not known.
     pub fn in_flight(&mut self) -> Option<InFlight> {
         let ledger = self.ledger;
         let Snapshot { newest, count, has_more } = match &ledger.work.at_device_loss {

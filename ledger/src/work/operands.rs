@@ -42,7 +42,7 @@ impl Memory {
 }
 
 impl Ledger {
-    /// The innermost.
+    /// The innermost live memory that contains `address`.
     #[inline]
     fn memory_at_address(&self, address: u64) -> Option<LiveMemory> {
         let around = self.memory.map.around(address).next()?;
@@ -67,18 +67,20 @@ impl Ledger {
     #[inline]
     pub(super) fn use_memory(&mut self, operand: u64, mut queued: QueuedUse) -> Option<LiveMemory> {
         let Some(live) = self.resolve(operand, queued.via) else {
-            // A kernel may be given the end of an array. It may also be what was freed after that array.
+            // A kernel may be given the end of an array, so count a possible use of that array. The caller still checks
+            // the address, since it may also be the start of freed memory.
             let is_kernels = queued.via != Via::Handle && queued.is_by_kernel();
             let array = is_kernels.then(|| self.memory_at_address(operand.wrapping_sub(1))).flatten();
             array.inspect(|&array| _ = self.add_use(array, QueuedUse { via: Via::PossiblePointer, ..queued }));
             return None;
         };
         let is_block = matches!(live.id, MemoryId::Range(BLOCKS.., _));
-        // A pool's addresses are handed out again at once, so padding may well hold one.
+        // A pool reuses its addresses at once, so stale padding in an argument often looks like a live block.
         if queued.via == Via::LikelyPointer && (is_block || live.is_segment) {
             queued.via = Via::PossiblePointer;
         }
-        // A pool may take its block back at any time, but must not free the segment.
+        // The use counts for the segment too: a pool may take a block back while work runs, but must not free the
+        // segment.
         if is_block && let Some((segment, _)) = self.memory.map.owned_around(operand) {
             self.memory.uses.add(&self.work.order, MemoryId::Range(PROGRAM, segment), queued.within(segment, operand));
         }

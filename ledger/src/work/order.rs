@@ -2,7 +2,7 @@
 //!
 //! Invariants:
 //! - Tickets rise through the stream, so one that outlives its queue reads as ended in whichever queue takes the slot.
-//! - A queue keeps its newest [`KEPT`] pieces of unfinished work. Older ones become one lump, so memory is bounded.
+//! - A queue keeps its newest [`KEPT`] pieces of unfinished work. Older ones are merged, so memory is bounded.
 //! - Where something is not known exactly, more work counts as ended. That can hide a mistake, but invents none.
 
 mod queue;
@@ -21,7 +21,7 @@ use syclscope_proto::work::{AFTER_EARLIER_WORK, BEFORE_LATER_WORK, IN_ORDER, SYN
 pub struct Submission {
     pub queue: HandleKey,
     pub thread: u32,
-    /// Some of [`syclscope_proto::work`]'s.
+    /// Flags from [`syclscope_proto::work`].
     pub flags: u64,
     pub what: Use,
 }
@@ -37,14 +37,15 @@ pub struct Order {
     events: HashMap<HandleKey, Ticket>,
     /// The Level Zero event that a UR event was made from.
     wrapped_events: HashMap<u64, u64>,
-    /// Level Zero lets work wait for an event that only later work signals. By that event.
+    /// By event: the work that waits for it. Level Zero lets work wait for an event that only later work will signal.
     waiting: HashMap<u64, Ticket>,
+    /// The work list of [`Self::complete`], kept here so that a wait allocates nothing.
     #[serde(skip)]
     completions: Vec<Completion>,
 }
 
 impl Order {
-    /// It is newer than all work so far.
+    /// A ticket in this slot that is at least as new as all work so far.
     fn latest_ticket_in(&self, slot: usize) -> Ticket {
         Ticket::new(self.submitted, slot)
     }
@@ -103,7 +104,8 @@ impl Order {
         }
     }
 
-    /// Both of Level Zero's adapters wait for a queue before they destroy it.
+    /// Forgets a queue. Its work has ended, since both of Level Zero's adapters wait for a queue before they destroy
+    /// it.
     pub fn release(&mut self, queue: HandleKey) {
         self.finish_queue(queue);
         let Some(slot) = self.slots.remove(&queue) else { return };
@@ -133,13 +135,13 @@ impl Order {
         self.events.get(&event).or_else(wrapped).copied()
     }
 
-    /// For what uses memory and is no work of a queue. It reads as ended.
+    /// A ticket for a use that belongs to no queue that we follow, such as a host accessor. It always counts as ended.
     pub fn ticket_without_queue(&mut self) -> Ticket {
         self.submitted += 1;
         self.latest_ticket_in(NO_SLOT)
     }
 
-    /// `events` are those that it waits for, in the layer of its queue's name.
+    /// `events` are those that the work waits for. They are Level Zero's handles if the queue's is, and otherwise UR's.
     #[inline]
     pub fn submit(&mut self, submission: Submission, events: impl Iterator<Item = u64>) -> Ticket {
         let Submission { queue: name @ (_, is_native), thread, flags, what } = submission;
@@ -179,7 +181,7 @@ impl Order {
         }
     }
 
-    /// The slot of the queue, and the place there of the thread's latest work.
+    /// The slot of the queue, and the index in its `unfinished` of the thread's latest work.
     #[inline]
     fn latest(&self, queue: HandleKey, thread: u32) -> Option<(usize, usize)> {
         let slot = *self.slots.get(&queue)?;
@@ -225,7 +227,7 @@ impl Order {
         self.slots.get(&queue).copied().inspect(|&slot| self.complete(Completion::UpTo(self.latest_ticket_in(slot))));
     }
 
-    /// A device that is not known may be any.
+    /// Ends the work of the device's queues. An unknown device, on either side, matches any.
     pub fn finish_device(&mut self, device: Option<u32>) {
         for slot in 0..self.queues.len() {
             if device.zip(self.queues[slot].device).is_none_or(|(waited, own)| waited == own) {
@@ -250,7 +252,7 @@ impl Order {
         })
     }
 
-    /// Whether we would have seen a proof of its end, and there was none.
+    /// Whether the work has not ended, and we would have seen it if it had.
     #[inline]
     pub fn is_in_flight(&self, ticket: Ticket) -> bool {
         let may_have_ended_early = |queue: &Queue| {
@@ -260,7 +262,7 @@ impl Order {
             && self.queue_of(ticket).is_some_and(|queue| !queue.has_unseen_waits && !may_have_ended_early(queue))
     }
 
-    /// Whether the end of `later` proves that of `earlier` by their places alone.
+    /// Whether the end of `later` proves the end of `earlier`, because both are in one in-order queue.
     #[inline]
     pub fn implies(&self, later: Ticket, earlier: Ticket) -> bool {
         later.slot() == earlier.slot() && earlier <= later && self.queue_of(later).is_some_and(Queue::is_in_order)

@@ -11,7 +11,8 @@ use syclscope_proto::v1::{FindingKind, Hook, MemoryKind};
 
 /// No host pointer lies above this.
 pub(super) const HOST_ADDRESS_LIMIT: u64 = 1 << 56;
-/// Linux maps nothing below this. Such a pointer is null with an offset, which programs pass for what a kernel leaves out.
+/// Linux maps nothing below this. Such a pointer is null with an offset, which programs pass for what a kernel leaves
+/// out.
 const LOWEST_HOST_ADDRESS: u64 = 1 << 16;
 
 /// A range that kernels may be given, though it is no allocation: reserved virtual memory, or imported host memory.
@@ -28,7 +29,8 @@ impl Extent for ReachableRange {
 }
 
 impl Ledger {
-    /// Uses one of a kernel's operands. `reported` has what this launch has been blamed for so far.
+    /// Records the use of one of a kernel's operands, and checks it. `reported` has the bases of the allocations that
+    /// this launch has already been reported for.
     #[inline]
     pub(super) fn use_in_kernel(&mut self, operand: u64, queued: QueuedUse, reported: &mut Vec<u64>) {
         let owner = self.use_memory(operand, queued);
@@ -60,7 +62,8 @@ impl Ledger {
         let native = |context| self.work.native_contexts.get(&context).copied();
         match (if class.native { Some(class.context) } else { native(class.context) }, native(queue.context)) {
             (Some(theirs), Some(own)) => theirs != own,
-            // Two of OpenCL's are one only if the program has made one from the other, and then both are known.
+            // Two OpenCL contexts are the same only if the program made one from the other, and then we know both
+            // native handles.
             _ => {
                 let is_opencl = queue.device.is_some_and(|device| self.devices.gpu(device).is_none());
                 is_opencl && !class.native && self.objects.get((class.context, false)).is_some()
@@ -68,14 +71,14 @@ impl Ledger {
         }
     }
 
-    /// An address that no live allocation has.
+    /// Checks an address that lies in no live allocation.
     #[cold]
     fn check_unowned_address(&mut self, address: u64, queued: QueuedUse, device: Option<u32>, reported: &mut Vec<u64>) {
         let gpu = device.and_then(|device| self.devices.gpu(device));
         let Some(reaches_host) = gpu.map(|gpu| gpu.description.lacks_system_memory == 0) else { return };
         let map = &self.memory.map;
         let is_in_slab = map.slab_around(address).is_some();
-        // Besides the slab there may be an import, or a buffer's storage.
+        // An import or a buffer's storage at this address is valid memory.
         if map.around(address).count() > usize::from(is_in_slab) {
             return;
         }
@@ -93,17 +96,19 @@ impl Ledger {
         }
     }
 
-    /// Whether an address in freed memory stands for that memory, as far as can be told.
+    /// Whether an address in freed memory really refers to that memory, as far as can be told.
     fn points_to_freed(&self, freed: Freed, address: u64, via: Via) -> bool {
         let is_taken_again = self.device_range_around(address).is_some_and(|range| range.since >= freed.moment.time);
         let is_unmapped = self.memory.class(&freed.allocation).kind == MemoryKind::Physical;
-        // The end of an array is also where its neighbour began. One that was gone before the array came is not meant.
+        // The address may be the end of a live array. Assume so if the freed memory was gone before that array was
+        // made, or was only unmapped.
         let before = self.memory.map.owned_around(address.wrapping_sub(1));
         let is_end = before.is_some_and(|(_, array)| is_unmapped || array.since > freed.moment.time);
         !(is_taken_again || is_end || freed.is_segment && via != Via::Pointer)
     }
 
-    /// Only the layer sees all that Level Zero has given the process.
+    /// Whether the address is known to be no memory of Level Zero's. Only our layer, and not the tracer, sees all of
+    /// that.
     fn is_ordinary_host_memory(&mut self, address: u64) -> bool {
         if self.hook != Hook::Layer || address < LOWEST_HOST_ADDRESS {
             return false;
@@ -117,7 +122,7 @@ impl Ledger {
         ranges::containing(&self.work.device_ranges, address).map(|(_, range)| range)
     }
 
-    /// `misused` comes with its base.
+    /// `misused` is the allocation concerned, if any, with its base.
     #[cold]
     fn note_bad_pointer(
         &mut self,

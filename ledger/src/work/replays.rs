@@ -44,7 +44,7 @@ impl Ledger {
         }
     }
 
-    /// An asynchronous allocation or free that is recorded is the graph's to repeat.
+    /// If the queue is recording a graph, this asynchronous allocation or free is a node that each replay repeats.
     pub(crate) fn note_graphs_own_memory(&mut self, queue: u64, address: u64, bytes: u64) {
         if let Some(contents) = self.graphs.recording(queue) {
             contents.nodes += 1;
@@ -86,6 +86,7 @@ impl Ledger {
         }
     }
 
+    /// Counts a replay with its transfers, and reports the memory that the graph refers to but that has been freed.
     fn count_and_check(&mut self, moment: Moment, replay: Replay) {
         let (site, map) = (self.places.site(replay.origin), &self.memory.map);
         let Some(graph) = self.graphs.executables.get_mut(&replay.graph) else { return };

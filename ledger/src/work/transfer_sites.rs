@@ -13,7 +13,7 @@ use std::collections::BTreeMap;
 use syclscope_proto::names::Named;
 use syclscope_proto::v1::{Direction, TransferSite, Transfers};
 
-/// By [`Direction`].
+/// The bytes and the number of transfers in each [`Direction`].
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub struct Moved([Amount; 5]);
 
@@ -48,7 +48,7 @@ impl Moved {
         }
     }
 
-    /// `is_refusal` takes them off again.
+    /// Adds `more`, or takes it off again if the runtime refused the call.
     #[inline]
     pub fn add(&mut self, more: Self, is_refusal: bool) {
         for (total, more) in self.0.iter_mut().zip(more.0) {
@@ -82,7 +82,8 @@ impl Ledger {
 }
 
 impl Inquiry<'_> {
-    /// The `detail.lines` largest, and then a row for the others of each direction. They have no names yet.
+    /// The `detail.lines` largest lines, and then one row for the rest in each direction. The wording crate adds the
+    /// names.
     pub fn transfer_sites(&mut self, detail: Detail) -> Vec<TransferSite> {
         let by_site = self.ledger.transfer_sites.0.iter().sorted_unstable_by_key(|&(site, _)| site);
         let by_stack = Vec::from_iter(by_site.map(|(&site, moved)| (self.stack(site), moved)));

@@ -21,7 +21,7 @@ struct Side {
     span: u64,
 }
 
-/// `is_refusal` takes them off again.
+/// Adds `more`, or takes it off again if the runtime refused the call.
 pub(super) fn add(total: &mut Transfers, more: Transfers, is_refusal: bool) {
     for (total, more) in [
         (&mut total.fills, more.fills),
@@ -131,6 +131,7 @@ impl Ledger {
         })
     }
 
+    /// Reports `out_of_bounds` or `use_after_free` for one end of a transfer.
     fn check_range(&mut self, moment: Moment, site: Site, side: Side, is_fill: bool, other_is_usm: bool) {
         let Side { address, span, .. } = side;
         let last = address.saturating_add(span - 1);
@@ -140,7 +141,8 @@ impl Ledger {
             offset: address - base,
             ..FaultyCall::default()
         };
-        // A pool may do as it likes within its segment, such as clear it. So the outermost range of the program's decides.
+        // A pool may fill or copy across its blocks, as when it clears a segment. So the bounds are those of the
+        // outermost range.
         let (mut is_in_slab, mut outermost) = (false, None);
         for around in self.memory.map.around(address).rev() {
             if let Range::Slab(_) = around.range {
@@ -151,7 +153,8 @@ impl Ledger {
             }
         }
         if let Some(outermost) = outermost {
-            // The end of a block's unknown segment is unknown. Mappings that follow each other are meant to be used as one.
+            // A block whose segment we never saw has no known bound. Adjacent mappings are meant to be used as one
+            // range.
             if outermost.depth < BLOCKS
                 && !outermost.covers(address, span)
                 && !self.mappings.contains(last)
@@ -160,8 +163,8 @@ impl Ledger {
                 self.note_misuse(moment.time, FindingKind::OutOfBounds, site, call(outermost.base), Some(live));
             }
         } else if let Some(freed) = self.memory.freed.pointer_at(address) {
-            // Where the host's heap may have taken the address since, a copy can be innocent. Only
-            // one that lies within the freed allocation and would make no sense between host pointers counts.
+            // The host's heap may have reused the address, and a copy between it and USM is then correct. So such a
+            // copy counts only if its other end is no USM, and it lies wholly within the freed allocation.
             let is_never_host = address >= HOST_ADDRESS_LIMIT || is_in_slab;
             if is_never_host
                 || is_fill

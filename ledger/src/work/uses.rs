@@ -1,4 +1,4 @@
-//! When each live allocation was last used, and by which work. Every use goes through [`Ledger::use_memory`].
+//! When each live allocation was last used, and which unfinished work still uses it.
 
 use super::address_tables::Table;
 use super::order::{Order, Ticket};
@@ -10,7 +10,7 @@ use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 use syclscope_proto::v1::{LossClass, MemoryKind, WorkKind};
 
-/// Of an allocation's unordered uses that are in flight together, the newest so many are followed.
+/// How many uses in flight are kept for one allocation, where none is ordered after another. The oldest are dropped.
 pub(crate) const MAX_UNFINISHED: usize = 32;
 
 /// One use of memory, or the work that makes it.
@@ -18,12 +18,12 @@ pub(crate) const MAX_UNFINISHED: usize = 32;
 pub struct Use {
     pub time: u64,
     pub site: Site,
-    /// A text, for [`Ledger::kernel_name`]. 0 for what is no kernel.
+    /// The id of the text with the kernel's name, or 0 if it is no kernel. See [`Ledger::kernel_name`].
     pub kernel: u32,
     pub kind: WorkKind,
 }
 
-/// How work came by some memory, from the surest to the least sure.
+/// How work was given some memory, from the most certain to the least.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Via {
     Pointer,
@@ -37,11 +37,11 @@ pub enum Via {
     Table,
 }
 
-/// A use, as a replay sees it.
+/// One use, as a replay of the ledger collects it.
 #[derive(Clone, Copy)]
 pub struct Used {
     pub key: Key,
-    /// The innermost that has the address.
+    /// The innermost allocation or segment that contains the address.
     pub allocation: Allocation,
     /// The address is in a pool's segment, but in no block.
     pub is_segment: bool,
@@ -49,16 +49,17 @@ pub struct Used {
     pub via: Via,
 }
 
-/// What can be used. A segment and its first block have one address, so a range has its depth too.
+/// Identifies memory that work can use. A segment and its first block have the same address, so a range has its depth
+/// too.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) enum MemoryId {
     Range(Depth, u64),
     Storage(u64),
-    /// Any kernel may read them.
+    /// The program's `device_global` variables, which any kernel may read.
     DeviceGlobals,
 }
 
-/// A use with the work whose end ends it.
+/// A use, with the ticket that tells whether its work has ended.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub(crate) struct QueuedUse {
     pub what: Use,
@@ -73,7 +74,7 @@ struct UseHistory {
     /// The work that used it first.
     first: Ticket,
     last: QueuedUse,
-    /// The earlier ones that are sure enough for a finding and may be in flight, oldest first.
+    /// The earlier uses that may be in flight and are certain enough for a finding, oldest first.
     unfinished: Vec<QueuedUse>,
 }
 
@@ -101,7 +102,7 @@ impl QueuedUse {
         matches!(self.what.kind, WorkKind::Kernel | WorkKind::Replay)
     }
 
-    /// Whether a finding may rest on it. Buffers see to their own lifetimes.
+    /// Whether a finding may rest on it. Handles do not count, since SYCL waits for a buffer's work before it frees it.
     fn is_sure(&self) -> bool {
         matches!(self.via, Via::Pointer | Via::LikelyPointer)
     }
@@ -121,7 +122,7 @@ impl Uses {
             }
             return false;
         }
-        // The new work may yet be refused, so it stands in for no earlier work until the next comes.
+        // The runtime may still refuse the new work. So only the previous use replaces the older ones that it implies.
         let previous = std::mem::replace(&mut history.last, queued);
         if previous.is_sure() && order.is_in_flight(previous.ticket) {
             history.unfinished.retain(|it| !order.implies(previous.ticket, it.ticket) && order.is_in_flight(it.ticket));
@@ -140,7 +141,7 @@ impl Uses {
         if self.by_memory.is_empty() { None } else { self.by_memory.remove(&id).map(|history| history.last.what) }
     }
 
-    /// A free was refused.
+    /// Puts back the last use of memory whose free was refused.
     pub fn restore(&mut self, id: MemoryId, what: Use) {
         let last = QueuedUse::new(what, Via::Pointer, Ticket::default());
         self.by_memory.insert(id, UseHistory { first: last.ticket, last, unfinished: Vec::new() });
@@ -158,7 +159,7 @@ impl Uses {
         })
     }
 
-    /// Those that a finding may rest on, newest first.
+    /// The uses that a finding may rest on, newest first.
     #[inline]
     pub fn sure_uses(&self, id: MemoryId) -> impl Iterator<Item = &QueuedUse> {
         let history = if self.by_memory.is_empty() { None } else { self.by_memory.get(&id) };
@@ -176,13 +177,13 @@ impl Ledger {
         self.work.is_recorded() && !self.losses.any_before(LossClass::Uses, u64::MAX) && !self.silent
     }
 
-    /// The same up to this record, for what is judged as it happens.
+    /// Like [`Self::has_all_uses`], but only up to the current record.
     pub(crate) fn has_all_uses_so_far(&self) -> bool {
         self.work.is_recorded() && !self.losses.any_before(LossClass::Uses, self.next_sequence)
     }
 
-    /// Whether an allocation that has no recorded use was never used by this process's work. A kernel may run on from one
-    /// mapping into the next, so that is not known of mapped memory.
+    /// Whether "no recorded use" means "never used" for this kind of memory. It does not for mapped memory, since a
+    /// kernel may run on from one mapping into the next.
     pub(crate) fn would_know_of_use(&self, kind: MemoryKind) -> bool {
         self.has_all_uses() && self.work.latest_opaque.is_none() && kind != MemoryKind::Physical
     }
@@ -192,7 +193,7 @@ impl Ledger {
         self.work.latest_opaque
     }
 
-    /// Demangled. Empty if the use was no kernel's, or the name is not known.
+    /// The demangled name. It is empty if the use was no kernel's, or the name is not known.
     pub fn kernel_name(&self, what: Use) -> String {
         crate::objects::overheads::kernel_name(self.places.definitions.text(what.kernel.into()).as_bytes())
     }

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use std::collections::VecDeque;
 use syclscope_proto::work::IN_ORDER;
 
+/// How many pieces of unfinished work a queue keeps one by one.
 pub(crate) const KEPT: usize = 1024;
 const SLOT_BITS: u32 = 20;
 /// The slot of work whose order we do not follow.
@@ -41,17 +42,18 @@ pub struct UnfinishedWork {
 pub struct Queue {
     pub device: Option<u32>,
     pub context: u64,
-    /// The first is the one that it was made with. The others are the same queue in another layer.
+    /// Its handles. The first is the one that it was made with, and the others are the same queue in another layer.
     pub(super) names: Vec<HandleKey>,
     pub(super) flags: u64,
     /// The program can wait for it in ways that we do not see.
     pub(super) has_unseen_waits: bool,
-    /// All its work up to this has ended.
+    /// All its work up to and including this ticket has ended.
     pub(super) ended: Ticket,
     pub(super) barrier: Option<Ticket>,
     pub(super) unfinished: VecDeque<UnfinishedWork>,
     pub(super) older: Option<OlderWork>,
-    /// The oldest work that left `unfinished` by itself since that was last empty. The lump cannot tell it from the rest.
+    /// The oldest work that has ended out of order since the queue was last empty. `older` is only a range of tickets,
+    /// so from this one on it cannot say which work is still in flight.
     pub(super) first_ended_early: Option<Ticket>,
 }
 
@@ -63,7 +65,7 @@ pub(super) struct OlderWork {
     dependencies: Vec<Ticket>,
 }
 
-/// What a wait has proved.
+/// Work that a wait has shown to have ended: one piece, or all of a queue's up to a ticket.
 #[derive(Clone, Copy)]
 pub(super) enum Completion {
     Only(Ticket),
@@ -101,7 +103,7 @@ impl Queue {
         }
     }
 
-    /// Adds what follows from `completion` to `more`.
+    /// Marks work as ended, and adds the work that it depended on to `more`.
     pub(super) fn complete(&mut self, completion: Completion, more: &mut Vec<Completion>) {
         let last = match completion {
             Completion::Only(ticket) | Completion::UpTo(ticket) if ticket <= self.ended => return,
