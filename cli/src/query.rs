@@ -199,13 +199,14 @@ pub async fn events(args: EventsArgs) -> Result<()> {
         function: args.function.unwrap_or_default(),
         failed: args.failed,
         number_stacks: true,
+        packed: true,
         focus: FocusArgs { moments, memory }.focus(&listed)?.if_any(),
     };
     let mut responses = source.client.stream_events(request).await?.into_inner();
     let (mut lines, mut out) = (view::events::Lines::new(args.source.json), Vec::new());
     while let Some(response) = responses.message().await? {
         out.clear();
-        lines.write(&mut out, &response)?;
+        lines.write(&mut out, response)?;
         io::stdout().write_all(&out)?;
     }
     Ok(())

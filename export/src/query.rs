@@ -66,11 +66,11 @@ impl<'a> Query<'a> {
         async move { Ok(client.get_stack_timeline(request).await?.into_inner()) }
     }
 
-    /// Hands on one message at a time, with the stacks so far, so that memory does not grow with the number of allocations.
+    /// Hands on one at a time, with the stacks so far, so that memory does not grow with their number.
     pub async fn lifetimes(
         &mut self,
         process: &Process,
-        take: impl FnMut(&StackTree, &[Lifetime]) -> Result<()>,
+        take: impl FnMut(&StackTree, &Lifetime) -> Result<()>,
     ) -> Result<()> {
         self.stream(process, false, take).await.map(drop)
     }
@@ -79,7 +79,7 @@ impl<'a> Query<'a> {
     pub async fn lifetimes_and_segments(
         &mut self,
         process: &Process,
-        take: impl FnMut(&StackTree, &[Lifetime]) -> Result<()>,
+        take: impl FnMut(&StackTree, &Lifetime) -> Result<()>,
     ) -> Result<StackTree> {
         self.stream(process, true, take).await
     }
@@ -88,12 +88,13 @@ impl<'a> Query<'a> {
         &mut self,
         process: &Process,
         with_segments: bool,
-        mut take: impl FnMut(&StackTree, &[Lifetime]) -> Result<()>,
+        mut take: impl FnMut(&StackTree, &Lifetime) -> Result<()>,
     ) -> Result<StackTree> {
         let request = StreamLifetimesRequest {
             process: process.selector(),
             rules: Some(self.rules.clone()),
             as_tree: true,
+            packed: true,
             with_segments,
             // Segments are for a snapshot, which is the history up to a moment and the state at it.
             overlapping: with_segments,
@@ -102,10 +103,12 @@ impl<'a> Query<'a> {
         };
         let mut tree = StackTree::default();
         let mut messages = self.client.stream_lifetimes(request).await?.into_inner();
-        while let Some(message) = messages.message().await? {
-            tree.append(message.tree.unwrap_or_default());
-            take(&tree, &message.lifetimes)?;
-            self.read += message.lifetimes.len() as u64;
+        while let Some(mut message) = messages.message().await? {
+            tree.append(message.tree.take().unwrap_or_default());
+            message.for_each(|lifetime| {
+                self.read += 1;
+                take(&tree, lifetime)
+            })?;
             (self.progress)(self.read as f64 / self.expected.max(self.read).max(1) as f64);
         }
         Ok(tree)

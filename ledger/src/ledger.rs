@@ -1,5 +1,6 @@
 //! The ledger, and which of its parts each record goes to.
 
+use crate::digest::Recorder;
 use crate::losses::Losses;
 use crate::marks::Marks;
 use crate::memory::Memory;
@@ -65,6 +66,7 @@ pub struct Ledger {
     pub(crate) copy_causes: CopyCauses,
     pub(crate) pending: Pending,
     pub(crate) overheads: Overheads,
+    pub(crate) digest: Option<Box<Recorder>>,
 }
 
 impl Ledger {
@@ -85,7 +87,8 @@ impl Ledger {
     ) -> bool {
         self.lose_up_to(entry.first_sequence, &mut observe);
         let (mut sequence, end) = (entry.first_sequence, entry.first_sequence.saturating_add(entry.count));
-        let mut has_stopped = false;
+        let (mut has_stopped, mut digest) = (false, self.digest.take());
+        digest.iter().for_each(|digest| digest.prepare(self));
         // What a malformed batch fails to give is counted as lost, below.
         let _ = packed::unpack(entry.packed, |record| {
             let is_new = sequence == self.next_sequence && sequence < end;
@@ -95,11 +98,14 @@ impl Ledger {
             if (is_new || entry.count == 0) && !has_stopped {
                 observe(self, record);
                 self.memory.accounts.tracks.sequence = self.next_sequence;
+                digest.iter_mut().for_each(|digest| digest.before(self, record));
                 self.apply_record(record);
+                digest.iter_mut().for_each(|digest| digest.after(self));
                 self.next_sequence += u64::from(is_new);
             }
             sequence = sequence.saturating_add(1);
         });
+        self.digest = digest;
         if !has_stopped {
             self.entries += 1;
             self.lose_up_to(end, &mut observe);

@@ -20,6 +20,7 @@
 
 pub mod advice;
 mod caches;
+pub mod digest;
 pub mod events;
 pub mod findings;
 pub mod format1;

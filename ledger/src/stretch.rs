@@ -134,9 +134,9 @@ impl Ledger {
         self.memory.accounts.tracks.begin_stretch();
     }
 
-    /// How many of the program's records the current stretch has.
-    pub fn stretch_records(&self) -> u64 {
-        self.next_sequence.saturating_sub(self.memory.stretch.from.sequence)
+    /// Where the current stretch began.
+    pub fn stretch_start(&self) -> Position {
+        self.memory.stretch.from
     }
 
     /// The summary of the current stretch so far.

@@ -8,6 +8,7 @@ pub mod identity;
 pub mod job;
 pub mod names;
 pub mod packed;
+pub mod rows;
 mod stack_tree;
 pub mod work;
 

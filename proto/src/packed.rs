@@ -135,6 +135,11 @@ impl Head {
         if number < 0x80 {
             rest[0] = number as u8;
             self.length += 1;
+        } else if number < 1 << 56 {
+            let length = number.ilog2() / 7 + 1;
+            let continued = 0x8080_8080_8080_8080 >> (8 * (9 - length));
+            rest[..8].copy_from_slice(&(split_into_groups(number) | continued).to_le_bytes());
+            self.length += length as u8;
         } else {
             self.length += number.encode_var(rest) as u8;
         }
@@ -148,9 +153,32 @@ fn get(packed: &mut &[u8]) -> Result<u64, Malformed> {
         *packed = rest;
         return Ok((*small).into());
     }
+    // A number of up to 8 bytes is read with no branch on its length, which is hard to predict.
+    if let Some(word) = packed.first_chunk().map(|&bytes| u64::from_le_bytes(bytes))
+        && let last_bytes @ 1.. = !word & 0x8080_8080_8080_8080
+    {
+        *packed = &packed[last_bytes.trailing_zeros() as usize / 8 + 1..];
+        return Ok(join_groups(word & (last_bytes ^ (last_bytes - 1))));
+    }
     let (number, length) = u64::decode_var(packed).ok_or(Malformed)?;
     *packed = &packed[length..];
     Ok(number)
+}
+
+/// Joins the low 7 bits of each byte.
+#[inline(always)]
+fn join_groups(word: u64) -> u64 {
+    let pairs = word & 0x007f_007f_007f_007f | (word & 0x7f00_7f00_7f00_7f00) >> 1;
+    let fours = pairs & 0x0000_3fff_0000_3fff | (pairs & 0x3fff_0000_3fff_0000) >> 2;
+    fours & 0x0fff_ffff | (fours & 0x0fff_ffff_0000_0000) >> 4
+}
+
+/// The inverse of [`join_groups`], for a number below 2^56.
+#[inline(always)]
+fn split_into_groups(number: u64) -> u64 {
+    let fours = number & 0x0fff_ffff | number << 4 & 0x0fff_ffff_0000_0000;
+    let pairs = fours & 0x0000_3fff_0000_3fff | fours << 2 & 0x3fff_0000_3fff_0000;
+    pairs & 0x007f_007f_007f_007f | pairs << 1 & 0x7f00_7f00_7f00_7f00
 }
 
 #[cfg(test)]
@@ -169,13 +197,24 @@ mod tests {
         assert_eq!(packer.finish(), [0x81, 7, 10, 14, 2, 2, b'h', b'i', 21, 8, 0x80, 1, 21, 9, 2, 1]);
     }
 
+    #[test]
+    fn numbers_of_every_length_are_ordinary_varints() {
+        for number in (0..64).flat_map(|shift| [1 << shift, u64::MAX >> shift, 0xb6d9_53a7_1c4e_82f5 >> shift]) {
+            let mut head = Head::default();
+            head.put(number);
+            assert_eq!(head.bytes[..head.length.into()], number.encode_var_vec());
+            let mut rest = &head.bytes[..];
+            assert_eq!((get(&mut rest), 256 - rest.len()), (Ok(number), head.length.into()));
+        }
+    }
+
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
 
         #[test]
         fn records_come_back_whole(records in prop::collection::vec((
             0..4u8,
-            prop::array::uniform16(prop_oneof![0..3u64, any::<u64>()]),
+            prop::array::uniform16(prop_oneof![0..3u64, (any::<u64>(), 0..64).prop_map(|(word, shift)| word >> shift)]),
             prop::collection::vec(any::<u8>(), 0..3),
         ), 0..40)) {
             let mut packer = Packer::default();

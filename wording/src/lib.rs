@@ -3,6 +3,7 @@
 pub mod advice;
 pub mod caches;
 pub mod devices;
+pub mod digits;
 mod escape;
 pub mod findings;
 pub mod fragmentation;

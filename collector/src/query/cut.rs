@@ -18,10 +18,6 @@ pub struct Cut {
     earlier: Option<HashMap<Key, u64>>,
 }
 
-fn key_of(freed: &Freed) -> Key {
-    freed.storage().map_or(Key::Pointer(freed.address), |(handle, _)| Key::Storage(handle))
-}
-
 impl Cut {
     /// At the moment that `ledger` has come to.
     pub fn here(ledger: &Ledger) -> Self {
@@ -43,7 +39,7 @@ impl Cut {
         while replay.step(|ledger, _, _| {
             let departed = ledger.memory.departed.as_deref().unwrap_or_default();
             for freed in departed.get(std::mem::replace(&mut seen, departed.len())..).unwrap_or_default() {
-                if let Some(gone) = cut.earlier.as_mut().and_then(|earlier| earlier.get_mut(&key_of(freed))) {
+                if let Some(gone) = cut.earlier.as_mut().and_then(|earlier| earlier.get_mut(&freed.key())) {
                     *gone = ledger.next_sequence().min(*gone);
                 }
             }
@@ -67,7 +63,7 @@ impl Cut {
     /// Like [`Self::comes_before`]. It must be shown every free, in their order.
     #[inline]
     pub fn came_before(&mut self, freed: &Freed) -> bool {
-        let (since, key) = (freed.allocation.since, key_of(freed));
+        let (since, key) = (freed.allocation.since, freed.key());
         since > self.time || since == self.time && self.earlier.as_mut().is_some_and(|it| it.remove(&key).is_none())
     }
 }

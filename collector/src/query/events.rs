@@ -3,18 +3,20 @@
 use super::Call;
 use super::feed::{self, Feed, MESSAGE_BYTES};
 use super::focus::Focused;
-use super::past::Past;
+use super::past::{Passed, Past};
 use super::replay::Replay;
 use crate::Arrivals;
-use crate::recording::{Recording, Stream};
+use crate::recording::{Recording, Stream, Stretch};
 use crate::serving::access::Owner;
 use crate::serving::status::unreadable;
 use foldhash::{HashMap, HashSet};
 use prost::Message as _;
 use std::sync::Arc;
-use syclscope_ledger::events::{Kind, Outline};
+use syclscope_ledger::digest::SeldomEvents;
+use syclscope_ledger::events::{KernelNames, Kind};
 use syclscope_ledger::stacks::Resolver;
-use syclscope_proto::v1::{Event, Focus, Frame, Stack, StreamEventsRequest, StreamEventsResponse};
+use syclscope_proto::rows::EventRows;
+use syclscope_proto::v1::{Event, Focus, Stack, StreamEventsRequest, StreamEventsResponse};
 use tokio::runtime::Handle;
 use tonic::codegen::BoxStream;
 use tonic::{Code, Status};
@@ -25,13 +27,7 @@ pub fn stream(
     only: Option<Arc<Stream>>,
     request: StreamEventsRequest,
 ) -> Result<BoxStream<StreamEventsResponse>, Status> {
-    let known = Vec::from_iter(Kind::ALL.iter().map(|kind| kind.name()));
-    if let Some(unknown) = request.kinds.iter().find(|kind| !known.contains(&kind.as_str())) {
-        return Err(Status::invalid_argument(format!(
-            "{unknown:?} is not a kind of event; the kinds are {}",
-            known.join(", ")
-        )));
-    }
+    let kinds = request.kinds.iter().map(|name| kind_named(name)).collect::<Result<Vec<_>, _>>()?;
     if request.skip_history && request.focus.as_ref().is_some_and(Focus::names_a_moment) {
         return Err(Status::invalid_argument("`skip_history` leaves no moment to begin or end at"));
     }
@@ -78,7 +74,7 @@ pub fn stream(
             });
             for replay in std::mem::take(&mut replays).into_iter().map(Ok).chain(new) {
                 let (grant, mut replay) = replay?;
-                Filter { request: &request, feed }.catch_up(&recording, &mut replay)?;
+                catch_up(&recording, &mut replay, &request, &kinds, feed)?;
                 has_any = true;
                 let is_over = replay.is_at_its_stop()
                     || replay.ledger.is_complete_to_the_end()
@@ -98,85 +94,103 @@ pub fn stream(
     })
 }
 
-struct Filter<'a> {
+fn kind_named(name: &str) -> Result<Kind, Status> {
+    Kind::named(name).ok_or_else(|| {
+        let known = Vec::from_iter(Kind::ALL.iter().map(|kind| kind.name())).join(", ");
+        Status::invalid_argument(format!("{name:?} is not a kind of event; the kinds are {known}"))
+    })
+}
+
+/// Sends what has been stored since the last call. With no `kinds`, all are wanted.
+fn catch_up(
+    recording: &Arc<Recording>,
+    replay: &mut Replay,
+    request: &StreamEventsRequest,
+    kinds: &[Kind],
+    feed: &Feed<StreamEventsResponse>,
+) -> Result<(), Status> {
+    replay.extend();
+    let (pid, mut sender, mut names) =
+        (replay.stream.identity.pid, Sender::new(replay, request, feed), KernelNames::default());
+    // A follower comes here for every entry, and has nothing to pass over.
+    let past = (!kinds.is_empty() && !request.follow).then(|| Past::new(recording, &replay.stream));
+    loop {
+        if let Some(past) = &past
+            && past.pass_over(replay, |stretch, _| Ok(sender.add_without_replay(past, stretch, kinds)))? == Passed::All
+        {
+            return sender.flush();
+        }
+        let more = replay.step(|ledger, record, outline| {
+            if (kinds.is_empty() || kinds.contains(&outline.kind))
+                && (request.buffer_id.is_none() || [outline.buffer_id, outline.new_id].contains(&request.buffer_id))
+            {
+                let mut event = Event { pid, ..Event::default() };
+                let origin = ledger.describe_into(&mut event, record, outline, &mut names);
+                sender.add(outline.kind, &mut event, origin);
+            }
+        })?;
+        sender.flush()?;
+        if !more {
+            return Ok(());
+        }
+    }
+}
+
+/// Fills responses with the events of one process.
+struct Sender<'a> {
     request: &'a StreamEventsRequest,
     feed: &'a Feed<StreamEventsResponse>,
-}
-
-impl Filter<'_> {
-    fn catch_up(&self, recording: &Arc<Recording>, replay: &mut Replay) -> Result<(), Status> {
-        let pid = replay.stream.identity.pid;
-        let function = (!self.request.function.is_empty()).then(|| WildMatch::new(&self.request.function));
-        let mut message = Message::default();
-        replay.extend();
-        let mut resolver = Resolver::new(&replay.ledger.places, &syclscope_rules::with_built_in(None));
-        let kinds =
-            Vec::from_iter(Kind::ALL.iter().filter(|kind| self.request.kinds.iter().any(|it| it == kind.name())));
-        // A follower comes here for every entry, and has nothing to pass over.
-        let past = (!kinds.is_empty() && !self.request.follow).then(|| Past::new(recording, &replay.stream));
-        loop {
-            if let Some(past) = &past {
-                past.pass_over(replay, |stretch| !kinds.iter().any(|&&kind| stretch.may_have(kind)))?;
-            }
-            let more = replay.step(|ledger, record, outline| {
-                if self.wants(outline) {
-                    let (event, origin) = ledger.describe(pid, record, outline);
-                    if self.request.failed && event.result.is_none()
-                        || self.request.focus.as_ref().is_some_and(|it| !it.has(event.device, event.memory_kind()))
-                        || function.as_ref().is_some_and(|pattern| !pattern.matches(event.function()))
-                    {
-                        return;
-                    }
-                    let shown = || {
-                        if self.request.stacks {
-                            resolver.frames(origin)
-                        } else {
-                            Vec::from_iter(resolver.call_site(origin))
-                        }
-                    };
-                    message.add(event, origin, shown, self.request.number_stacks);
-                    if message.bytes > MESSAGE_BYTES {
-                        self.send(&mut message);
-                    }
-                }
-            })?;
-            self.send(&mut message);
-            self.feed.check()?;
-            if !more {
-                return Ok(());
-            }
-        }
-    }
-
-    fn wants(&self, outline: Outline) -> bool {
-        let StreamEventsRequest { kinds, buffer_id, .. } = self.request;
-        (kinds.is_empty() || kinds.iter().any(|kind| kind == outline.kind.name()))
-            && (buffer_id.is_none() || [outline.buffer_id, outline.new_id].contains(buffer_id))
-    }
-
-    fn send(&self, message: &mut Message) {
-        let count = message.response.events.len();
-        if count > 0 {
-            // The caller notices a closed channel.
-            let _ = self.feed.send(std::mem::take(message).response);
-            message.response.events.reserve(count + count / 8);
-        }
-    }
-}
-
-/// A response that is being filled.
-#[derive(Default)]
-struct Message {
+    function: Option<WildMatch>,
+    resolver: Resolver,
     response: StreamEventsResponse,
-    /// Of the stacks, by their origins.
-    numbers: HashMap<u64, u32>,
+    rows: EventRows,
+    /// Of the response's stacks, by their origins.
+    stack_numbers: HashMap<u64, u32>,
+    /// Of the response, without the rows.
     bytes: usize,
 }
 
-impl Message {
-    fn add(&mut self, mut event: Event, origin: u64, frames: impl FnOnce() -> Vec<Frame>, is_numbered: bool) {
-        if is_numbered {
-            event.stack_number = Some(*self.numbers.entry(origin).or_insert_with(|| {
+impl<'a> Sender<'a> {
+    fn new(replay: &Replay, request: &'a StreamEventsRequest, feed: &'a Feed<StreamEventsResponse>) -> Self {
+        let function = (!request.function.is_empty()).then(|| WildMatch::new(&request.function));
+        let resolver = Resolver::new(&replay.ledger.places, &syclscope_rules::with_built_in(None));
+        let (response, rows, stack_numbers) = Default::default();
+        Self { request, feed, function, resolver, response, rows, stack_numbers, bytes: 0 }
+    }
+
+    /// Returns false unless the stretch's summary and digest tell all its events of these kinds.
+    fn add_without_replay(&mut self, past: &Past, stretch: &Stretch, kinds: &[Kind]) -> bool {
+        let present = Vec::from_iter(kinds.iter().filter(|&&kind| stretch.may_have(kind)));
+        if present.is_empty() {
+            return true;
+        } else if self.request.buffer_id.is_some() || !present.iter().all(|kind| SeldomEvents::KINDS.contains(kind)) {
+            return false;
+        }
+        let listed = stretch.seldom_events(&past.stream).and_then(|events| events.listed(past.stream.identity.pid));
+        let Some(listed) = listed else { return false };
+        for (mut event, origin) in listed {
+            if let Some(&kind) = kinds.iter().find(|kind| kind.name() == event.kind) {
+                self.add(kind, &mut event, origin);
+            }
+        }
+        true
+    }
+
+    #[inline]
+    fn add(&mut self, kind: Kind, event: &mut Event, origin: u64) {
+        let request = self.request;
+        if request.failed && event.result.is_none()
+            || request.focus.as_ref().is_some_and(|focus| !focus.has(event.device, event.memory_kind()))
+            || self.function.as_ref().is_some_and(|pattern| !pattern.matches(event.function()))
+        {
+            return;
+        }
+        let mut frames = || match request.stacks {
+            true => self.resolver.frames(origin),
+            false => Vec::from_iter(self.resolver.call_site(origin)),
+        };
+        if request.number_stacks || request.packed {
+            event.stack_number = Some(*self.stack_numbers.entry(origin).or_insert_with(|| {
                 let stack = Stack { frames: frames(), ..Stack::default() };
                 self.bytes += stack.encoded_len();
                 self.response.stacks.push(stack);
@@ -185,7 +199,29 @@ impl Message {
         } else {
             event.stack = frames();
         }
-        self.bytes += event.encoded_len();
-        self.response.events.push(event);
+        if request.packed {
+            self.rows.push(kind as u8, kind.name(), event);
+        } else {
+            event.kind = kind.name().into();
+            self.bytes += event.encoded_len();
+            self.response.events.push(std::mem::take(event));
+        }
+        if self.bytes + self.rows.bytes() > MESSAGE_BYTES {
+            // A reader that has gone is noticed at the end of the entry.
+            let _ = self.flush();
+        }
+    }
+
+    fn flush(&mut self) -> Result<(), Status> {
+        if self.bytes + self.rows.bytes() == 0 {
+            return self.feed.check();
+        }
+        let mut response = std::mem::take(&mut self.response);
+        if self.request.packed {
+            std::mem::take(&mut self.rows).finish(&mut response);
+        }
+        self.stack_numbers.clear();
+        self.bytes = 0;
+        self.feed.send(response)
     }
 }

@@ -3,16 +3,20 @@
 use super::cut::Cut;
 use super::feed::{Feed, MESSAGE_BYTES};
 use super::focus::Focused;
-use super::past::Past;
+use super::past::{Passed, Past};
 use super::replay::Replay;
 use super::use_spans::UseSpans;
+use crate::recording::Stretch;
+use itertools::Itertools;
 use prost::Message;
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
+use syclscope_ledger::Ledger;
+use syclscope_ledger::digest::{LARGEST_FREES, Largest, LargestFrees, Life};
 use syclscope_ledger::events::Kind;
 use syclscope_ledger::memory::{Allocation, Freed, Key, Selection};
 use syclscope_ledger::stacks::NamedStacks;
-use syclscope_ledger::{Ledger, StretchSummary};
+use syclscope_proto::packed::Packer;
 use syclscope_proto::v1::{Lifetime, StackTree, StreamLifetimesRequest, StreamLifetimesResponse};
 use syclscope_wording::holders;
 use tonic::Status;
@@ -28,7 +32,12 @@ struct Sender<'a> {
     /// Kept here for a reader that wants each stack in full.
     tree: Option<StackTree>,
     message: StreamLifetimesResponse,
+    /// Set for a reader that wants them in place of the message's lifetimes.
+    rows: Option<Packer>,
+    /// Of the message, without the rows and the tree.
     bytes: usize,
+    /// How many of the process's frees are accounted for, as sent or as left out.
+    counted_frees: u64,
     /// The sizes of the largest that were sent, and how many of those are wanted.
     largest: (BinaryHeap<Reverse<u64>>, usize),
     /// If they are wanted.
@@ -99,7 +108,9 @@ pub fn send(
         stacks,
         tree: (!request.as_tree).then(StackTree::default),
         message: Default::default(),
+        rows: (request.packed && !request.with_uses).then(Packer::default),
         bytes: 0,
+        counted_frees: 0,
         largest: (BinaryHeap::new(), request.largest as usize),
         uses: request.with_uses.then(UseSpans::default),
     };
@@ -117,31 +128,29 @@ impl Sender<'_> {
         // What was live at one moment is known in advance, so the replay can end with the last free of it.
         let live = || ledger.memory.live(None).filter(|&(key, live)| filter.has_live(ledger, key, live)).count();
         let mut outstanding = if filter.made_before.is_some() && !filter.with_segments { live() } else { usize::MAX };
-        replay.ledger.memory.departed = Some(Vec::new());
-        replay.ledger.memory.used = self.uses.is_some().then(Vec::new);
         self.largest.0.clear();
+        self.counted_frees = frees_of(ledger, filter.selection);
+        // The cuts must see every free.
+        let has_cuts = filter.made_after.is_some() || filter.made_before.is_some();
+        let may_pass_over = self.largest.1 > 0 && !has_cuts && !filter.with_segments && self.uses.is_none();
         loop {
-            let more = outstanding > 0 && replay.step(|_, _, _| {})?;
-            let mut departed = replay.ledger.memory.departed.take().unwrap_or_default();
-            if let Some((uses, used)) = self.uses.as_mut().zip(replay.ledger.memory.used.as_mut()) {
-                used.drain(..).for_each(|used| uses.add(used));
-            }
-            // The cuts must see every free.
-            if more && filter.made_after.is_none() && filter.made_before.is_none() && self.uses.is_none() {
-                self.pass_over_small_frees(past, &mut replay, filter.selection)?;
-            }
-            let certain = departed.len().saturating_sub(if more { IN_DOUBT } else { 0 });
-            for freed in departed.drain(..certain) {
-                let key = freed.storage().map_or(Key::Pointer(freed.address), |(handle, _)| Key::Storage(handle));
-                let use_micros = self.take_uses(key, &freed.allocation);
-                if filter.has_freed(&replay.ledger, &freed) {
-                    outstanding = outstanding.saturating_sub(1);
-                    if self.wants(freed.allocation.bytes)? {
-                        self.add_freed(&replay.ledger, freed, use_micros)?;
-                    }
+            if may_pass_over {
+                match past
+                    .pass_over(&mut replay, |it, ledger| self.add_without_replay(past, it, ledger, &mut filter))?
+                {
+                    Passed::Nothing => {}
+                    Passed::Some => self.leave_out_frees_up_to(frees_of(&replay.ledger, filter.selection)),
+                    Passed::All => return Ok(()),
                 }
             }
-            replay.ledger.memory.departed = Some(departed);
+            replay.ledger.memory.departed.get_or_insert_default();
+            replay.ledger.memory.used = self.uses.is_some().then(Vec::new);
+            let more = outstanding > 0 && replay.step_unobserved()?;
+            if let Some((uses, used)) = self.uses.as_mut().zip(replay.ledger.memory.used.take()) {
+                used.into_iter().for_each(|used| uses.add(used));
+            }
+            let count = self.add_departed(&mut replay.ledger, &mut filter, if more { IN_DOUBT } else { 0 })?;
+            outstanding = outstanding.saturating_sub(count);
             self.feed.check()?;
             if !more {
                 break;
@@ -152,16 +161,13 @@ impl Sender<'_> {
         self.largest.0.clear();
         for (key, allocation) in ledger.memory.live(None).filter(|&(key, live)| filter.has_live(ledger, key, live)) {
             if self.wants(allocation.bytes)? {
-                let (address, buffer_id) = ledger.memory.address_and_buffer(key);
-                let lifetime = self.describe(ledger, allocation);
                 let use_micros = self.take_uses(key, allocation);
-                self.add(Lifetime { address, buffer_id, use_micros, ..lifetime })?;
+                self.add(&ledger.life_of_live(key, allocation), use_micros)?;
             }
         }
         for (address, segment) in ledger.memory.live_segments().filter(|(_, it)| filter.has_segment(ledger, it)) {
             if self.wants(segment.bytes)? {
-                let lifetime = self.describe(ledger, segment);
-                self.add(Lifetime { address, is_segment: true, ..lifetime })?;
+                self.add(&Life { is_segment: true, ..ledger.life_at(address, segment) }, Vec::new())?;
             }
         }
         Ok(())
@@ -172,18 +178,71 @@ impl Sender<'_> {
         self.uses.as_mut().map(|uses| uses.take(key, allocation)).unwrap_or_default()
     }
 
-    fn pass_over_small_frees(&mut self, past: &Past, replay: &mut Replay, selection: Selection) -> Result<(), Status> {
-        let (sizes, wanted) = &self.largest;
-        let Some(&Reverse(least)) = sizes.peek().filter(|_| sizes.len() == *wanted) else { return Ok(()) };
-        let is_small = |stretch: &StretchSummary| stretch.largest_bytes <= least && !stretch.may_have(Kind::FreeFailed);
-        let frees = |ledger: &Ledger| {
-            let rows = ledger.memory.accounts.rows.iter().filter(|row| selection.has(row.account));
-            rows.map(|row| row.gauge.totals().frees).sum::<u64>()
-        };
-        if let Some(before) = past.pass_over(replay, is_small)? {
-            self.message.left_out += frees(&replay.ledger).saturating_sub(frees(&before));
+    /// Takes the frees from the ledger's list, but for the `held_back` latest. Returns how many passed the filter.
+    fn add_departed(&mut self, ledger: &mut Ledger, filter: &mut Filter, held_back: usize) -> Result<usize, Status> {
+        let (mut departed, mut count) = (ledger.memory.departed.take().unwrap_or_default(), 0);
+        let certain = departed.len().saturating_sub(held_back);
+        for freed in &departed[..certain] {
+            let use_micros = self.take_uses(freed.key(), &freed.allocation);
+            if filter.has_freed(ledger, freed) {
+                count += 1;
+                if self.wants(freed.allocation.bytes)? {
+                    self.add(&ledger.life_of_freed(freed), use_micros)?;
+                }
+            }
         }
-        Ok(())
+        departed.drain(..certain);
+        ledger.memory.departed = Some(departed);
+        self.counted_frees += count as u64;
+        Ok(count)
+    }
+
+    /// Returns false unless the stretch's summary or its digest tell which of its frees are among the largest. For the
+    /// last stretch it adds the live allocations too. `before` is the ledger of the replay that has come up to it.
+    fn add_without_replay(
+        &mut self,
+        past: &Past,
+        stretch: &Stretch,
+        before: &mut Ledger,
+        filter: &mut Filter,
+    ) -> Result<bool, Status> {
+        let ((sizes, wanted), selection) = (&self.largest, filter.selection);
+        // The refusal of its last free may be in the next stretch.
+        let mut with_next = past.stretches()?.iter().skip_while(|it| it.from != stretch.from).take(2);
+        if with_next.any(|it| it.may_have(Kind::FreeFailed)) {
+            return Ok(false);
+        }
+        let least = sizes.peek().filter(|_| sizes.len() == *wanted).map(|least| least.0);
+        let (frees, ending) = if stretch.is_last() {
+            let ledger = past.stream.ledger();
+            let Some(digest) = stretch.digest_so_far(&ledger).filter(|_| *wanted <= LARGEST_FREES) else {
+                return Ok(false);
+            };
+            (digest.frees, Some(Ending::of(&ledger, filter, *wanted)))
+        } else if stretch.summary.as_ref().is_some_and(|summary| Some(summary.largest_bytes) <= least) {
+            (Some(LargestFrees::new()), None)
+        } else {
+            ((*wanted <= LARGEST_FREES).then(|| stretch.largest_frees(&past.stream)).flatten(), None)
+        };
+        let Some(frees) = frees else { return Ok(false) };
+        self.add_departed(before, filter, 0)?;
+        let chosen = frees.into_iter().filter(|(account, _)| selection.has(*account)).map(|(_, frees)| frees);
+        for (_, life) in chosen.kmerge_by(|first, second| first.0 < second.0) {
+            self.counted_frees += 1;
+            if self.wants(life.bytes)? {
+                self.add(&life, Vec::new())?;
+            }
+        }
+        if let Some(Ending { frees, live, left_out }) = ending {
+            self.leave_out_frees_up_to(frees);
+            self.message.left_out += left_out;
+            live.iter().try_for_each(|life| self.add(life, Vec::new()))?;
+        }
+        Ok(true)
+    }
+
+    fn leave_out_frees_up_to(&mut self, frees: u64) {
+        self.message.left_out += frees.saturating_sub(std::mem::replace(&mut self.counted_frees, frees));
     }
 
     #[inline]
@@ -200,35 +259,29 @@ impl Sender<'_> {
         Ok(true)
     }
 
-    fn describe(&mut self, ledger: &Ledger, allocation: &Allocation) -> Lifetime {
-        let class = ledger.memory.class(allocation);
-        Lifetime {
-            bytes: allocation.bytes,
-            kind: class.kind.into(),
-            device: class.device,
-            since_micros: allocation.since,
-            thread: allocation.thread,
-            stack: self.stacks.number(ledger.places.origin(allocation.site)),
-            ..Lifetime::default()
-        }
-    }
-
-    fn add_freed(&mut self, ledger: &Ledger, freed: Freed, use_micros: Vec<u64>) -> Result<(), Status> {
+    #[inline]
+    fn add(&mut self, life: &Life, use_micros: Vec<u64>) -> Result<(), Status> {
         let lifetime = Lifetime {
-            address: freed.address,
-            buffer_id: freed.storage().and_then(|(_, buffer_id)| buffer_id),
-            freed_micros: Some(freed.moment.time),
-            freed_thread: freed.moment.thread,
-            is_segment: freed.is_segment,
-            ..self.describe(ledger, &freed.allocation)
+            address: life.address,
+            bytes: life.bytes,
+            kind: life.account.kind.into(),
+            device: life.account.device,
+            since_micros: life.since,
+            thread: life.thread,
+            stack: self.stacks.number(life.origin),
+            buffer_id: life.buffer_id,
+            freed_micros: life.freed.map(|(time, ..)| time),
+            freed_thread: life.freed.map_or(0, |(_, thread, _)| thread),
+            freed_stack: life.freed.map(|(.., origin)| self.stacks.number(origin)),
+            is_segment: life.is_segment,
+            use_micros,
         };
-        let freed_stack = Some(self.stacks.number(ledger.places.origin(freed.site)));
-        self.add(Lifetime { freed_stack, use_micros, ..lifetime })
-    }
-
-    fn add(&mut self, lifetime: Lifetime) -> Result<(), Status> {
-        self.bytes += lifetime.encoded_len();
-        self.message.lifetimes.push(lifetime);
+        if let Some(rows) = &mut self.rows {
+            lifetime.pack(rows);
+        } else {
+            self.bytes += lifetime.encoded_len();
+            self.message.lifetimes.push(lifetime);
+        }
         if let Some(tree) = self.tree.as_mut().filter(|_| self.stacks.unsent_bytes() > 0) {
             let known = tree.stack_nodes.len() as u32;
             tree.append(unsent(&mut self.stacks));
@@ -237,16 +290,43 @@ impl Sender<'_> {
                 self.message.stacks.push(stack);
             }
         }
-        if self.bytes + self.stacks.unsent_bytes() > MESSAGE_BYTES { self.flush() } else { Ok(()) }
+        let row_bytes = self.rows.as_ref().map_or(0, |rows| rows.packed().len());
+        if self.bytes + row_bytes + self.stacks.unsent_bytes() > MESSAGE_BYTES { self.flush() } else { Ok(()) }
     }
 
     fn flush(&mut self) -> Result<(), Status> {
         let lifetimes = Vec::with_capacity(self.message.lifetimes.len() * 9 / 8);
         self.message.tree = self.tree.is_none().then(|| unsent(&mut self.stacks));
+        self.message.packed = self.rows.as_mut().map(|rows| std::mem::take(rows).finish()).unwrap_or_default();
         self.bytes = 0;
         self.feed
             .send(std::mem::replace(&mut self.message, StreamLifetimesResponse { lifetimes, ..Default::default() }))
     }
+}
+
+/// What a replay would have ended with.
+struct Ending {
+    frees: u64,
+    /// The largest of the live allocations, and how many others there are.
+    live: Vec<Life>,
+    left_out: u64,
+}
+
+impl Ending {
+    fn of(ledger: &Ledger, filter: &Filter, wanted: usize) -> Self {
+        let (mut largest, mut count) = (Largest::new(wanted), 0);
+        for (key, live) in ledger.memory.live(None).filter(|&(key, live)| filter.has_live(ledger, key, live)) {
+            largest.offer(live.bytes, || ledger.life_of_live(key, live));
+            count += 1;
+        }
+        let live = Vec::from_iter(largest.in_order_of_offer());
+        Self { frees: frees_of(ledger, filter.selection), left_out: count - live.len() as u64, live }
+    }
+}
+
+fn frees_of(ledger: &Ledger, selection: Selection) -> u64 {
+    let rows = ledger.memory.accounts.rows.iter().filter(|row| selection.has(row.account));
+    rows.map(|row| row.gauge.totals().frees).sum()
 }
 
 fn unsent(stacks: &mut NamedStacks) -> StackTree {

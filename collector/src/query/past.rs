@@ -6,7 +6,7 @@ use crate::serving::status::unreadable;
 use std::sync::{Arc, OnceLock};
 use syclscope_ledger::events::Kind;
 use syclscope_ledger::memory::{Level, Selection};
-use syclscope_ledger::{FoundMark, Ledger, StretchSummary};
+use syclscope_ledger::{FoundMark, Ledger};
 use syclscope_wording::{counted, time};
 use tonic::Status;
 
@@ -20,6 +20,16 @@ pub struct Past {
     pub stream: Arc<Stream>,
     /// Read when they are first needed, which most questions never come to.
     stretches: OnceLock<Result<Vec<Stretch>, Status>>,
+}
+
+/// How far [`Past::pass_over`] went.
+#[derive(PartialEq)]
+pub enum Passed {
+    Nothing,
+    /// The replay has a new ledger, from a later checkpoint.
+    Some,
+    /// Nothing is left to replay. The replay is where it was.
+    All,
 }
 
 impl Past {
@@ -71,26 +81,32 @@ impl Past {
         Ok(replay)
     }
 
-    /// If `replay` is at the start of stretches that are all `of_no_use`, moves it to their end without reading them.
-    /// Returns the ledger that it had before.
+    /// If `replay` is at the start of a stretch, offers that and the next ones to `can_pass` until it refuses one, and
+    /// moves on to that one without reading them. `can_pass` is also given the ledger from before all of them.
     pub fn pass_over(
         &self,
         replay: &mut Replay,
-        of_no_use: impl Fn(&StretchSummary) -> bool,
-    ) -> Result<Option<Ledger>, Status> {
-        let (stretches, here) = (self.stretches()?, replay.ledger.position());
+        mut can_pass: impl FnMut(&Stretch, &mut Ledger) -> Result<bool, Status>,
+    ) -> Result<Passed, Status> {
+        let (stretches, here, stop) = (self.stretches()?, replay.ledger.position(), replay.stop);
         let ahead = &stretches[stretches.partition_point(|stretch| stretch.from.sequence < here.sequence)..];
         if ahead.first().is_none_or(|next| next.from != here) {
-            return Ok(None);
+            return Ok(Passed::Nothing);
         }
-        let can_pass = |pair: &&[Stretch]| {
-            pair[0].summary.as_ref().is_some_and(&of_no_use) && replay.stop.is_reached_from(pair[1].from)
-        };
-        let Some([_, beyond]) = ahead.windows(2).take_while(can_pass).last() else { return Ok(None) };
-        let Some(start) = beyond.start().map_err(unreadable)? else { return Ok(None) };
-        let mut further = Replay::from(&self.recording, &self.stream, start);
-        further.stop = replay.stop;
-        Ok(Some(std::mem::replace(replay, further).ledger))
+        for (passed, stretch) in ahead.iter().enumerate() {
+            let is_before_stop = if stretch.is_last() { stop == Stop::End } else { stop.is_reached_from(stretch.to) };
+            if is_before_stop && can_pass(stretch, &mut replay.ledger)? {
+                continue;
+            } else if passed == 0 {
+                return Ok(Passed::Nothing);
+            }
+            // Two large ledgers need not be in memory at once.
+            replay.ledger = Ledger::default();
+            *replay = self.replay_from(Stop::Sequence(stretch.from.sequence))?;
+            replay.stop = stop;
+            return Ok(Passed::Some);
+        }
+        Ok(Passed::All)
     }
 
     /// Shows `read` the ledger as it was at `stop`.

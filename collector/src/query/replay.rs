@@ -65,7 +65,8 @@ impl Replay {
         Self::from(recording, stream, stream.latest())
     }
 
-    pub fn from(recording: &Arc<Recording>, stream: &Arc<Stream>, (ledger, last): (Ledger, Place)) -> Self {
+    pub fn from(recording: &Arc<Recording>, stream: &Arc<Stream>, (mut ledger, last): (Ledger, Place)) -> Self {
+        ledger.end_digest();
         let (cursor, recording, stream) =
             (Cursor::new(&stream.store, stream.id(), last), recording.clone(), stream.clone());
         let mut replay = Self { recording, stream, ledger, stop: Stop::End, cursor, until: last, unfinished: None };
@@ -89,10 +90,14 @@ impl Replay {
         })
     }
 
+    pub fn step_unobserved(&mut self) -> Result<bool, Status> {
+        self.apply_next(|_, _| {})
+    }
+
     /// Goes on to `stop`, unobserved.
     pub fn advance(&mut self, stop: Stop) -> Result<(), Status> {
         let later = std::mem::replace(&mut self.stop, stop);
-        while self.apply_next(|_, _| {})? {}
+        while self.step_unobserved()? {}
         self.stop = later;
         Ok(())
     }

@@ -41,7 +41,7 @@ pub fn of(
         }
     };
     while let Some(next) = to_come.iter().map(|(_, occasion)| occasion.time).min() {
-        past.pass_over(&mut replay, |stretch| stretch.to.time < next)?;
+        past.pass_over(&mut replay, |stretch, _| Ok(!stretch.is_last() && stretch.to.time < next))?;
         if !replay.step(|ledger, _, _| look(ledger, &mut to_come))? {
             break;
         }

@@ -1,23 +1,21 @@
-//! Who held memory over time.
+//! Who held memory over time. It comes from the stretches' digests, and from replays of those that have none.
 
 use super::focus::Focused;
-use super::past::{self, Past};
-use super::replay::{Replay, Stop};
+use super::past::Passed;
 use super::timeline;
 use crate::recording::Stretch;
-use foldhash::HashSet;
 use foldhash::fast::RandomState;
 use indexmap::IndexSet;
 use itertools::Itertools;
 use prost::Message;
 use std::cmp::Reverse;
-use std::ops::Range;
-use std::sync::Mutex;
+use std::collections::BTreeSet;
+use std::iter::Peekable;
 use syclscope_ledger::Ledger;
+use syclscope_ledger::digest::{HeldLog, Level, Piece, TrackLog};
 use syclscope_ledger::events::Kind;
-use syclscope_ledger::memory::{HoldingId, Selection};
+use syclscope_ledger::memory::Selection;
 use syclscope_ledger::stacks::NamedStacks;
-use syclscope_proto::event::Record;
 use syclscope_proto::v1::get_stack_timeline_response::Sample;
 use syclscope_proto::v1::get_timeline_response::Point;
 use syclscope_proto::v1::{GetStackTimelineResponse, Rules};
@@ -31,213 +29,191 @@ const FOLLOWED_HOLDERS: usize = 1000;
 const STACK_BYTES: usize = 1 << 20;
 const FAILURES: usize = 1000;
 const MOMENTS: usize = 3000;
-const MARK_CHARACTERS: usize = 200;
 
 /// Takes a sample where each point of the timeline is highest, and another where it ends.
-struct Sampler<'a> {
+struct Sampler {
     selection: Selection,
-    /// Those that are still to come, the next one last.
-    points: Vec<Point>,
+    /// Those that have yet to end.
+    points: Peekable<std::vec::IntoIter<Point>>,
     interval: u64,
+    /// Whether the next point has had the sample of its highest moment.
     has_highest: bool,
-    stacks: &'a Mutex<NamedStacks>,
-    /// By holding: its holder, and the bytes that it counts with there.
-    holdings: Vec<(u32, u64)>,
+    stacks: NamedStacks,
+    level: Level,
     by_holder: Vec<u64>,
-    /// How many of the ledger's list of changes have been counted.
-    counted: usize,
-    /// Their `stacks` are holders' numbers, the largest first.
+    /// In both lists, `stacks` are holders' numbers.
     samples: Vec<Sample>,
+    moments: Vec<Sample>,
     /// The times of the marks that are wanted.
-    marks: &'a HashSet<u64>,
+    marks: BTreeSet<u64>,
     failures: usize,
-    /// The time at which the next sampler takes over. The last has none.
-    next_begins: Option<u64>,
 }
 
 pub fn of(focused: &Focused, rules: &Rules) -> Result<GetStackTimelineResponse, Status> {
-    let (timeline, first) = (timeline::of(focused)?, focused.replay()?);
-    let stacks = Mutex::new(NamedStacks::new(&first.stream.ledger(), rules));
-    let (mut points, interval, stop) = (timeline.points, timeline.interval_micros, first.stop);
-    points.retain(|point| point.start_micros.saturating_add(interval) > first.ledger.now());
-    let marks = first.stream.ledger().marks_and_phases(focused.selection).0;
-    let marks = marks.into_iter().map(|mark| mark.time_micros).collect();
-    let (parts, first) = (parts(&focused.past, &points)?, Mutex::new(Some(first)));
-    let sampled = past::in_parallel(&parts, |part| {
-        let earliest = (part.start == 0).then(|| first.lock().unwrap().take()).flatten();
-        let just_before = || Stop::Time(points[part.start].start_micros - 1);
-        let mut replay = earliest.map_or_else(|| focused.past.replay_towards(just_before()), Ok)?;
-        replay.stop = stop;
-        Sampler::new(focused.selection, &points, part.clone(), interval, &stacks, &marks).run(replay)
-    })?;
-
-    let (mut shown, from) =
-        (IndexSet::<_, RandomState>::default(), focused.since.as_ref().map_or(0, |(_, cut)| cut.time));
-    let samples = sampled.into_iter().flatten().map(|sample| {
-        let numbers = sample.stacks.iter().map(|&holder| shown.insert_full(holder).0 as u32);
-        let (stacks, bytes) = numbers.zip(sample.bytes).sorted().unzip();
-        Sample { time_micros: sample.time_micros.max(from), stacks, bytes, ..sample }
-    });
-    let (moments, mut samples): (Vec<_>, Vec<_>) = samples.partition(|sample| sample.sequence.is_some());
-    samples.dedup();
-    // Neighbouring replays overlap a little.
-    let moments = moments.into_iter().unique_by(|it| (it.sequence, it.mark.clone())).take(MOMENTS).collect();
-    let (stacks, mut room) = (stacks.lock().unwrap(), STACK_BYTES);
-    let stacks = shown.iter().map(|&holder| {
-        let mut stack = stacks.largest_stack_of(holder);
-        holders::give_name(&mut stack);
-        room = room.saturating_sub(stack.encoded_len());
-        stack.frames.truncate(if room > 0 { usize::MAX } else { 0 });
-        stack
-    });
-    Ok(GetStackTimelineResponse { interval_micros: interval, stacks: stacks.collect(), samples, moments })
+    let (mut timeline, mut replay, past) = (timeline::of(focused)?, focused.replay()?, &focused.past);
+    let interval = timeline.interval_micros;
+    timeline.points.retain(|point| point.start_micros.saturating_add(interval) > replay.ledger.now());
+    let mut sampler = Sampler::new(&past.stream.ledger(), focused.selection, timeline.points, interval, rules);
+    sampler.begin_at(&mut replay.ledger);
+    let end = loop {
+        let take_digest = |stretch: &Stretch, ledger: &mut Ledger| {
+            let Some(log) = stretch.held(&past.stream).filter(|log| sampler.can_use(stretch, log)) else {
+                return Ok(false);
+            };
+            sampler.take(ledger.take_held_log(true));
+            sampler.take(log);
+            Ok(true)
+        };
+        match past.pass_over(&mut replay, take_digest)? {
+            Passed::Nothing => {}
+            Passed::Some => sampler.begin_at(&mut replay.ledger),
+            Passed::All => break past.stream.ledger().now(),
+        }
+        let has_more = replay.step_unobserved()?;
+        sampler.take(replay.ledger.take_held_log(!has_more));
+        if !has_more {
+            break replay.ledger.now();
+        }
+    };
+    Ok(sampler.finish(focused.since.as_ref().map_or(0, |(_, cut)| cut.time), end))
 }
 
-/// Shares the points out among the replays that can run at once, so that each has about as many stretches.
-fn parts(past: &Past, points: &[Point]) -> Result<Vec<Range<usize>>, Status> {
-    let first_after = |stretch: &Stretch| points.partition_point(|point| point.start_micros <= stretch.from.time);
-    let starts = past.stretches()?.iter().skip(1).map(first_after).filter(|start| (1..points.len()).contains(start));
-    let starts = Vec::from_iter([0].into_iter().chain(starts));
-    let step = starts.len().div_ceil(past::replays_at_once(&past.stream));
-    let bounds = starts.into_iter().step_by(step).dedup().chain([points.len()]);
-    Ok(bounds.tuple_windows().map(|(start, end)| start..end).collect())
-}
-
-impl<'a> Sampler<'a> {
-    fn new(
-        selection: Selection,
-        all_points: &[Point],
-        part: Range<usize>,
-        interval: u64,
-        stacks: &'a Mutex<NamedStacks>,
-        marks: &'a HashSet<u64>,
-    ) -> Self {
+impl Sampler {
+    fn new(whole: &Ledger, selection: Selection, points: Vec<Point>, interval: u64, rules: &Rules) -> Self {
         Self {
             selection,
-            next_begins: all_points.get(part.end).map(|point| point.start_micros),
-            points: all_points[part].iter().rev().copied().collect(),
+            points: points.into_iter().peekable(),
             interval,
             has_highest: false,
-            stacks,
-            holdings: Vec::new(),
+            stacks: NamedStacks::new(whole, rules),
+            level: Level::default(),
             by_holder: vec![0; FOLLOWED_HOLDERS],
-            counted: 0,
             samples: Vec::new(),
-            marks,
+            moments: Vec::new(),
+            marks: whole.marks_and_phases(selection).0.into_iter().map(|mark| mark.time_micros).collect(),
             failures: 0,
         }
     }
 
-    fn is_its_turn(&self, time: u64) -> bool {
-        self.next_begins.is_none_or(|next| time < next)
+    /// Goes on from the ledger of a replay that has just begun.
+    fn begin_at(&mut self, ledger: &mut Ledger) {
+        self.by_holder.fill(0);
+        let holdings = ledger.memory.holdings.iter().map(|(_, holding)| holding);
+        let selection = self.selection;
+        for holding in holdings.filter(|holding| holding.now.bytes > 0 && selection.has(holding.account)) {
+            self.add(ledger.places.origin(holding.site), holding.now.bytes.cast_signed());
+        }
+        self.level.live_bytes = ledger.memory.accounts.tracks.live_bytes(selection);
+        self.level.reserved = ledger.memory.reserved.by_place();
+        ledger.begin_held_log(selection, self.interval);
     }
 
-    /// The last part also takes a sample where the replay ends.
-    fn run(mut self, mut replay: Replay) -> Result<Vec<Sample>, Status> {
-        // It may begin at a checkpoint.
-        let holdings = &mut replay.ledger.memory.holdings;
-        holdings.changed = Some(holdings.iter().map(|(id, _)| id).collect());
-        let mut is_storage_new = false;
-        while self.is_its_turn(replay.ledger.now())
-            && replay.step(|ledger, record, outline| {
-                // Until these, new storage has neither its slab nor its buffer's stack, and a new allocation lacks its name.
-                let completes_the_last = matches!(outline.kind, Kind::Associate | Kind::Name)
-                    || outline.kind == Kind::Reserve && is_storage_new;
-                if !completes_the_last {
-                    is_storage_new = outline.kind == Kind::StorageCreate;
-                    self.look(ledger, record.time());
-                }
-                if matches!(outline.kind, Kind::Mark | Kind::AllocFailed) {
-                    self.note_moment(ledger, record, outline.kind == Kind::Mark);
-                }
-            })?
-        {
-            self.count_changes(&replay.ledger);
-            replay.ledger.memory.holdings.changed.iter_mut().for_each(Vec::clear);
-            self.counted = 0;
-        }
-        self.look(&replay.ledger, u64::MAX);
-        if self.next_begins.is_none() {
-            self.sample(&replay.ledger, replay.ledger.now());
-        }
-        Ok(self.samples)
+    /// Whether a stored log is fine enough, and has all the moments that are wanted.
+    fn can_use(&self, stretch: &Stretch, log: &HeldLog) -> bool {
+        let lacks_a_moment = log.lacks_moments_from.is_some_and(|from| {
+            self.marks.range(from..).next().is_some_and(|&time| time <= stretch.to.time.max(from))
+                || self.failures < FAILURES && stretch.may_have(Kind::AllocFailed)
+        });
+        let track = log.tracks.iter().find(|track| track.selections.contains(&self.selection));
+        !lacks_a_moment && track.is_none_or(|track| !track.is_given_up && track.interval_micros <= self.interval)
     }
 
-    /// `ledger` stays as it is until `until`.
-    #[inline]
-    fn look(&mut self, ledger: &Ledger, until: u64) {
-        let until = until.max(ledger.now());
-        while let Some(&point) = self.points.last().filter(|point| point.start_micros <= until) {
-            let time = ledger.now().clamp(point.start_micros, point.start_micros.saturating_add(self.interval - 1));
-            // Anything higher is about to turn out to be a pool's segment.
-            let live_bytes = ledger.memory.accounts.tracks.live_bytes(self.selection);
-            if !self.has_highest && live_bytes == point.max_bytes {
+    fn take(&mut self, log: HeldLog) {
+        let track = log.tracks.into_iter().find(|track| track.selections.contains(&self.selection));
+        let TrackLog { pieces, .. } = track.unwrap_or_default();
+        let mut pieces = pieces.into_iter().peekable();
+        for (place, moment) in log.moments.into_iter().enumerate() {
+            pieces.peeking_take_while(|piece| piece.moments_before <= place).for_each(|piece| self.take_piece(piece));
+            self.failures += usize::from(moment.mark.is_none());
+            let is_wanted =
+                if moment.mark.is_some() { self.marks.contains(&moment.time) } else { self.failures <= FAILURES };
+            if is_wanted && self.moments.len() < MOMENTS {
+                let sample = self.state(moment.time, &Level { reserved: moment.reserved, ..self.level });
+                self.moments.push(Sample { sequence: Some(moment.sequence), mark: moment.mark, ..sample });
+            }
+        }
+        pieces.for_each(|piece| self.take_piece(piece));
+    }
+
+    fn take_piece(&mut self, Piece { highest, last, gains, .. }: Piece) {
+        self.end_intervals_before(last.time);
+        let point = self.points.peek().copied().filter(|point| point.start_micros <= last.time && !self.has_highest);
+        match highest.zip(point).filter(|(highest, point)| highest.live_bytes == point.max_bytes) {
+            Some((highest, point)) => {
+                gains.iter().for_each(|&(origin, at_highest, _)| self.add(origin, at_highest));
+                let time = self.within(point, highest.time.max(self.level.time));
+                self.samples.push(self.state(time, &highest));
                 self.has_highest = true;
-                self.sample(ledger, time);
+                gains.iter().for_each(|&(origin, at_highest, total)| self.add(origin, total.wrapping_sub(at_highest)));
             }
-            if until - point.start_micros < self.interval {
-                break;
-            }
-            if live_bytes <= point.max_bytes {
-                self.sample(ledger, time);
+            None => gains.iter().for_each(|&(origin, _, total)| self.add(origin, total)),
+        }
+        self.level = last;
+    }
+
+    /// Nothing changes until `time`.
+    fn end_intervals_before(&mut self, time: u64) {
+        let interval = self.interval;
+        while let Some(point) = self.points.next_if(|point| point.start_micros / interval < time / interval) {
+            // Anything higher is about to turn out to be a pool's segment.
+            if self.level.live_bytes <= point.max_bytes {
+                self.samples.push(self.state(self.within(point, self.level.time), &self.level));
             }
             self.has_highest = false;
-            self.points.pop();
         }
         // The points follow live bytes, but a pool also takes and returns memory while those stay level.
-        if until - ledger.now() >= self.interval
-            && self.is_its_turn(ledger.now())
-            && let Some(last) = self.samples.iter().rfind(|sample| sample.sequence.is_none())
-            && last.reserved_bytes != ledger.memory.reserved.of(self.selection)
-            && last.live_bytes == ledger.memory.accounts.tracks.live_bytes(self.selection)
+        if self.level.time / interval < time / interval
+            && let Some(last) = self.samples.last()
+            && last.reserved_bytes != self.level.reserved.of(self.selection)
+            && last.live_bytes == self.level.live_bytes
         {
-            self.sample(ledger, ledger.now().max(last.time_micros));
+            self.samples.push(self.state(self.level.time.max(last.time_micros), &self.level));
         }
     }
 
-    #[cold]
-    fn note_moment(&mut self, ledger: &Ledger, record: Record, is_mark: bool) {
-        let time = record.time().max(ledger.now());
-        self.failures += usize::from(!is_mark);
-        if if is_mark { self.marks.contains(&time) } else { self.failures <= FAILURES } {
-            let mark = is_mark.then(|| String::from_utf8_lossy(record.bytes).chars().take(MARK_CHARACTERS).collect());
-            let moment = Sample { sequence: Some(ledger.next_sequence()), mark, ..self.state(ledger, time) };
-            self.samples.push(moment);
+    fn within(&self, point: Point, time: u64) -> u64 {
+        time.clamp(point.start_micros, point.start_micros.saturating_add(self.interval - 1))
+    }
+
+    fn add(&mut self, origin: u64, bytes: i64) {
+        if let Some(sum) = self.by_holder.get_mut(self.stacks.holder_of(origin) as usize) {
+            *sum = sum.wrapping_add_signed(bytes);
         }
     }
 
-    fn count_changes(&mut self, ledger: &Ledger) {
-        let changed = ledger.memory.holdings.changed.as_deref().unwrap_or_default();
-        changed[std::mem::replace(&mut self.counted, changed.len())..].iter().for_each(|&id| self.count(ledger, id));
-    }
-
-    #[inline]
-    fn count(&mut self, ledger: &Ledger, id: HoldingId) {
-        let holding = ledger.memory.holdings.get(id);
-        // A holding's first change is its making, so they come in order.
-        if id.index() == self.holdings.len() {
-            self.holdings.push((self.stacks.lock().unwrap().holder_of(ledger.places.origin(holding.site)), 0));
-        }
-        if let Some((holder, counted)) = self.holdings.get_mut(id.index())
-            && self.selection.has(holding.account)
-            && let Some(sum) = self.by_holder.get_mut(*holder as usize)
-        {
-            *sum = sum.wrapping_add(holding.now.bytes).wrapping_sub(std::mem::replace(counted, holding.now.bytes));
-        }
-    }
-
-    fn sample(&mut self, ledger: &Ledger, time_micros: u64) {
-        let sample = self.state(ledger, time_micros);
-        self.samples.push(sample);
-    }
-
-    fn state(&mut self, ledger: &Ledger, time_micros: u64) -> Sample {
-        self.count_changes(ledger);
+    fn state(&self, time_micros: u64, level: &Level) -> Sample {
         let held = (0..).zip(&self.by_holder).filter(|&(_, &bytes)| bytes > 0);
         let largest = held.k_smallest_by_key(HOLDERS_PER_SAMPLE, |&(holder, &bytes)| (Reverse(bytes), holder));
         let (stacks, bytes) = largest.unzip();
-        let live_bytes = ledger.memory.accounts.tracks.live_bytes(self.selection);
-        let reserved_bytes = ledger.memory.reserved.of(self.selection);
+        let (live_bytes, reserved_bytes) = (level.live_bytes, level.reserved.of(self.selection));
         Sample { time_micros, live_bytes, reserved_bytes, stacks, bytes, ..Sample::default() }
+    }
+
+    /// `from` and `end` are the times that the answer is between.
+    fn finish(mut self, from: u64, end: u64) -> GetStackTimelineResponse {
+        self.end_intervals_before(u64::MAX);
+        self.samples.push(self.state(end, &self.level));
+        let mut shown = IndexSet::<_, RandomState>::default();
+        for sample in self.samples.iter_mut().chain(&mut self.moments) {
+            let numbers = sample.stacks.iter().map(|&holder| shown.insert_full(holder).0 as u32);
+            (sample.stacks, sample.bytes) = numbers.zip(sample.bytes.iter().copied()).sorted().unzip();
+            sample.time_micros = sample.time_micros.max(from);
+        }
+        self.samples.dedup();
+        let mut room = STACK_BYTES;
+        let stacks = shown.iter().map(|&holder| {
+            let mut stack = self.stacks.largest_stack_of(holder);
+            holders::give_name(&mut stack);
+            room = room.saturating_sub(stack.encoded_len());
+            stack.frames.truncate(if room > 0 { usize::MAX } else { 0 });
+            stack
+        });
+        let stacks = stacks.collect();
+        GetStackTimelineResponse {
+            interval_micros: self.interval,
+            stacks,
+            samples: self.samples,
+            moments: self.moments,
+        }
     }
 }

@@ -1,6 +1,6 @@
 //! The life story of one buffer.
 
-use super::past::Past;
+use super::past::{Passed, Past};
 use super::replay::Stop;
 use crate::recording::{Recording, Stream, Stretch};
 use std::sync::Arc;
@@ -49,8 +49,20 @@ pub fn of_buffer(recording: &Arc<Recording>, stream: &Arc<Stream>, id: u64) -> R
         })?;
         if let Some(parent) = parent {
             return of_buffer(recording, stream, parent);
-        } else if !more || replay.ledger.is_done_with_buffer(id) {
+        }
+        let only_count = |stretch: &Stretch, _: &mut _| Ok(count_if_all_are_omitted(&mut story, stream, stretch, id));
+        if !more || replay.ledger.is_done_with_buffer(id) || past.pass_over(&mut replay, only_count)? == Passed::All {
             return Ok(story);
         }
     }
+}
+
+/// Returns whether the stretch adds nothing else to the story.
+fn count_if_all_are_omitted(story: &mut GetBufferResponse, stream: &Stream, stretch: &Stretch, id: u64) -> bool {
+    let Some(events) = stretch.seldom_events(stream).and_then(|events| events.of_buffer(id)) else { return false };
+    let are_all_omitted = !events.is_destroyed
+        && (events.accessors_and_views == 0 || story.events.len() >= MAX_REPEATED)
+        && (events.others == 0 || story.events.len() >= 2 * MAX_REPEATED);
+    story.omitted_events += if are_all_omitted { events.accessors_and_views + events.others } else { 0 };
+    are_all_omitted
 }

@@ -6,7 +6,7 @@ use crate::host::local_process::LocalProcess;
 use crate::store::{Entry, Place, Store};
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, RwLock, RwLockReadGuard};
+use std::sync::{Arc, Mutex, RwLock, RwLockReadGuard, RwLockWriteGuard};
 use std::time::Instant;
 use syclscope_ledger::Ledger;
 use syclscope_ledger::memory::Histograms;
@@ -88,8 +88,8 @@ impl Stream {
         *self.last.lock().unwrap() = place;
     }
 
-    pub(super) fn begin_stretch(&self) {
-        self.ledger.write().unwrap().begin_stretch();
+    pub(super) fn ledger_mut(&self) -> RwLockWriteGuard<'_, Ledger> {
+        self.ledger.write().unwrap()
     }
 
     /// Packs each of `facts`, with `bytes`, as of now.

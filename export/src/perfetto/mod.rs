@@ -34,7 +34,7 @@ pub async fn write(query: &mut Query<'_>, processes: &[Process], out: impl Write
         let (whole, by_stack) = (query.timeline(process).await?, query.stack_timeline(process));
         let mut slices = Slices::new(&mut trace, track)?;
         let (by_stack, ()) =
-            tokio::try_join!(by_stack, query.lifetimes(process, |tree, lifetimes| slices.add(tree, lifetimes)))?;
+            tokio::try_join!(by_stack, query.lifetimes(process, |tree, lifetime| slices.add(tree, lifetime)))?;
         counters::write(&mut trace, track, &whole, &by_stack)?;
     }
     Ok(())

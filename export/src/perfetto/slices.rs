@@ -5,9 +5,11 @@
 
 use super::trace::{Key, Text, Trace};
 use super::wire::{EventType, TrackEvent};
+use crate::prepared::{Prepared, Shape};
 use crate::query::numbered;
 use anyhow::{Context, Result};
 use indexmap::IndexMap;
+use prost::Message;
 use std::collections::BTreeSet;
 use std::io::Write;
 use syclscope_proto::names::Named;
@@ -31,18 +33,20 @@ pub struct Slices<'a, W> {
     kinds: Vec<(MemoryKind, Text)>,
     sites: IndexMap<String, Lanes>,
     origins: Vec<Origin>,
+    /// The encoded name and arguments that the slices of one shape share.
+    shapes: Prepared<Shape, Vec<u8>>,
 }
 
 impl<'a, W: Write> Slices<'a, W> {
     pub fn new(trace: &'a mut Trace<W>, process: u64) -> Result<Self> {
         let kinds = MemoryKind::all().map(|kind| Ok((kind, trace.value(kind.name())?))).collect::<Result<_>>()?;
         let group = trace.track(process, "Allocations")?;
-        Ok(Self { trace, group, kinds, sites: IndexMap::new(), origins: Vec::new() })
+        Ok(Self { trace, group, kinds, sites: IndexMap::new(), origins: Vec::new(), shapes: Prepared::new() })
     }
 
-    pub fn add(&mut self, tree: &StackTree, lifetimes: &[Lifetime]) -> Result<()> {
+    pub fn add(&mut self, tree: &StackTree, lifetime: &Lifetime) -> Result<()> {
         (self.origins.len()..tree.stack_nodes.len()).try_for_each(|stack| self.define(tree, stack as u32))?;
-        lifetimes.iter().try_for_each(|lifetime| self.slice(lifetime))
+        self.slice(lifetime)
     }
 
     fn define(&mut self, tree: &StackTree, number: u32) -> Result<()> {
@@ -72,27 +76,25 @@ impl<'a, W: Write> Slices<'a, W> {
             }
             None => self.trace.track(self.group, self.sites.keys()[origin.site].as_str())?,
         };
-        let kind = self.kinds.iter().find(|(kind, _)| *kind == lifetime.kind());
-        let arguments = [
-            Some(Key::Bytes.number(lifetime.bytes)),
-            Some(Key::Address.pointer(lifetime.address)),
-            kind.map(|&(_, name)| Key::Kind.text(name)),
-            lifetime.device.map(|device| Key::Device.number(device)),
-            Some(Key::Thread.number(lifetime.thread)),
-            Some(Key::Stack.text(origin.stack)),
-            lifetime
-                .freed_stack
-                .map(|stack| numbered(&self.origins, stack))
-                .transpose()?
-                .map(|by| Key::FreedBy.text(by.stack)),
-        ];
-        let mut debug_annotations = Vec::with_capacity(arguments.len());
-        debug_annotations.extend(arguments.into_iter().flatten());
-        let begin = TrackEvent { name_iid: origin.name.0, debug_annotations, ..Default::default() };
-        self.trace.event(lifetime.since_micros, track, EventType::SliceBegin, begin)?;
+        let freed_by = lifetime.freed_stack.map(|stack| numbered(&self.origins, stack)).transpose()?;
+        let shared = self.shapes.get(Shape::of(lifetime), || {
+            let kind = self.kinds.iter().find(|(kind, _)| *kind == lifetime.kind());
+            let arguments = [
+                kind.map(|&(_, name)| Key::Kind.text(name)),
+                lifetime.device.map(|device| Key::Device.number(device)),
+                Some(Key::Thread.number(lifetime.thread)),
+                Some(Key::Stack.text(origin.stack)),
+                freed_by.map(|by| Key::FreedBy.text(by.stack)),
+            ];
+            let debug_annotations = arguments.into_iter().flatten().collect();
+            let event = TrackEvent { name_iid: origin.name.0, debug_annotations, ..Default::default() };
+            (event.encode_to_vec(), event.encoded_len())
+        });
+        let own = [Key::Bytes.number(lifetime.bytes), Key::Address.pointer(lifetime.address)];
+        self.trace.encoded_event(lifetime.since_micros, track, EventType::SliceBegin, own, shared)?;
         // Perfetto shows a slice with no end as one that did not end.
         if let Some(freed) = lifetime.freed_micros.map(|freed| freed.max(lifetime.since_micros)) {
-            self.trace.event(freed, track, EventType::SliceEnd, TrackEvent::default())?;
+            self.trace.encoded_event(freed, track, EventType::SliceEnd, [], &[])?;
             self.sites[origin.site].insert((freed, track));
         }
         Ok(())

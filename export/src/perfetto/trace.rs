@@ -1,6 +1,8 @@
 //! Writes a trace, a packet at a time. Perfetto sorts events by time, so they may come in any order.
 
 use super::wire::*;
+use prost::Message;
+use prost::encoding::{WireType, encode_key, encode_varint, uint64};
 use std::io::{self, Write};
 
 const SEQUENCE: u32 = 1;
@@ -40,6 +42,8 @@ impl Key {
 pub struct Trace<W> {
     out: W,
     encoded: Vec<u8>,
+    /// The fields that every event's packet has.
+    packet_of_event: Vec<u8>,
     /// Of tracks and texts alike.
     last_id: u64,
     /// Where the present process starts, from the start of the trace.
@@ -48,7 +52,9 @@ pub struct Trace<W> {
 
 impl<W: Write> Trace<W> {
     pub fn start(out: W) -> io::Result<Self> {
-        let mut trace = Self { out, encoded: Vec::new(), last_id: 0, origin_micros: 0 };
+        let packet = TracePacket { sequence_flags: SEQ_NEEDS_INCREMENTAL_STATE, ..Default::default() };
+        let packet_of_event = TracePacket { trusted_packet_sequence_id: SEQUENCE, ..packet }.encode_to_vec();
+        let mut trace = Self { out, encoded: Vec::new(), packet_of_event, last_id: 0, origin_micros: 0 };
         let debug_annotation_names =
             (1..).zip(KEY_NAMES).map(|(iid, name)| Interned { iid, text: name.into() }).collect();
         trace.define(InternedData { debug_annotation_names, ..Default::default() }, SEQ_INCREMENTAL_STATE_CLEARED)?;
@@ -89,12 +95,34 @@ impl<W: Write> Trace<W> {
 
     /// `micros` counts from the start of the present process.
     pub fn event(&mut self, micros: u64, track_uuid: u64, kind: EventType, event: TrackEvent) -> io::Result<()> {
-        self.write(TracePacket {
-            timestamp: Some(self.origin_micros.saturating_add(micros).saturating_mul(1000)),
-            track_event: Some(TrackEvent { track_uuid, r#type: kind.into(), ..event }),
-            sequence_flags: SEQ_NEEDS_INCREMENTAL_STATE,
-            ..Default::default()
-        })
+        self.encoded_event(micros, track_uuid, kind, [], &event.encode_to_vec())
+    }
+
+    /// The same with `annotations`, and then the encoded fields of a [`TrackEvent`] that many events share.
+    #[inline(always)]
+    pub fn encoded_event<const N: usize>(
+        &mut self,
+        micros: u64,
+        track_uuid: u64,
+        kind: EventType,
+        annotations: [DebugAnnotation; N],
+        shared: &[u8],
+    ) -> io::Result<()> {
+        let nanos = self.origin_micros.saturating_add(micros).saturating_mul(1000);
+        self.encoded.clear();
+        nest(&mut self.encoded, PACKET_TAG, |packet| {
+            uint64::encode(PACKET_TIMESTAMP_TAG, &nanos, packet);
+            packet.extend_from_slice(&self.packet_of_event);
+            nest(packet, PACKET_EVENT_TAG, |event| {
+                for annotation in &annotations {
+                    nest(event, EVENT_ANNOTATION_TAG, |out| annotation.encode_raw(out));
+                }
+                event.extend_from_slice(shared);
+                uint64::encode(EVENT_TYPE_TAG, &(kind as u64), event);
+                uint64::encode(EVENT_TRACK_TAG, &track_uuid, event);
+            });
+        });
+        self.out.write_all(&self.encoded)
     }
 
     fn new_id(&mut self) -> u64 {
@@ -117,5 +145,22 @@ impl<W: Write> Trace<W> {
         self.encoded.clear();
         prost::encoding::message::encode(PACKET_TAG, &packet, &mut self.encoded);
         self.out.write_all(&self.encoded)
+    }
+}
+
+/// Writes a message as a field. Its length is filled in afterwards, which saves working it out first.
+#[inline(always)]
+fn nest(out: &mut Vec<u8>, tag: u32, fields: impl FnOnce(&mut Vec<u8>)) {
+    encode_key(tag, WireType::LengthDelimited, out);
+    out.push(0);
+    let start = out.len();
+    fields(out);
+    match out.len() - start {
+        short @ ..0x80 => out[start - 1] = short as u8,
+        long => {
+            let mut length = Vec::new();
+            encode_varint(long as u64, &mut length);
+            out.splice(start - 1..start, length);
+        }
     }
 }

@@ -1,21 +1,23 @@
 //! The fields that we write of Perfetto's `trace_packet.proto`, and of what it imports.
 
-use prost::{Enumeration, Message};
+use prost::Message;
 
 /// `Trace.packet`, the only field of a file.
 pub const PACKET_TAG: u32 = 1;
+/// There are millions of events, so these fields of theirs are written with no struct in between.
+pub const PACKET_TIMESTAMP_TAG: u32 = 8;
+pub const PACKET_EVENT_TAG: u32 = 11;
+pub const EVENT_ANNOTATION_TAG: u32 = 4;
+pub const EVENT_TYPE_TAG: u32 = 9;
+pub const EVENT_TRACK_TAG: u32 = 11;
 pub const SEQ_INCREMENTAL_STATE_CLEARED: u32 = 1;
 pub const SEQ_NEEDS_INCREMENTAL_STATE: u32 = 2;
 pub const UNIT_SIZE_BYTES: i32 = 3;
 
 #[derive(Message)]
 pub struct TracePacket {
-    #[prost(uint64, optional, tag = "8")]
-    pub timestamp: Option<u64>,
     #[prost(uint32, tag = "10")]
     pub trusted_packet_sequence_id: u32,
-    #[prost(message, optional, tag = "11")]
-    pub track_event: Option<TrackEvent>,
     #[prost(message, optional, tag = "12")]
     pub interned_data: Option<InternedData>,
     #[prost(uint32, tag = "13")]
@@ -52,10 +54,8 @@ pub struct CounterDescriptor {
     pub unit: i32,
 }
 
-#[derive(Clone, Copy, Debug, Enumeration)]
-#[repr(i32)]
+#[derive(Clone, Copy)]
 pub enum EventType {
-    Unspecified = 0,
     SliceBegin = 1,
     SliceEnd = 2,
     Instant = 3,
@@ -66,12 +66,8 @@ pub enum EventType {
 pub struct TrackEvent {
     #[prost(message, repeated, tag = "4")]
     pub debug_annotations: Vec<DebugAnnotation>,
-    #[prost(enumeration = "EventType", tag = "9")]
-    pub r#type: i32,
     #[prost(uint64, tag = "10")]
     pub name_iid: u64,
-    #[prost(uint64, tag = "11")]
-    pub track_uuid: u64,
     #[prost(string, tag = "23")]
     pub name: String,
     #[prost(int64, optional, tag = "30")]

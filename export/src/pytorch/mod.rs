@@ -85,12 +85,12 @@ pub async fn write(query: &mut Query<'_>, processes: &[Process], out: impl Write
 /// Each device's lifetimes in the order that they came in, and the time from which none is missing.
 async fn gather(query: &mut Query<'_>, process: &Process) -> Result<(StackTree, BTreeMap<Space, Vec<Lifetime>>, u64)> {
     let (mut kept, mut from_micros) = (VecDeque::new(), None);
-    let keep = |_: &StackTree, lifetimes: &[Lifetime]| {
-        for lifetime in lifetimes.iter().filter(|lifetime| lifetime.bytes > 0) {
+    let keep = |_: &StackTree, lifetime: &Lifetime| {
+        if lifetime.bytes > 0 {
             if lifetime.freed_micros.is_some() && kept.len() == MAX_FREED {
                 from_micros = kept.pop_front().and_then(|oldest: Lifetime| oldest.freed_micros);
             }
-            kept.push_back(lifetime.clone());
+            kept.push_back(Lifetime { use_micros: Vec::new(), ..*lifetime });
         }
         Ok(())
     };

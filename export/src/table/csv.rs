@@ -1,29 +1,37 @@
 //! CSV that a spreadsheet shows as it was meant.
 
-use super::{COLUMNS, Row, Table, Value};
+use super::{COLUMNS, Own, Row, Table, Value};
 use anyhow::Result;
 use bytes::Bytes;
 use std::io::Write;
+use std::rc::Rc;
+use syclscope_proto::v1::Lifetime;
+use syclscope_wording::digits;
 
 /// Without it, Excel reads the file in a local encoding.
 const BYTE_ORDER_MARK: &str = "\u{feff}";
 /// Excel spills a cell of more than 32,767 UTF-16 units into the next row.
 const CELL_BYTES: usize = 32_000;
+/// Lines are written when there are so many bytes of them.
+const WRITE_BYTES: usize = 1 << 18;
 
 /// The library quotes each text once. Rows only join what needs no more quoting.
 pub struct Csv<W: Write> {
     out: W,
-    line: Vec<u8>,
+    lines: Vec<u8>,
 }
 
 impl<W: Write> Csv<W> {
     pub fn new(mut out: W) -> Result<Self> {
         writeln!(out, "{BYTE_ORDER_MARK}{}", COLUMNS.map(|(name, _)| name).join(","))?;
-        Ok(Self { out, line: Vec::new() })
+        Ok(Self { out, lines: Vec::new() })
     }
 }
 
 impl<W: Write> Table for Csv<W> {
+    /// The text before each of the row's own cells, and after the last.
+    type Shared = [Vec<u8>; Own::ALL.len() + 1];
+
     fn text(text: &str) -> Bytes {
         let mut quoter = csv::WriterBuilder::new().buffer_capacity(256).from_writer(Vec::new());
         // It closes a field only when the next begins.
@@ -33,26 +41,43 @@ impl<W: Write> Table for Csv<W> {
         field.into()
     }
 
-    fn add(&mut self, row: &Row) -> Result<()> {
-        let (line, mut digits) = (&mut self.line, itoa::Buffer::new());
-        line.clear();
-        for (_, value) in &COLUMNS {
+    fn share(row: &Row) -> (Self::Shared, usize) {
+        let (mut texts, mut place) = (Self::Shared::default(), 0);
+        for (column, (_, value)) in COLUMNS.iter().enumerate() {
+            let text = &mut texts[place];
             match value {
-                Value::Number(of) => {
-                    line.extend_from_slice(of(row).map_or("", |number| digits.format(number)).as_bytes())
-                }
-                // A spreadsheet would round it to 15 digits if it were a number.
-                Value::Address(of) => write!(line, "{:#x}", of(row))?,
-                Value::Text(of) => line.extend_from_slice(of(row).map_or(&[], |text| text)),
+                Value::Number(of) => of(row).into_iter().for_each(|number| digits::put_decimal(text, number, 1, b'0')),
+                Value::Text(of) => text.extend_from_slice(of(row).map_or(&[], |cell| cell)),
+                Value::Own(_) => place += 1,
             }
-            line.push(b',');
+            texts[place].push(if column + 1 == COLUMNS.len() { b'\n' } else { b',' });
         }
-        line.pop();
-        line.push(b'\n');
-        Ok(self.out.write_all(line)?)
+        let bytes = texts.iter().map(Vec::capacity).sum();
+        (texts, bytes)
+    }
+
+    #[inline]
+    fn add(&mut self, shared: &Rc<Self::Shared>, lifetime: &Lifetime) -> Result<()> {
+        let lines = &mut self.lines;
+        for (own, before) in Own::ALL.into_iter().zip(shared.iter()) {
+            lines.extend_from_slice(before);
+            match own.of(lifetime) {
+                // A spreadsheet would round it to 15 digits if it were a number.
+                Some(address) if own == Own::Address => digits::put_hex(lines, address),
+                Some(number) => digits::put_decimal(lines, number, 1, b'0'),
+                None => {}
+            }
+        }
+        lines.extend_from_slice(&shared[Own::ALL.len()]);
+        if lines.len() >= WRITE_BYTES {
+            self.out.write_all(lines)?;
+            lines.clear();
+        }
+        Ok(())
     }
 
     fn finish(mut self) -> Result<()> {
+        self.out.write_all(&self.lines)?;
         Ok(self.out.flush()?)
     }
 }

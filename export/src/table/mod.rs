@@ -1,32 +1,65 @@
 //! A row for each allocation. Parquet and CSV have the same columns.
 
 mod csv;
+mod dictionary;
 mod parquet;
-mod stack_texts;
 
 pub use self::{csv::Csv, parquet::Parquet};
 
+use crate::prepared::{Prepared, Shape};
 use crate::query::Query;
 use anyhow::Result;
 use bytes::Bytes;
-use stack_texts::StackTexts;
+use std::rc::Rc;
 use syclscope_proto::names::Named;
 use syclscope_proto::v1::{Lifetime, MemoryKind, Process, StackTree};
 use syclscope_wording::{frames, holders};
 
 pub trait Table {
+    /// The cells that all rows of one [`Shape`] share.
+    type Shared;
+
     /// Prepares a text once for all the rows that have it.
     fn text(text: &str) -> Bytes;
-    fn add(&mut self, row: &Row) -> Result<()>;
+    /// Also says how many bytes they take.
+    fn share(row: &Row) -> (Self::Shared, usize);
+    fn add(&mut self, shared: &Rc<Self::Shared>, lifetime: &Lifetime) -> Result<()>;
     fn finish(self) -> Result<()>;
 }
 
 /// How to get a column's value. `None` and an empty text stand for no value.
 #[derive(Clone, Copy)]
 enum Value {
+    /// These two are the same for all rows of one [`Shape`].
     Number(fn(&Row) -> Option<u64>),
-    Address(fn(&Row) -> u64),
     Text(for<'a> fn(&Row<'a>) -> Option<&'a Bytes>),
+    Own(Own),
+}
+
+/// The columns that differ from row to row.
+#[derive(Clone, Copy, PartialEq)]
+enum Own {
+    Address,
+    Bytes,
+    BufferId,
+    SinceMicros,
+    FreedMicros,
+}
+
+impl Own {
+    /// In the order of their columns.
+    const ALL: [Self; 5] = [Self::Address, Self::Bytes, Self::BufferId, Self::SinceMicros, Self::FreedMicros];
+
+    #[inline(always)]
+    fn of(self, lifetime: &Lifetime) -> Option<u64> {
+        match self {
+            Self::Address => Some(lifetime.address),
+            Self::Bytes => Some(lifetime.bytes),
+            Self::BufferId => lifetime.buffer_id,
+            Self::SinceMicros => Some(lifetime.since_micros),
+            Self::FreedMicros => lifetime.freed_micros,
+        }
+    }
 }
 
 const COLUMNS: [(&str, Value); 26] = [
@@ -37,18 +70,18 @@ const COLUMNS: [(&str, Value); 26] = [
     ("job", Value::Text(|row| Some(&row.owner.job))),
     ("rank", Value::Number(|row| row.owner.rank.map(u64::from))),
     ("process_start", Value::Text(|row| Some(&row.owner.start))),
-    ("address", Value::Address(|row| row.lifetime.address)),
-    ("bytes", Value::Number(|row| Some(row.lifetime.bytes))),
+    ("address", Value::Own(Own::Address)),
+    ("bytes", Value::Own(Own::Bytes)),
     ("kind", Value::Text(|row| row.kind)),
     ("device", Value::Number(|row| row.lifetime.device.map(u64::from))),
-    ("buffer_id", Value::Number(|row| row.lifetime.buffer_id)),
-    ("since_micros", Value::Number(|row| Some(row.lifetime.since_micros))),
+    ("buffer_id", Value::Own(Own::BufferId)),
+    ("since_micros", Value::Own(Own::SinceMicros)),
     ("thread", Value::Number(|row| Some(row.lifetime.thread.into()))),
     ("function", Value::Text(|row| Some(&row.made.function))),
     ("file", Value::Text(|row| Some(&row.made.file))),
     ("line", Value::Number(|row| row.made.line)),
-    ("freed_micros", Value::Number(|row| row.lifetime.freed_micros)),
-    ("freed_thread", Value::Number(|row| row.lifetime.freed_micros.map(|_| row.lifetime.freed_thread.into()))),
+    ("freed_micros", Value::Own(Own::FreedMicros)),
+    ("freed_thread", Value::Number(|row| row.freed.map(|_| row.lifetime.freed_thread.into()))),
     ("freed_function", Value::Text(|row| Some(&row.freed?.function))),
     ("freed_file", Value::Text(|row| Some(&row.freed?.file))),
     ("freed_line", Value::Number(|row| row.freed?.line)),
@@ -89,17 +122,17 @@ struct Site {
 pub async fn write<T: Table>(query: &mut Query<'_>, processes: &[Process], mut table: T) -> Result<()> {
     let kinds: Vec<_> = MemoryKind::all().map(|kind| (kind, T::text(&kind.name()))).collect();
     for process in processes {
-        let (owner, mut sites) = (owner::<T>(process), StackTexts::new());
-        query
-            .lifetimes(process, |tree, lifetimes| {
-                let mut site = |stack| sites.get(stack, || site::<T>(tree, stack));
-                lifetimes.iter().try_for_each(|lifetime| {
-                    let (made, freed) = (site(lifetime.stack), lifetime.freed_stack.map(&mut site));
-                    let kind = kinds.iter().find(|(kind, _)| *kind == lifetime.kind()).map(|(_, name)| name);
-                    table.add(&Row { owner: &owner, lifetime, kind, made: &made, freed: freed.as_deref() })
-                })
-            })
-            .await?;
+        let (owner, mut sites, mut shapes) = (owner::<T>(process), Prepared::new(), Prepared::new());
+        let add = |tree: &StackTree, lifetime: &Lifetime| {
+            let share = || {
+                let mut site = |stack| sites.get(stack, || site::<T>(tree, stack)).clone();
+                let (made, freed) = (site(lifetime.stack), lifetime.freed_stack.map(&mut site));
+                let kind = kinds.iter().find(|(kind, _)| *kind == lifetime.kind()).map(|(_, name)| name);
+                T::share(&Row { owner: &owner, lifetime, kind, made: &made, freed: freed.as_deref() })
+            };
+            table.add(shapes.get(Shape::of(lifetime), share), lifetime)
+        };
+        query.lifetimes(process, add).await?;
     }
     table.finish()
 }

@@ -6,7 +6,9 @@
 use super::clock::Tick;
 use super::lines::Line;
 use foldhash::HashMap;
+use foldhash::fast::RandomState;
 use foldhash::quality::FixedState;
+use indexmap::IndexMap;
 use std::hash::BuildHasher;
 use std::ops::Range;
 
@@ -105,47 +107,67 @@ impl Levels {
     }
 
     /// Keeps one sample for each line and fingerprint between two cuts.
-    fn keep_highest(&mut self, cuts: &[Tick], mut spans: Vec<Span>, fingerprints: &[u64]) {
-        let (mut highest, mut kept, mut passed) = (HashMap::<_, usize>::default(), Vec::new(), 0);
-        for (place, sample) in self.samples.iter().enumerate() {
-            let just_passed = cuts[passed..].iter().take_while(|&&cut| cut <= sample.tick).count();
-            if just_passed > 0 {
-                passed += just_passed;
-                kept.extend(highest.drain().map(|(_, place)| place));
-                // Draining takes as long as the table is large.
-                highest.shrink_to(16);
+    fn keep_highest(&mut self, cuts: &[Tick], spans: Vec<Span>, fingerprints: &[u64]) {
+        let (mut highest, mut is_kept, mut start) = (HashMap::<_, usize>::default(), vec![true; self.samples.len()], 0);
+        for cut in cuts.iter().map(Some).chain([None]) {
+            let end = cut.map_or(self.samples.len(), |&cut| self.place_near(start, cut));
+            // Clearing takes as long as the table is large.
+            highest.clear();
+            highest.shrink_to(4 * (end - start).max(16));
+            for place in start..end {
+                let known = highest.entry((self.samples[place].line, fingerprints[place])).or_insert(place);
+                if self.samples[place].live_bytes > self.samples[*known].live_bytes {
+                    is_kept[std::mem::replace(known, place)] = false;
+                } else if *known != place {
+                    is_kept[place] = false;
+                }
             }
-            let known = highest.entry((sample.line, fingerprints[place])).or_insert(place);
-            if sample.live_bytes > self.samples[*known].live_bytes {
-                *known = place;
+            start = end;
+        }
+        // By a sample's place, how many are kept before it.
+        let mut new_places = vec![0u32];
+        new_places.extend(is_kept.iter().scan(0, |kept, &is_kept| {
+            *kept += u32::from(is_kept);
+            Some(*kept)
+        }));
+        let mut is_kept = is_kept.into_iter();
+        self.samples.retain(|_| is_kept.next() == Some(true));
+
+        let mut merged = IndexMap::<_, u64, RandomState>::default();
+        for Span { change, bytes, samples } in spans {
+            let (start, end) = (new_places[samples.start], new_places[samples.end]);
+            if start < end {
+                let sum = merged.entry((change, start, end)).or_default();
+                *sum = sum.wrapping_add(bytes);
             }
         }
-        kept.extend(highest.into_values());
-        kept.sort_unstable();
-        self.samples = kept.iter().map(|&place| self.samples[place]).collect();
+        let tick = |place: u32| self.samples[place as usize].tick;
+        let saving =
+            |((change, start, end), bytes)| Saving { change, bytes, during: tick(start)..tick(end - 1).next() };
+        self.savings.clear();
+        self.savings.extend(merged.into_iter().map(saving));
+    }
 
-        let renumbered = |place| kept.partition_point(|&earlier| earlier < place);
-        spans.retain_mut(|Span { samples, .. }| {
-            *samples = renumbered(samples.start)..renumbered(samples.end);
-            samples.start < samples.end
-        });
-        let key = |span: &Span| (span.change, span.samples.start, span.samples.end);
-        spans.sort_unstable_by_key(key);
-        let merged = |alike: &[Span]| Saving {
-            change: alike[0].change,
-            bytes: alike.iter().map(|span| span.bytes).fold(0, u64::wrapping_add),
-            during: self.samples[alike[0].samples.start].tick..self.samples[alike[0].samples.end - 1].tick.next(),
-        };
-        self.savings = spans.chunk_by(|first, second| key(first) == key(second)).map(merged).collect();
+    /// How many samples come before `tick`. It is quick where that is close to `guess`.
+    #[inline]
+    fn place_near(&self, guess: usize, tick: Tick) -> usize {
+        let (samples, mut reach) = (&self.samples, 4);
+        loop {
+            let (start, end) = (guess.saturating_sub(reach), samples.len().min(guess + reach));
+            if (start == 0 || samples[start].tick < tick) && samples.get(end).is_none_or(|after| after.tick >= tick) {
+                return start + samples[start..end].partition_point(|sample| sample.tick < tick);
+            }
+            reach *= 8;
+        }
     }
 
     /// Without the savings that have no sample.
     pub fn spans(&self) -> Vec<Span> {
-        let place = |tick| self.samples.partition_point(|sample| sample.tick < tick);
-        let span = |&Saving { change, bytes, ref during }: &Saving| Span {
-            change,
-            bytes,
-            samples: place(during.start)..place(during.end),
+        // Savings are noted as they end, and most are short.
+        let mut end = 0;
+        let span = |&Saving { change, bytes, ref during }: &Saving| {
+            end = self.place_near(end, during.end);
+            Span { change, bytes, samples: self.place_near(end, during.start)..end }
         };
         self.savings.iter().map(span).filter(|span| !span.samples.is_empty()).collect()
     }

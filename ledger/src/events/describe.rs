@@ -1,6 +1,6 @@
 //! Records as Query's events, filled out with what the ledger knew just before them.
 
-use super::{Kind, Outline, work};
+use super::{KernelNames, Kind, Outline, work};
 use crate::memory::address_map::{PROGRAM, Range};
 use crate::memory::{Allocation, kind_of};
 use crate::objects::buffers::{image_format, is_view};
@@ -14,23 +14,24 @@ use syclscope_proto::work::Words;
 impl Ledger {
     /// Leaves the stack to the caller, and returns its origin or 0.
     pub fn describe(&self, pid: u32, record: Record, outline: Outline) -> (v1::Event, u64) {
-        let mut event = v1::Event {
-            pid,
-            sequence: self.next_sequence,
-            time_micros: self.now.max(record.time()),
-            thread: record.thread(),
-            kind: outline.kind.name().into(),
-            buffer_id: outline.buffer_id,
-            ..v1::Event::default()
-        };
-        let origin = self.fill(&mut event, record, outline);
-        let name = if outline.kind == Kind::Call { crate::results::level_zero_result_name } else { result_name };
-        event.error = event.result.map(name);
+        let mut event = v1::Event { pid, kind: outline.kind.name().into(), ..v1::Event::default() };
+        let origin = self.describe_into(&mut event, record, outline, &mut KernelNames::default());
         (event, origin)
     }
 
+    /// The same for one of many events. It leaves the PID and the kind's name to the caller too.
+    #[inline]
+    pub fn describe_into(&self, out: &mut v1::Event, record: Record, outline: Outline, names: &mut KernelNames) -> u64 {
+        (out.sequence, out.time_micros) = (self.next_sequence, self.now.max(record.time()));
+        (out.thread, out.buffer_id) = (record.thread(), outline.buffer_id);
+        let origin = self.fill(out, record, outline, names);
+        let name = if outline.kind == Kind::Call { crate::results::level_zero_result_name } else { result_name };
+        out.error = out.result.map(name);
+        origin
+    }
+
     /// Returns the event's origin, or 0.
-    fn fill(&self, out: &mut v1::Event, record: Record, outline: Outline) -> u64 {
+    fn fill(&self, out: &mut v1::Event, record: Record, outline: Outline, names: &mut KernelNames) -> u64 {
         let id = outline.new_id.unwrap_or(0);
         match record.event() {
             Event::Alloc(alloc) => {
@@ -139,7 +140,7 @@ impl Ledger {
                 return replay.origin;
             }
             Event::Launch(launch) => {
-                self.fill_launch(out, launch, record.bytes);
+                self.fill_launch(out, launch, record.bytes, names);
                 return launch.origin;
             }
             Event::Command(command) => {

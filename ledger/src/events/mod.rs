@@ -3,6 +3,8 @@
 mod describe;
 mod work;
 
+pub use work::KernelNames;
+
 use crate::Ledger;
 use crate::memory::address_map::Range;
 use crate::objects::buffers::is_view;
@@ -16,6 +18,10 @@ macro_rules! kinds {
 
         impl Kind {
             pub const ALL: &[Self] = &[$(Self::$kind),*];
+
+            pub fn named(name: &str) -> Option<Self> {
+                Self::ALL.iter().copied().find(|kind| kind.name() == name)
+            }
 
             pub fn name(self) -> &'static str {
                 match self { $(Self::$kind => $name),* }
@@ -95,15 +101,15 @@ impl Ledger {
         let owner = |handle| self.memory.storage.get(&handle).and_then(|storage| storage.buffer_id);
         let is_segment =
             |alloc: Alloc| self.is_declared_segment(alloc) || self.brackets.makes_segments(record.thread());
+        let frees_a_segment =
+            |free| self.memory.may_have_segments() && matches!(self.target_of(free), Some((_, Range::Segment(_))));
         let new_id = Some(self.buffers.next_id());
         let (kind, buffer_id, new_id) = match record.event() {
             Event::Alloc(alloc) if alloc.result == 0 && is_segment(alloc) => (Kind::Reserve, None, None),
             Event::Alloc(alloc) if alloc.result == 0 && alloc.address != 0 => (Kind::Alloc, None, None),
             Event::StorageCreate(storage) if storage.result == 0 => (Kind::StorageCreate, None, None),
             Event::Alloc(_) | Event::StorageCreate(_) | Event::TensorRefused(_) => (Kind::AllocFailed, None, None),
-            Event::Free(free) if matches!(self.target_of(free), Some((_, Range::Segment(_)))) => {
-                (Kind::Unreserve, None, None)
-            }
+            Event::Free(free) if frees_a_segment(free) => (Kind::Unreserve, None, None),
             Event::Free(_) => (Kind::Free, None, None),
             Event::FreeFailed(_) => (Kind::FreeFailed, None, None),
             Event::StorageRetain(retain) => (Kind::StorageRetain, owner(retain.handle), None),

@@ -3,9 +3,14 @@
 use super::Kind;
 use crate::Ledger;
 use crate::objects::overheads::kernel_name;
+use foldhash::HashMap;
 use syclscope_proto::event::{Command, Launch, Wait};
 use syclscope_proto::v1::{self, Work};
 use syclscope_proto::work::{self, Operands, Words, command, wait};
+
+/// Demangled, by their texts' ids in one process. Demangling takes far longer than all the rest of an event.
+#[derive(Default)]
+pub struct KernelNames(HashMap<u64, String>);
 
 /// `None` where the `Alloc` or `Free` that follows says it all.
 pub(super) fn kind_of_command(command: Command) -> Option<Kind> {
@@ -26,9 +31,10 @@ pub(super) fn queued(queue: u64, waits_for: Words, signal: u64) -> Option<Box<Wo
 }
 
 impl Ledger {
-    pub(super) fn fill_launch(&self, out: &mut v1::Event, launch: Launch, bytes: &[u8]) {
+    pub(super) fn fill_launch(&self, out: &mut v1::Event, launch: Launch, bytes: &[u8], names: &mut KernelNames) {
         let operands = Operands::of(launch, bytes);
-        out.function = (launch.name != 0).then(|| kernel_name(self.places.definitions.text(launch.name).as_bytes()));
+        let demangled = || kernel_name(self.places.definitions.text(launch.name).as_bytes());
+        out.function = (launch.name != 0).then(|| names.0.entry(launch.name).or_insert_with(demangled).clone());
         out.detail = (launch.flags & work::PARTLY_READ != 0).then(|| "not all of its arguments are known".into());
         out.work = queued(launch.queue, operands.events, launch.signal);
         if let Some(work) = &mut out.work {

@@ -42,6 +42,7 @@ pub(super) fn upgrade(
     for (base, stored::Segment { bytes, class, counted }) in slabs.segments {
         // Version 1 did not store where a segment was made.
         let allocation = memory.new_allocation(Moment { time: 0, thread: 0 }, Site::UNKNOWN, class, bytes);
+        memory.has_had_segments = true;
         memory.map.insert(
             PROGRAM,
             base,

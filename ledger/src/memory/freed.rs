@@ -1,6 +1,6 @@
 //! The allocations that were freed last.
 
-use super::allocation::Allocation;
+use super::allocation::{Allocation, Key};
 use super::ranges::{self, Extent};
 use crate::stacks::Site;
 use crate::{Moment, Use, window};
@@ -37,6 +37,10 @@ pub enum FreedKind {
 }
 
 impl Freed {
+    pub fn key(&self) -> Key {
+        self.storage().map_or(Key::Pointer(self.address), |(handle, _)| Key::Storage(handle))
+    }
+
     /// The UR handle and the buffer's id, for storage.
     pub fn storage(&self) -> Option<(u64, Option<u64>)> {
         if let FreedKind::Storage { handle, buffer_id } = self.what { Some((handle, buffer_id)) } else { None }

@@ -121,9 +121,9 @@ pub struct Holdings {
     path_total_ids: HashMap<(Site, Account), HoldingId>,
     /// Rises whenever any holding changes.
     pub(crate) revision: u64,
-    /// A replay sets this to `Some` to collect the ids of the holdings that change.
+    /// Each change with its bytes, while a digest is being recorded.
     #[serde(skip)]
-    pub changed: Option<Vec<HoldingId>>,
+    pub(crate) changed: Option<Vec<(HoldingId, Change, u64)>>,
 }
 
 impl Holdings {
@@ -174,11 +174,11 @@ impl Holdings {
     }
 
     #[inline(always)]
-    fn note_change(&mut self, site: Site, account: Account) -> usize {
+    fn note_change(&mut self, site: Site, account: Account, change: Change, bytes: u64) -> usize {
         let id = self.id_of(site, account);
         self.revision += 1;
         if let Some(changed) = &mut self.changed {
-            changed.push(id);
+            changed.push((id, change, bytes));
         }
         id.index()
     }
@@ -194,7 +194,7 @@ impl Holdings {
         change: Change,
         peaks: [u64; 3],
     ) -> &mut Holding {
-        let index = self.note_change(site, account);
+        let index = self.note_change(site, account, change, bytes);
         let holding = self.all[index].change(time, bytes, change, peaks);
         holding.path_total.map_or(holding, |path_total| {
             self.path_totals[path_total.index()].change_outlined(time, bytes, change, peaks)
@@ -211,8 +211,9 @@ impl Holdings {
         bytes: u64,
         peaks: [(u64, bool); 3],
     ) {
-        let ([from, to], numbers) =
-            (sites.map(|site| self.note_change(site, account)), peaks.map(|(number, _)| number));
+        let from = self.note_change(sites[0], account, Change::UndoAllocate, bytes);
+        let to = self.note_change(sites[1], account, Change::Allocate, bytes);
+        let numbers = peaks.map(|(number, _)| number);
         self.all[from].change_outlined(time, bytes, Change::UndoAllocate, numbers);
         self.all[to].change_outlined(time, bytes, Change::Allocate, numbers);
         for (of, (_, was_live)) in peaks.into_iter().enumerate() {

@@ -137,8 +137,7 @@ impl Memory {
     #[inline]
     fn count_as_freed(&mut self, freed: Freed) {
         if !freed.is_segment {
-            let key = freed.storage().map_or(Key::Pointer(freed.address), |(handle, _)| Key::Storage(handle));
-            self.note_turn(key, freed.allocation, Turn::Freed(freed.site));
+            self.note_turn(freed.key(), freed.allocation, Turn::Freed(freed.site));
             self.post(freed.moment.time, freed.allocation, Change::Free).habits.freed(freed.allocation.bytes);
             self.note_idleness_at_free(&freed);
         }

@@ -30,6 +30,26 @@ pub struct Reserved {
     pub(crate) released: VecDeque<HeldSlab>,
 }
 
+/// By device, at one moment.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct ReservedBytes(Vec<(Option<u32>, u64)>);
+
+impl ReservedBytes {
+    /// They are not kept by kind, so this has all kinds in the places that `selection` can be in.
+    pub fn of(&self, selection: Selection) -> u64 {
+        let is_chosen = |device: Option<u32>| match selection.space {
+            Some(space) => device == Space::device(space),
+            None => selection.kind.is_none_or(|kind| device.is_none() == (kind == MemoryKind::Host)),
+        };
+        self.0.iter().filter(|&&(device, _)| is_chosen(device)).map(|&(_, bytes)| bytes).fold(0, u64::wrapping_add)
+    }
+
+    /// With no new allocation.
+    pub(crate) fn copy_from(&mut self, other: &Self) {
+        self.0.clone_from(&other.0);
+    }
+}
+
 impl Reserved {
     pub(super) fn count(&mut self, time: u64, device: Option<u32>, bytes: u64, is_gained: bool) {
         let change = if is_gained { bytes } else { bytes.wrapping_neg() };
@@ -52,15 +72,8 @@ impl Reserved {
         self.released.iter().rposition(|held| held.slab.base == base).map(|place| self.released.remove(place));
     }
 
-    /// The reserved bytes in the spaces that `selection` covers. They are not kept by kind, so all kinds are included.
-    pub fn of(&self, selection: Selection) -> u64 {
-        let off_devices = self.on_device(None).unwrap_or(0);
-        match (selection.space.map(Space::device), selection.kind) {
-            (Some(device), _) => self.on_device(device).unwrap_or(0),
-            (None, None) => self.bytes,
-            (None, Some(MemoryKind::Host)) => off_devices,
-            (None, Some(_)) => self.bytes.wrapping_sub(off_devices),
-        }
+    pub fn by_place(&self) -> ReservedBytes {
+        ReservedBytes(self.by_device.iter().map(|(&device, &(bytes, _))| (device, bytes)).collect())
     }
 
     pub fn on_device(&self, device: Option<u32>) -> Option<u64> {

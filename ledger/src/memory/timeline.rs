@@ -58,9 +58,13 @@ impl Timeline {
         });
     }
 
+    pub(crate) fn interval_micros(&self) -> u64 {
+        1 << self.shift
+    }
+
     pub fn to_response(&self) -> GetTimelineResponse {
         let points =
             self.points.iter().map(|&point| Point { max_bytes: point.max_bytes.max(point.live_bytes), ..point });
-        GetTimelineResponse { interval_micros: 1 << self.shift, points: points.collect() }
+        GetTimelineResponse { interval_micros: self.interval_micros(), points: points.collect() }
     }
 }

@@ -134,6 +134,11 @@ impl Tracks {
         self.get(selection).map_or_else(|| Timeline::default().to_response(), |track| track.timeline.to_response())
     }
 
+    pub(crate) fn selections_by_track(&self) -> Vec<Vec<Selection>> {
+        let of = |track| Vec::from_iter(self.selections.iter().filter(|it| it.1 == track).map(|it| it.0));
+        (0..self.all.len()).map(of).filter(|selections| !selections.is_empty()).collect()
+    }
+
     pub(crate) fn iter(&self) -> impl Iterator<Item = (Selection, &Track)> {
         self.selections.iter().map(|&(selection, place)| (selection, &self.all[place]))
     }

@@ -1,9 +1,9 @@
 //! The largest allocations of a process.
 
 use super::ROWS;
-use super::largest::Largest;
 use anyhow::Result;
 use syclscope_endpoint::QueryClient;
+use syclscope_ledger::digest::Largest;
 use syclscope_proto::v1::{Focus, Lifetime, Process, Rules, StackTree, StreamLifetimesRequest};
 
 #[derive(Default)]
@@ -31,10 +31,11 @@ pub async fn of(
         as_tree: true,
         focus: focus.if_any(),
         overlapping: true,
+        packed: false,
         with_uses: super::is_short(process, focus),
     };
     let mut messages = client.stream_lifetimes(request).await?.into_inner();
-    let (mut live, mut freed, mut tree) = (Largest::default(), Largest::default(), StackTree::default());
+    let (mut live, mut freed, mut tree) = (Largest::new(ROWS), Largest::new(ROWS), StackTree::default());
     let mut has_all_uses = false;
     while let Some(message) = messages.message().await? {
         advance(message.lifetimes.len() + message.left_out as usize);
@@ -42,8 +43,8 @@ pub async fn of(
         tree.append(message.tree.unwrap_or_default());
         for lifetime in message.lifetimes {
             let group = if lifetime.freed_micros.is_some() { &mut freed } else { &mut live };
-            group.offer(lifetime.bytes, lifetime);
+            group.offer(lifetime.bytes, || lifetime);
         }
     }
-    Ok(Allocations { live: live.finish(), freed: freed.finish(), tree, has_all_uses })
+    Ok(Allocations { live: live.largest_first(), freed: freed.largest_first(), tree, has_all_uses })
 }

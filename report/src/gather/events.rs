@@ -1,11 +1,11 @@
-//! What only the events tell: buffers, failed allocations and gaps. One replay gives all three.
+//! What only the events tell: buffers, failed allocations and gaps.
 
 use super::ROWS;
-use super::largest::Largest;
 use anyhow::Result;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use syclscope_endpoint::QueryClient;
+use syclscope_ledger::digest::Largest;
 use syclscope_proto::v1::{Buffer, Event, Focus, Frame, Process, StreamEventsRequest};
 
 const BUFFER_KINDS: [&str; 5] = ["buffer_create", "image_create", "view_create", "associate", "destroy"];
@@ -56,7 +56,7 @@ pub async fn of(mut client: QueryClient, process: &Process, focus: &Focus) -> Re
     let kinds = BUFFER_KINDS.into_iter().chain(["alloc_failed", "gap"]).map(String::from).collect();
     let request = StreamEventsRequest { process: process.selector(), kinds, number_stacks: true, ..Default::default() };
     let mut messages = client.stream_events(request).await?.into_inner();
-    let mut buffers = Buffers::default();
+    let mut buffers = Buffers { live: BTreeMap::new(), destroyed: Largest::new(ROWS) };
     while let Some(message) = messages.message().await? {
         let stacks: Vec<Site> = message.stacks.into_iter().map(|stack| stack.frames.into()).collect();
         for event in message.events {
@@ -73,9 +73,9 @@ pub async fn of(mut client: QueryClient, process: &Process, focus: &Focus) -> Re
             list.extend((list.len() < ROWS).then_some(event));
         }
     }
-    let mut live = Largest::default();
-    buffers.live.into_values().for_each(|story| live.offer(story.bytes(), story));
-    Ok(Events { live_buffers: live.finish(), destroyed_buffers: buffers.destroyed.finish(), ..events })
+    let mut live = Largest::new(ROWS);
+    buffers.live.into_values().for_each(|story| live.offer(story.bytes(), || story));
+    Ok(Events { live_buffers: live.largest_first(), destroyed_buffers: buffers.destroyed.largest_first(), ..events })
 }
 
 /// A failure that names no memory may be of any.
@@ -85,7 +85,6 @@ fn is_in_focus(failure: &Event, process: &Process, focus: &Focus) -> bool {
         && (failure.memory_kind.is_none() || focus.has(failure.device, failure.memory_kind()))
 }
 
-#[derive(Default)]
 struct Buffers {
     live: BTreeMap<u64, BufferStory>,
     destroyed: Largest<BufferStory>,
@@ -112,7 +111,7 @@ impl Buffers {
             ("destroy", ..) => {
                 if let Some(story) = self.live.remove(&id) {
                     self.destroyed
-                        .offer(story.bytes(), BufferStory { destroyed_micros: Some(event.time_micros), ..story });
+                        .offer(story.bytes(), || BufferStory { destroyed_micros: Some(event.time_micros), ..story });
                 }
             }
             _ => {}

@@ -3,7 +3,6 @@
 mod advice;
 mod allocations;
 mod events;
-mod largest;
 mod profile;
 mod views;
 
@@ -26,9 +25,9 @@ pub const DRAWN_PROCESSES: usize = 2048;
 /// Each takes several replays of its recording, and a share of the file.
 pub const DETAILED_PROCESSES: usize = 16;
 /// The most that a table has of live things, and the most of those that are gone.
-pub const ROWS: usize = 2000;
+pub const ROWS: usize = syclscope_ledger::digest::LARGEST_FREES;
 /// A finer timeline, and the uses of allocations, each need one more reading of every event.
-const SHORT_EVENTS: u64 = 5_000_000;
+const SHORT_EVENTS: u64 = 2_000_000;
 
 /// Whether the page is to have that detail. Who names a stretch has asked for it.
 fn is_short(process: &Process, focus: &Focus) -> bool {
