@@ -49,7 +49,7 @@ fn the_demo_finds_the_leak_that_the_readme_shows() {
     let output =
         demo.envs(["XDG_STATE_HOME", "XDG_RUNTIME_DIR"].map(|name| (name, sandbox.path("")))).output().unwrap();
     let said = String::from_utf8(output.stderr).unwrap();
-    let run = readme.steps().into_iter().find(|step| step.command.starts_with("syclscope run")).unwrap();
+    let run = readme.steps().into_iter().find(|step| step.command == "syclscope run -- ./leaky").unwrap();
     assert_eq!((output.status.code(), run.first_line_missing_from(&said)), (Some(0), None), "{said}");
 }
 
