@@ -105,7 +105,7 @@ CREATE TABLE IF NOT EXISTS `syclscope`.allocations_local
     since_micros UInt64,           -- counted from the start of the process
     until_micros UInt64,           -- its free, or the end of the process
     freed UInt8,
-    number UInt64,                 -- tells apart those that agree in both
+    number UInt64,                 -- tells apart the rows with the same until_micros and freed
     address UInt64,
     bytes UInt64,
     kind String,

@@ -1,4 +1,4 @@
-# docs/monitoring.md explains each alert. A command is made of the process's id alone: users choose other labels' text.
+# docs/monitoring.md explains each alert. A command is made of the process's id alone, since users choose the other labels' text.
 groups:
   - name: syclscope
     rules:
@@ -24,7 +24,7 @@ groups:
 
       - alert: SyclscopeOutOfMemorySoon
         expr: syclscope_time_to_full_seconds < 1800
-        # Loading a model looks the same while it lasts.
+        # Loading a model also looks like growth, so wait until that would be over.
         for: 3m
         labels:
           severity: critical
@@ -37,7 +37,7 @@ groups:
           description: *show
           dashboard: *job
 
-      # Several processes or call sites together, or a program that is not recorded.
+      # Catches what the alert above cannot: several processes or call sites together, or an unrecorded program.
       - alert: SyclscopeDeviceFillingUp
         expr: |
           (syclscope_device_memory_bytes - syclscope_device_used_bytes)
@@ -51,7 +51,7 @@ groups:
           description: "On {{ $labels.instance }}, run: syclscope top"
 
       - alert: SyclscopeAllocationFailed
-        # Not increase(), which misses the case that a series is born with.
+        # increase() would miss the first failure, since the series begins with it and not at 0.
         expr: |
           syclscope_finding_cases{finding="failed_allocation"}
           unless syclscope_finding_cases == syclscope_finding_cases offset 15m
@@ -164,7 +164,7 @@ groups:
           description: *show
           dashboard: *job
 
-      # Of processes that have no series of their own.
+      # For the losses of processes that have no series of their own.
       - alert: SyclscopeNodeDropsEvents
         expr: |
           increase(syclscope_collector_dropped_events_total[5m]) > 0

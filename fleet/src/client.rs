@@ -22,9 +22,10 @@ pub struct Client {
     password: Option<String>,
 }
 
-/// The values of a question. They travel beside its SQL, as the one row of the temporary table `asked`.
+/// The parameters of a query. They are sent as the one row of the temporary table `asked`, so that no user's text is
+/// ever part of the SQL.
 #[derive(Default, Serialize)]
-pub(crate) struct Asked<'a> {
+pub(crate) struct Parameters<'a> {
     pub name: &'a str,
     pub names: &'a [String],
     pub kinds: &'a [String],
@@ -36,15 +37,15 @@ const ASKED_COLUMNS: &str = "name String, names Array(String), kinds Array(Strin
 impl Client {
     pub fn new(config: &Config) -> Result<Self> {
         let url = config.url()?;
-        // An error says that another part of the program has installed it.
+        // This fails only if a provider is installed already.
         #[allow(deprecated, reason = "tonic uses ring, and the other provider needs a large C build")]
         let _ = rustls::crypto::ring::default_provider().install_default();
-        // Neither a site's web proxy nor the target of a redirection is to see the password.
+        // Neither a site's web proxy nor the target of a redirection may see the password.
         let mut http = reqwest::Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none());
-        // The server closes an idle connection after 3 s, and a fleet's would use up its slots.
+        // Keep no idle connections: the server closes them after 3 s, and a whole fleet's would use up its slots.
         http = http.pool_max_idle_per_host(0).connect_timeout(CONNECT_TIMEOUT).timeout(TIMEOUT);
         if url.scheme() == "http" {
-            // Or it would insist on the system's certificates, which a container may lack.
+            // Otherwise reqwest insists on loading the system's certificates, which a container may lack.
             http = http.tls_certs_only([]);
         } else if let Some(path) = config.ca_file() {
             let pem = std::fs::read(&path).with_context(|| format!("cannot read {}", path.display()))?;
@@ -68,7 +69,7 @@ impl Client {
             ("input_format_skip_unknown_fields", "1"),
         ];
         let answer = self.send(self.post(&parameters).body(rows)).await?;
-        // The status 200 of some other web server is no reason to let go of the rows.
+        // ClickHouse answers an insert with no body. A 200 from some other web server must not count as stored.
         ensure!(answer.is_empty(), "{} did not answer as ClickHouse does", self.url);
         Ok(())
     }
@@ -77,14 +78,14 @@ impl Client {
         self.send(self.post(&[]).body(sql.to_owned())).await.map(drop)
     }
 
-    /// The columns fill the fields of `T` in their order. It sets no setting, so that a read-only user can ask.
-    pub(crate) async fn select<T: DeserializeOwned>(&self, sql: &str, asked: &Asked<'_>) -> Result<Vec<T>> {
+    /// The columns fill the fields of `T` in their order. It changes no setting, since a read-only user may not.
+    pub(crate) async fn select<T: DeserializeOwned>(&self, sql: &str, asked: &Parameters<'_>) -> Result<Vec<T>> {
         let request = self.post(&[
             ("query", &format!("{sql} FORMAT CSV")),
             ("database", &self.database),
             ("asked_structure", ASKED_COLUMNS),
             ("asked_format", "JSONEachRow"),
-            // Or an error could come after the status 200, behind half an answer.
+            // Otherwise an error could come after the status 200, in the middle of the answer.
             ("wait_end_of_query", "1"),
         ]);
         let form = Form::new().part("asked", Part::bytes(serde_json::to_vec(asked)?).file_name("asked"));

@@ -9,8 +9,8 @@ use std::time::Duration;
 use std::{env, fs};
 use syclscope_wording::parse_duration;
 
-/// The table `[clickhouse]` of a collector's configuration. What it leaves out of the first five comes from
-/// `SYCLSCOPE_CLICKHOUSE_URL` and so on.
+/// The table `[clickhouse]` of a collector's configuration. Each optional field falls back on a variable, such as
+/// `SYCLSCOPE_CLICKHOUSE_URL`.
 #[derive(Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Config {

@@ -18,7 +18,7 @@ const CHECK_INTERVAL: Duration = Duration::from_secs(3600);
 pub struct ClickHouse {
     client: Client,
     allocations: bool,
-    /// What an insert is worth on this server, and when it was asked.
+    /// Whether this server syncs its inserts, and when that was last checked.
     receipt: Mutex<Option<(Receipt, Instant)>>,
 }
 
@@ -26,7 +26,7 @@ pub fn forwarder(config: &Config, data_dir: &Path, query: Channel) -> Result<For
     let &Config { interval, allocations, max_backlog, .. } = config;
     let destination = ClickHouse { client: Client::new(config)?, allocations, receipt: None.into() };
     let (directory, max_backlog) = (data_dir.join("clickhouse"), max_backlog.as_u64());
-    // A running process that is late reads as silent, so the interval never stretches.
+    // `fleet` shows a process as silent when its next row is late, so the interval must never stretch.
     Forwarder::new(destination, Settings { directory, interval, longest_interval: interval, max_backlog }, query)
 }
 
@@ -35,7 +35,7 @@ impl Destination for ClickHouse {
     const TABLES: &[&str] = &[PROCESSES, SAMPLES, ALLOCATIONS];
     const BATCH_BYTES: usize = 4 << 20;
 
-    type Memory = ();
+    type ProcessState = ();
 
     async fn add(&self, process: &Process, _: &mut (), cycle: &mut Cycle<'_, Self>) -> Result<()> {
         add_process(&mut cycle.batch, process, cycle.reading);
@@ -57,7 +57,7 @@ impl Destination for ClickHouse {
         if let Some((receipt, _)) = known.filter(|(_, asked)| asked.elapsed() < CHECK_INTERVAL) {
             return Ok(receipt);
         }
-        // A user that may only insert is to get its rows in all the same.
+        // A user who may only insert cannot ask this, and that must not fail the insert.
         let state = State::of(&self.client).await.unwrap_or_default();
         if state.is_outdated {
             tracing::warn!(

@@ -2,7 +2,7 @@
 //! Times are seconds since 1970.
 
 use crate::Client;
-use crate::client::Asked;
+use crate::client::Parameters;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use std::cmp::Reverse;
@@ -13,9 +13,9 @@ use syclscope_proto::v1::FindingKind;
 use syclscope_wording::findings;
 
 const IS_SEEN: &str = "seen >= toDateTime((SELECT since FROM asked))";
-/// The days before the start of the oldest process of the period need not be read.
+/// Rows are stored by the day of their process's start, so the days before the period's oldest process can be skipped.
 const IN_DAYS: &str = "day >= (SELECT min(day) FROM processes WHERE seen >= toDateTime((SELECT since FROM asked)))";
-/// Each shard is sent `asked`. With GLOBAL IN, 18.16 would not use the primary key.
+/// A plain IN works, since each shard is sent `asked`. With GLOBAL IN, 18.16 would not use the primary key.
 const IN_JOBS: &str = "job IN (SELECT arrayJoin(names) FROM asked)";
 const IS_THE_JOB: &str = "job = (SELECT name FROM asked)";
 const IS_RUNNING: &str = "state = 'running' AND overdue >= now()";
@@ -91,7 +91,7 @@ pub struct Rank {
     pub state: String,
     pub signal: Option<u32>,
     pub incomplete: bool,
-    /// These two are each of the device on which they are highest.
+    /// This and `peak_bytes` are each of the device on which that figure is highest.
     pub live_bytes: u64,
     pub peak_bytes: u64,
     pub host_live_bytes: u64,
@@ -99,7 +99,7 @@ pub struct Rank {
     pub peak_reserved_bytes: u64,
     pub allocations: u64,
     pub findings: u64,
-    /// The kind of the weightiest.
+    /// The kind of its gravest finding.
     pub worst_finding: Option<String>,
     /// On the device with the highest peak.
     #[serde(skip_deserializing)]
@@ -153,11 +153,12 @@ fn ago(period: Duration) -> u32 {
     SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().saturating_sub(period).as_secs() as u32
 }
 
-/// The `limit` weightiest of something, where `limit` is above 0.
+/// The top `limit` rows by `weight`, without an exact sum over the whole table. `limit` is above 0.
 ///
-/// Sums over all rows, the outdated ones too, are cheap and never too low. So only the first few by those need exact
-/// sums, if the answer then weighs no less than the last of them could. `attempt` is given how many are "the first
-/// few", and returns the answer and that bound. There is no bound if it found fewer.
+/// An exact sum needs the latest row of each process, which is slow. A rough sum, which counts outdated rows too, is
+/// cheap and never too low. So `attempt` picks the given number of candidates by their rough sums, and returns their
+/// exact rows with the rough weight of the last candidate. Nothing else can weigh more than that bound, so the answer
+/// stands if its last row reaches it. Otherwise more candidates are tried. There is no bound if all were candidates.
 async fn weightiest<Row, Weight: Ord>(
     limit: u32,
     weight: impl Fn(&Row) -> Weight,
@@ -173,7 +174,7 @@ async fn weightiest<Row, Weight: Ord>(
     }
 }
 
-/// The jobs that hold the most now, and after them, or alone if `by_peak`, those that held the most.
+/// Jobs in the order of what they hold now, and then of their peaks. With `by_peak`, only the peaks count.
 pub async fn jobs(client: &Client, period: Duration, by_peak: bool, limit: u32) -> Result<Vec<Job>> {
     let select = |more: &str, rows: &str, limit: usize| {
         format!(
@@ -195,13 +196,14 @@ pub async fn jobs(client: &Client, period: Duration, by_peak: bool, limit: u32) 
         allocations, {NODE}, {SUMS}, arraySum(devices.tensor_bytes) AS tensors, arraySum(devices.idle_cache_bytes) AS idle"
     );
     let rows = format!("{} WHERE {IS_SEEN}", latest(&columns, &format!("{IN_JOBS} AND {IN_DAYS}")));
-    let (exact, asked) = (select(&details, &rows, limit as usize), Asked { since: ago(period), ..Asked::default() });
+    let (exact, asked) =
+        (select(&details, &rows, limit as usize), Parameters { since: ago(period), ..Parameters::default() });
     let attempt = async |candidates| {
         let rough = select("", &format!("processes WHERE {IS_SEEN} AND {IN_DAYS}"), candidates);
         let bounds: Vec<(String, u32, u64, u64)> = client.select(&format!("WITH {SUMS} {rough}"), &asked).await?;
         let names: Vec<_> = bounds.iter().map(|(job, ..)| job.clone()).collect();
         let bound = bounds.get(candidates - 1).map(|(job, uid, held, peaks)| weight(job, *uid, *held, *peaks));
-        Ok((client.select(&exact, &Asked { names: &names, ..asked }).await?, bound))
+        Ok((client.select(&exact, &Parameters { names: &names, ..asked }).await?, bound))
     };
     weightiest(limit, |job: &Job| weight(&job.job, job.uid, job.live_bytes, job.peak_bytes), attempt).await
 }
@@ -228,12 +230,15 @@ pub async fn leaks(client: &Client, period: Duration, kinds: &[String], limit: u
     let exact = select(&findings_of(&latest(columns, &format!("{IN_JOBS} AND {IN_DAYS}"))), limit as usize);
     let all = format!("{} AND {IN_DAYS}", findings_of("processes"));
     let jobs_at_places = format!("SELECT DISTINCT job FROM {all} AND place IN (SELECT arrayJoin(names) FROM asked)");
-    let asked = Asked { since: ago(period), kinds, ..Asked::default() };
+    let asked = Parameters { since: ago(period), kinds, ..Parameters::default() };
     let attempt = async |candidates| {
         let bounds: Vec<Leak> = client.select(&select(&all, candidates), &asked).await?;
         let places: Vec<_> = bounds.iter().map(|leak| leak.place.clone()).collect();
-        let jobs: Vec<String> = client.select(&jobs_at_places, &Asked { names: &places, ..asked }).await?;
-        Ok((client.select(&exact, &Asked { names: &jobs, ..asked }).await?, bounds.get(candidates - 1).map(weight)))
+        let jobs: Vec<String> = client.select(&jobs_at_places, &Parameters { names: &places, ..asked }).await?;
+        Ok((
+            client.select(&exact, &Parameters { names: &jobs, ..asked }).await?,
+            bounds.get(candidates - 1).map(weight),
+        ))
     };
     weightiest(limit, weight, attempt).await
 }
@@ -269,12 +274,12 @@ pub async fn ranks(client: &Client, job: &str) -> Result<Vec<Rank>> {
         latest(&each(|field| format!("devices.{field}")), IS_THE_JOB),
         each(|field| format!("devices.{field} AS its_{field}")),
     );
-    // A repeated sample changes no maximum.
+    // No need to drop the rows that were sent twice, since they change no maximum.
     let largest = format!(
         "SELECT process, device, function, place, bytes FROM samples WHERE {IS_THE_JOB}
         ORDER BY bytes DESC, place LIMIT 1 BY process, device"
     );
-    let asked = Asked { name: job, ..Asked::default() };
+    let asked = Parameters { name: job, ..Parameters::default() };
     let (mut ranks, devices, holders) = tokio::try_join!(
         client.select::<Rank>(&processes, &asked),
         client.select::<(String, Device)>(&devices, &asked),
@@ -301,7 +306,7 @@ pub async fn ranks(client: &Client, job: &str) -> Result<Vec<Rank>> {
 
 /// The peaks of one executable's processes. Steps count from 1970, so days begin at midnight UTC.
 pub async fn peaks(client: &Client, executable: &str, period: Duration, step: Duration) -> Result<Vec<Peak>> {
-    // A number in the text, since 18.16 cannot group by a subquery across shards.
+    // The step is written into the SQL, since 18.16 cannot group by a subquery across shards.
     let step = step.as_secs().clamp(1, u32::MAX.into());
     let sql = format!(
         "SELECT toUInt32(peaked) - toUInt32(peaked) % {step} AS start, uniqExact(job, uid), count(),
@@ -309,5 +314,5 @@ pub async fn peaks(client: &Client, executable: &str, period: Duration, step: Du
         FROM {} WHERE {IS_SEEN} GROUP BY start ORDER BY start",
         latest("job, uid, seen, peaked, peak_bytes", &format!("executable = (SELECT name FROM asked) AND {IN_DAYS}"))
     );
-    client.select(&sql, &Asked { name: executable, since: ago(period), ..Asked::default() }).await
+    client.select(&sql, &Parameters { name: executable, since: ago(period), ..Parameters::default() }).await
 }

@@ -12,7 +12,8 @@ use syclscope_proto::v1::{Device, End, Frame, MemoryKind, Peak, Process};
 use syclscope_wording::{file_name, processes};
 
 const DAY_SECONDS: u32 = 86_400;
-/// What a running process is given beyond two intervals, for slow inserts and clocks that differ.
+/// A running process counts as silent when it has had no row for two intervals and this much more, which allows for
+/// slow inserts and for clocks that differ.
 const GRACE: Duration = Duration::from_secs(60);
 
 pub const PROCESSES: &str = "processes";
@@ -35,13 +36,21 @@ pub(crate) struct CallSite {
     place: String,
 }
 
-/// The columns of both.
+/// A row with the columns of both parts.
 #[derive(Serialize)]
 struct Joined<A, B> {
     #[serde(flatten)]
     first: A,
     #[serde(flatten)]
     second: B,
+}
+
+/// The columns of these names, in seconds since 1970.
+struct Times {
+    started: u32,
+    seen: u32,
+    overdue: u32,
+    peaked: u32,
 }
 
 #[derive(Serialize)]
@@ -55,7 +64,8 @@ struct Sample {
     bytes: u64,
 }
 
-/// Its summary with its findings, and samples of its call sites: of now while it runs, and then of each peak.
+/// Adds the process's row, with its findings, and samples of its call sites: what they hold now if it runs, or else
+/// what they held at each peak.
 pub fn add_process(batch: &mut Batch, process: &Process, reading: Reading) {
     let (key, running) = (Key::of(process, reading), process.end() == End::Running);
     let after_start = |micros| seconds(process.start_unix_micros.saturating_add(micros));
@@ -63,7 +73,7 @@ pub fn add_process(batch: &mut Batch, process: &Process, reading: Reading) {
     let peaked = after_start(processes::highest_peak(process).map_or(process.peak_micros, |peak| peak.time_micros));
     let patience = if running { reading.interval.saturating_mul(2).saturating_add(GRACE).as_secs() } else { 0 };
     let overdue = seconds((u64::from(seen) + patience).saturating_mul(1_000_000));
-    let first = summary(process, [after_start(0), seen, overdue, peaked]);
+    let first = summary(process, Times { started: after_start(0), seen, overdue, peaked });
     batch.add(PROCESSES, &key.with(Joined { first, second: memory(process) }));
 
     let lists = match running {
@@ -88,7 +98,7 @@ fn device_name(index: Option<u32>, is_host: bool) -> String {
     index.map_or_else(|| if is_host { "host" } else { "unknown" }.into(), |index| index.to_string())
 }
 
-fn summary(process: &Process, [started, seen, overdue, peaked]: [u32; 4]) -> serde_json::Value {
+fn summary(process: &Process, Times { started, seen, overdue, peaked }: Times) -> serde_json::Value {
     let (job, totals) = (process.job.clone().unwrap_or_default(), process.totals.unwrap_or_default());
     let transfers = process.transfers.unwrap_or_default();
     let busiest =
@@ -174,7 +184,8 @@ fn seconds(unix_micros: u64) -> u32 {
 impl<'a> Key<'a> {
     pub fn of(process: &'a Process, reading: Reading) -> Self {
         let (started, now) = (seconds(process.start_unix_micros), seconds(reading.unix_micros));
-        // A program states its own start. An insert into over 100 partitions is refused, and would block the outbox.
+        // A program could claim any start. ClickHouse refuses an insert into over 100 monthly partitions, which would
+        // block the outbox, so all implausible starts go to 1970.
         let credible = now.saturating_sub(5 * 365 * DAY_SECONDS)..now + 365 * DAY_SECONDS;
         let started = Timestamp::from_second(if credible.contains(&started) { started.into() } else { 0 });
         let day = Offset::UTC.to_datetime(started.unwrap_or_default()).date();

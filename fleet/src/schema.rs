@@ -1,13 +1,13 @@
-//! The tables, as `deploy/clickhouse/schema.sql` defines them, and the way there from those of earlier releases.
+//! The tables, as `deploy/clickhouse/schema.sql` defines them, and the upgrade from those of earlier releases.
 //!
 //! Columns are only ever added, and none to a nested column that exists, so that older collectors can still insert.
 
-use crate::client::Asked;
+use crate::client::Parameters;
 use crate::rows::{ALLOCATIONS, PROCESSES, SAMPLES};
 use crate::{Client, Config};
 use anyhow::{Result, ensure};
 
-/// Each table and column that the first release lacked, with its type, and the table's sorting key if it joins that.
+/// The columns that the first release lacked: table, column, type, and the table's new sorting key if the column is in it.
 const ADDED: [(&str, &str, &str, Option<&str>); 13] = [
     (PROCESSES, "node", "String", None),
     (PROCESSES, "launch", "String", None),
@@ -31,7 +31,7 @@ pub struct Schema {
     database: String,
 }
 
-/// How a server's tables are. What its user may not see counts as unsynced and up to date.
+/// Whether a server's tables sync their inserts, and lack columns. The default is for a user who may not look.
 #[derive(Default)]
 pub(crate) struct State {
     pub is_synced: bool,
@@ -42,7 +42,7 @@ impl Schema {
     /// `cluster` is a name in the servers' `remote_servers`.
     pub fn new(config: &Config, cluster: &str) -> Result<Self> {
         let database = config.database();
-        // A name in a CREATE statement cannot go as data.
+        // These names become part of the SQL, since CREATE takes no parameters.
         for name in [&database, cluster] {
             let is_plain = name.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '_' | '-'));
             ensure!(is_plain && !name.is_empty(), "{name:?} is not a name of letters, digits, `_` and `-`");
@@ -93,11 +93,13 @@ impl State {
     }
 }
 
-/// Each with its table.
+/// Every table's columns, as pairs of table and column.
 async fn columns(client: &Client) -> Result<Vec<(String, String)>> {
-    client.select("SELECT table, name FROM system.columns WHERE database = currentDatabase()", &Asked::default()).await
+    client
+        .select("SELECT table, name FROM system.columns WHERE database = currentDatabase()", &Parameters::default())
+        .await
 }
 
 async fn count(client: &Client, rows: &str) -> Result<u64> {
-    Ok(client.select::<u64>(&format!("SELECT count() FROM {rows}"), &Asked::default()).await?.into_iter().sum())
+    Ok(client.select::<u64>(&format!("SELECT count() FROM {rows}"), &Parameters::default()).await?.into_iter().sum())
 }

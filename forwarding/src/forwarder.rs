@@ -14,11 +14,12 @@ use tokio::time::timeout;
 
 /// How long a collector that is stopping waits for its destinations.
 const LAST_CYCLE: Duration = Duration::from_secs(5);
-/// Reading holds up ingest, so a pause is this many times as long, as far as the settings allow.
-const REST: u32 = 20;
+/// Reading holds up ingest, so the pause after a cycle is this many times as long as the reading took, up to
+/// `longest_interval`.
+const PAUSE_FACTOR: u32 = 20;
 
 pub struct Settings {
-    /// For the position and the outbox.
+    /// Where the position and the outbox are stored.
     pub directory: PathBuf,
     pub interval: Duration,
     /// What the interval may become when reading takes long, or the destination is down.
@@ -30,7 +31,7 @@ pub struct Forwarder<D: Destination> {
     settings: Settings,
     query: QueryClient,
     outbox: Outbox<D>,
-    stored: StoredPosition<D::Memory>,
+    stored: StoredPosition<D::ProcessState>,
 }
 
 /// The forwarders that are at work.
@@ -68,15 +69,15 @@ impl<D: Destination> Forwarder<D> {
 
     async fn forward(mut self, mut stopped: oneshot::Receiver<()>) {
         let Settings { interval, longest_interval, .. } = self.settings;
-        // Nodes that boot together are not to send together.
+        // A random first pause keeps nodes that boot together from all sending at once.
         let mut pause = interval.mul_f64(fastrand::f64());
         let (mut trouble, mut is_last) = (None, false);
         while !is_last {
             is_last = timeout(pause, &mut stopped).await.is_ok();
             let began = Instant::now();
             let read = Cycle::run(&self.outbox, &mut self.stored, self.query.clone(), interval).await;
-            let rest = began.elapsed() * REST;
-            // Also after a failure: on a full disk, sending is what makes room.
+            let rest = began.elapsed() * PAUSE_FACTOR;
+            // Send even if reading failed: on a full disk, sending is what makes room.
             let sent = self.outbox.send().await;
             let now = read.and(sent).err().map(|error| format!("{error:#}"));
             match &now {

@@ -2,8 +2,8 @@
 //!
 //! A [`Destination`] turns Query's answers into rows. They wait in an outbox on disk, and are sent from there.
 //!
-//! Nothing is lost, because each step is on disk before the one before it lets go: rows are in the outbox before the
-//! position moves, and at their destination before they leave the outbox. After a crash a row may be sent again, so it
+//! Nothing is lost in a crash: rows are on disk in the outbox before the stored position moves past them, and they
+//! are at their destination before they leave the outbox. After a crash a row may be sent again, so it
 //! needs a key that does not depend on when or how often it is sent.
 
 mod batch;
@@ -22,21 +22,21 @@ use serde::de::DeserializeOwned;
 use syclscope_proto::v1::Process;
 
 pub trait Destination: Sized + Send + Sync + 'static {
-    /// As the log calls it.
+    /// Its name in log messages.
     const NAME: &str;
-    /// The kinds of row, which are sent apart.
+    /// The kinds of row, each of which is sent by itself.
     const TABLES: &[&str];
     /// Rows are stored, and joined for sending, until they have passed this size.
     const BATCH_BYTES: usize;
 
     /// What it remembers of a process between two readings. It is stored with the position.
-    type Memory: Clone + Default + PartialEq + Serialize + DeserializeOwned + Send + Sync;
+    type ProcessState: Clone + Default + PartialEq + Serialize + DeserializeOwned + Send + Sync;
 
     /// Adds the rows of one process to the cycle's batch.
     fn add(
         &self,
         process: &Process,
-        memory: &mut Self::Memory,
+        state: &mut Self::ProcessState,
         cycle: &mut Cycle<Self>,
     ) -> impl Future<Output = Result<()>> + Send;
 

@@ -14,9 +14,9 @@ const WRITE_BACK: Duration = Duration::from_secs(90);
 
 pub struct Outbox<D> {
     pub destination: D,
-    /// For what has not been acknowledged.
+    /// The folder of the rows that have not been acknowledged.
     unsent: PathBuf,
-    /// For what has, with [`Receipt::Unsynced`]. A file has the time of that.
+    /// The folder of the rows that got [`Receipt::Unsynced`]. A file's modification time is that of its receipt.
     unsynced: PathBuf,
     max_bytes: u64,
 }
@@ -36,7 +36,7 @@ impl<D: Destination> Outbox<D> {
         Ok(Self { destination, unsent, unsynced, max_bytes })
     }
 
-    /// `version` is the rows' own, and `number` counts its batches. So no file is overwritten.
+    /// Files are named by the rows' `version` and the batch's `number` within it, so none is ever overwritten.
     pub fn store(&self, batch: Batch, version: u64, number: u64) -> Result<()> {
         for (table, rows) in batch.into_tables() {
             let path = self.unsent.join(format!("{version:020}-{number:010}.{table}"));
@@ -50,7 +50,7 @@ impl<D: Destination> Outbox<D> {
     pub async fn make_room(&self) -> Result<()> {
         let (unsent, unsynced) = (list(&self.unsent)?, list(&self.unsynced)?);
         let mut bytes: u64 = unsent.iter().chain(&unsynced).map(|entry| entry.bytes).sum();
-        // Rows that have very likely arrived give way to those that have not.
+        // Unsynced rows have very likely arrived, so they are dropped first.
         for entry in unsynced {
             if bytes > self.max_bytes {
                 block_in_place(|| fs::remove_file(&entry.path)).context("cannot remove sent rows")?;
@@ -65,7 +65,8 @@ impl<D: Destination> Outbox<D> {
 
     pub async fn send(&self) -> Result<()> {
         self.send_files(list(&self.unsent)?, true).await?;
-        // If the destination has lost power since the first time, this fails until it is back.
+        // Unsynced rows are sent a second time, in case the destination lost power before it wrote them. If it did, this
+        // fails until it is back.
         let mut due = list(&self.unsynced)?;
         due.retain(|entry| !entry.modified.elapsed().is_ok_and(|age| age < WRITE_BACK));
         self.send_files(due, false).await

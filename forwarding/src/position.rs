@@ -11,27 +11,30 @@ use syclscope_proto::v1::Process;
 use tokio::task::block_in_place;
 
 const FILE: &str = "position.json";
-/// Of this file, and of the outbox beside it.
+/// The version of the format of this file, and of the outbox beside it.
 const FORMAT: u32 = 1;
 
 #[derive(Clone, Default, PartialEq, Deserialize, Serialize)]
 #[serde(default)]
-pub struct Position<Memory: Default> {
-    /// Lists the processes that have yet to be looked at.
+pub struct Position<ProcessState: Default> {
+    /// The page token from which Query lists the processes that have not been looked at yet.
     pub token: String,
-    /// No row has had a higher one.
+    /// The highest version that any row has had.
     pub version: u64,
     /// The processes that were last forwarded as running.
     pub running: BTreeSet<String>,
-    pub doubts: BTreeMap<String, Doubt>,
+    /// The processes to look at again, though they do not run.
+    #[serde(rename = "doubts")]
+    pub rechecks: BTreeMap<String, Recheck>,
     /// What the destination remembers of the processes above.
-    pub memories: BTreeMap<String, Memory>,
+    #[serde(rename = "memories")]
+    pub states: BTreeMap<String, ProcessState>,
 }
 
 /// The position as it is on disk.
-pub struct StoredPosition<Memory: Default> {
+pub struct StoredPosition<ProcessState: Default> {
     path: PathBuf,
-    position: Option<Position<Memory>>,
+    position: Option<Position<ProcessState>>,
 }
 
 #[derive(Deserialize, Serialize)]
@@ -43,8 +46,10 @@ struct Contents<P> {
 
 /// A process to look at again: it could not be read, or it may only have fallen silent.
 #[derive(Clone, Default, PartialEq, Deserialize, Serialize)]
-pub struct Doubt {
+pub struct Recheck {
+    /// How many cycles have passed since it was last forwarded.
     pub cycles: u32,
+    /// How it had ended then. `None` if it could not be read.
     pub sent: Option<Ending>,
 }
 
@@ -62,7 +67,7 @@ impl Ending {
     }
 }
 
-impl<Memory: Clone + Default + PartialEq + Serialize + DeserializeOwned> StoredPosition<Memory> {
+impl<ProcessState: Clone + Default + PartialEq + Serialize + DeserializeOwned> StoredPosition<ProcessState> {
     pub fn load(directory: &Path) -> Result<Self> {
         let path = directory.join(FILE);
         let text = match std::fs::read(&path) {
@@ -79,12 +84,12 @@ impl<Memory: Clone + Default + PartialEq + Serialize + DeserializeOwned> StoredP
         self.position.is_none()
     }
 
-    pub fn get(&self) -> Position<Memory> {
+    pub fn get(&self) -> Position<ProcessState> {
         self.position.clone().unwrap_or_default()
     }
 
-    /// An idle node writes nothing.
-    pub fn replace(&mut self, position: &Position<Memory>) -> Result<()> {
+    /// Writes only a position that has changed, so that an idle node leaves its disk alone.
+    pub fn replace(&mut self, position: &Position<ProcessState>) -> Result<()> {
         if self.position.as_ref() != Some(position) {
             let text = serde_json::to_vec(&Contents { format: FORMAT, position })?;
             block_in_place(|| files::replace(&self.path, &text, true))

@@ -166,8 +166,8 @@ metrics! {
         Overflow "collector_overflow_processes" Things SUM, "Open processes that have no series of their own.";
         Stored "collector_stored_bytes" Bytes SUM, "The size of the recording.";
         Removed "collector_removed_bytes_total" Bytes COUNTER, "Bytes that retention has removed.";
-        Damaged "collector_damaged_bytes" Bytes SUM, "Bytes of the segments that were found torn or damaged.";
-        StoreFailures "collector_store_failures_total" Things COUNTER, "Writes to the segments that failed.";
+        Damaged "collector_damaged_bytes" Bytes SUM, "Bytes of the log files that were found torn or damaged.";
+        StoreFailures "collector_store_failures_total" Things COUNTER, "Writes to the log files that failed.";
         Refusals "collector_refusals_total" Things COUNTER, "Requests that were past a limit, or not allowed.";
         Cpu "collector_cpu_seconds_total" Micros COUNTER, "The collector's user and system time.";
         Resident "collector_resident_bytes" Bytes SUM, "The collector's resident memory.";

@@ -12,7 +12,7 @@ pub struct FindingId(u64);
 impl FindingId {
     pub fn of(process: &Process, finding: &Finding) -> Self {
         let series = finding.growth.as_ref().map(|growth| &growth.of);
-        // Its stack and its part of the line may change.
+        // Only the line is part of the id, since a finding's stack and its part of the line may change.
         let line = finding.call_site.as_ref().map(frames::with_place);
         let facts = (&process.id, finding.kind, finding.object_kind, finding.layer, series, finding.device, line);
         let digest = Sha256::digest(serde_json::json!(facts).to_string());

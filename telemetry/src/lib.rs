@@ -40,13 +40,13 @@ pub struct Telemetry {
 /// holds by now is not counted, so call this before it takes events.
 pub async fn start(recording: Arc<Recording>, listener: Option<ScrapePort>) -> Result<Telemetry> {
     let ((stop, stopping), (done, stopped)) = (mpsc::channel(), oneshot::channel());
-    if listener.is_none() && !otlp::is_wanted() {
+    if listener.is_none() && !otlp::are_metrics_wanted() {
         return Ok(Telemetry { stop, stopped });
     }
-    let (teller, news) = mpsc::channel();
+    let (gains_sender, gains) = mpsc::channel();
     let (tracker, otlp) = tokio::task::block_in_place(|| {
-        let tracker = Arc::new(Tracker::new(recording, teller));
-        otlp::is_wanted().then(|| Otlp::start(&tracker, news)).transpose().map(|otlp| (tracker, otlp))
+        let tracker = Arc::new(Tracker::new(recording, gains_sender));
+        Otlp::start(&tracker, gains).map(|otlp| (tracker, otlp))
     })?;
     if let Some(listener) = listener {
         tokio::spawn(scrape::serve(tracker.clone(), listener));
@@ -56,7 +56,7 @@ pub async fn start(recording: Arc<Recording>, listener: Option<ScrapePort>) -> R
         while !is_last {
             is_last = stopping.recv_timeout(POLL_INTERVAL) != Err(RecvTimeoutError::Timeout);
             tracker.poll();
-            otlp.iter().for_each(Otlp::take_news);
+            otlp.iter().for_each(Otlp::record_gains);
         }
         otlp.into_iter().for_each(Otlp::shut_down);
         let _ = done.send(());

@@ -19,7 +19,7 @@ pub struct Programs {
 }
 
 impl Default for Programs {
-    /// The node's counters start at 0, since `increase()` misses what a series is born with.
+    /// The node's counters start at 0, since Prometheus's `increase()` misses a series's first value.
     fn default() -> Self {
         let mut node = Samples::default();
         for metric in [NodeAllocations, NodeEvents, NodeDropped] {
@@ -33,7 +33,7 @@ impl Default for Programs {
 }
 
 impl Programs {
-    /// Returns the label that the gains went under.
+    /// Adds the gains, and returns the label that they were counted under: the executable's name, or `other`.
     pub fn count(&mut self, executable: &str, gains: &Samples, now: Instant) -> Labels {
         let (counters, name) = if self.has_place_for(executable, now) {
             let (counters, active) = self.by_name.entry(executable.into()).or_insert((Samples::default(), now));
@@ -51,7 +51,7 @@ impl Programs {
 
     fn has_place_for(&mut self, executable: &str, now: Instant) -> bool {
         if self.by_name.contains_key(executable) || self.by_name.len() < MOST {
-            // One of that name would make the overflow's series fall when it went.
+            // An executable called `other` would share the overflow's series, and make it fall by giving up its place.
             return executable != OTHER;
         }
         let idlest = self.by_name.iter().min_by_key(|(_, (_, active))| *active);

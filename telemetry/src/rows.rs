@@ -12,7 +12,7 @@ use syclscope_wording::findings;
 
 /// How long an ended process keeps its series.
 pub const LINGER: Duration = Duration::from_secs(300);
-/// How many ended processes have series of their own, and again as many that an alert may be about.
+/// How many ended processes keep series of their own. As many more are kept of those that an alert may be about.
 const MOST_ENDED: usize = 64;
 /// The overflow ages out in steps of this length.
 const OVERFLOW_STEP: Duration = Duration::from_secs(30);
@@ -37,14 +37,15 @@ impl Row {
         }
     }
 
-    /// Adds its gauges to the overflow. Its counters would make that fall; they are in its executable's.
+    /// Adds its gauges to the overflow. Its counters are left out, since the sum would fall when the process ages out.
+    /// They are counted under its executable anyway.
     pub fn show_as_other(&self, shown: &mut Samples) {
         let other = Labels::of("executable", OTHER).and("pid", OTHER).and("process", OTHER);
         for (metric, own, value) in self.samples.iter() {
             match (metric.definition().scope, metric.definition().kind) {
                 (Scope::Node, _) => shown.merge(metric, own.clone(), value),
                 (_, Kind::Counter) => {}
-                _ => shown.merge(metric, own.blurred().joined(&other), value),
+                _ => shown.merge(metric, own.for_overflow().joined(&other), value),
             }
         }
     }
@@ -65,7 +66,8 @@ fn is_alerting(name: &str) -> bool {
     FindingKind::all().any(|kind| kind.name() == name && (is_grave(kind) || kind == FindingKind::OverCapacity))
 }
 
-/// A place is kept for the whole of [`LINGER`], so that a flood of jobs is no flood of new series.
+/// The processes that have ended lately. None loses its place before [`LINGER`] is over, so a flood of short jobs goes
+/// to the overflow instead of making new series all the time.
 #[derive(Default)]
 pub struct Ended {
     ordinary: VecDeque<(Instant, Row)>,

@@ -1,4 +1,4 @@
-//! Series and their values, apart from any exporter.
+//! Series and their values, in a form that both exporters read.
 
 use crate::catalogue::{Kind, Merge, Metric};
 use std::collections::BTreeMap;
@@ -37,13 +37,13 @@ impl Labels {
         Self(all)
     }
 
-    /// With all that differs from process to process made one value.
-    pub fn blurred(&self) -> Self {
+    /// Without the labels that could take endless values, so that the overflow has a bounded number of series.
+    pub fn for_overflow(&self) -> Self {
         let kept = self.0.iter().filter(|(name, _)| !["file", "line"].contains(name));
-        let blur = |(name, value): &(&'static str, String)| {
+        let merged = |(name, value): &(&'static str, String)| {
             (*name, if ["function", "by_pid"].contains(name) { OTHER.into() } else { value.clone() })
         };
-        Self(kept.map(blur).collect())
+        Self(kept.map(merged).collect())
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&'static str, &str)> {
@@ -95,7 +95,7 @@ impl Samples {
     }
 
     /// Raises each series to its value in `latest`, and returns the gains. A total can step back, when the runtime
-    /// refuses a free; it gains nothing until it has passed its old mark.
+    /// refuses a free; it then gains nothing until it has passed its highest value.
     pub fn raise_to(&mut self, latest: Self) -> Self {
         let gains = latest.0.into_iter().filter_map(|(series, value)| match self.0.entry(series.clone()) {
             Entry::Vacant(place) => Some((series, place.insert(value).clone())),

@@ -16,11 +16,11 @@ use std::sync::Arc;
 use tokio::net::TcpStream;
 use tokio::task::JoinHandle;
 
-/// Anybody may connect, and ingest needs descriptors too.
+/// Anybody may connect, so without a limit they could use up the descriptors that ingest needs.
 const MOST_CONNECTIONS: usize = 64;
 
 pub async fn serve(tracker: Arc<Tracker>, mut port: ScrapePort) {
-    // Scrapes wait here, and not each on a thread that ingest needs.
+    // Scrapes queue at this async lock, so that at most one of them blocks a thread that ingest needs.
     let tracker = Arc::new(tokio::sync::Mutex::new(tracker));
     let mut connections = VecDeque::<JoinHandle<_>>::new();
     loop {

@@ -29,6 +29,7 @@ pub struct ScrapePort {
 pub struct Client {
     access: Arc<Access>,
     tls: Option<TlsAcceptor>,
+    /// The server's address and the client's, from which the user of a local client is found.
     ends: Option<(SocketAddr, SocketAddr)>,
 }
 

@@ -19,7 +19,7 @@ use syclscope_collector::{Arrivals, Recording, Scraper};
 const MOST_OPEN: usize = 128;
 
 /// What a process's counters have gained, and the label of the executable that it was counted under.
-pub type News = (Samples, Labels);
+pub type CountedGains = (Samples, Labels);
 
 pub struct Tracker {
     recording: Arc<Recording>,
@@ -33,15 +33,15 @@ struct State {
     open: Vec<Watched>,
     ended: Ended,
     programs: Programs,
-    news: Sender<News>,
+    gains: Sender<CountedGains>,
 }
 
 impl Tracker {
-    pub fn new(recording: Arc<Recording>, news: Sender<News>) -> Self {
+    pub fn new(recording: Arc<Recording>, gains: Sender<CountedGains>) -> Self {
         let (mut arrivals, now) = (recording.arrivals(), Instant::now());
         let stored = arrivals.take().into_iter().filter(|stream| !stream.is_settled());
         let open = stored.map(|stream| Watched::from_now_on(stream, now)).collect();
-        let state = State { arrivals, open, ended: Ended::default(), programs: Programs::default(), news };
+        let state = State { arrivals, open, ended: Ended::default(), programs: Programs::default(), gains };
         Self { recording, started: SystemTime::now(), state: state.into() }
     }
 
@@ -65,7 +65,7 @@ impl Tracker {
         let lingering = stopped.into_iter().filter(|watched| watched.ended.is_some_and(|at| at.elapsed() < LINGER));
         let rows: Vec<_> = running.into_iter().chain(lingering).map(|watched| &watched.row).collect();
         let (own, overflow) = rows.split_at(rows.len().min(MOST_OPEN));
-        // Running ones last, to take over the counters of an earlier row of the same process.
+        // Reversed, so that a process that has come back to life overwrites the counters of its own earlier row.
         own.iter().rev().for_each(|row| row.show(&mut shown));
         overflow.iter().for_each(|row| row.show_as_other(&mut shown));
         shown.add(Overflow, Labels::NONE, overflow.len() as u64);
@@ -104,10 +104,10 @@ impl State {
         }
         let open = self.open.len();
         self.open.retain_mut(|watched| {
-            if let Some(progress) = watched.look(now, diagnoses && watched.has_rested(now, open)) {
+            if let Some(progress) = watched.look(now, diagnoses && watched.may_diagnose(now, open)) {
                 let executable = self.programs.count(&progress.executable, &progress.gains, now);
                 // Without OpenTelemetry nobody listens.
-                let _ = self.news.send((progress.gains, executable));
+                let _ = self.gains.send((progress.gains, executable));
             }
             if watched.is_settled {
                 self.ended.add(std::mem::take(&mut watched.row), now);

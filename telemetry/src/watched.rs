@@ -14,9 +14,9 @@ use syclscope_proto::names::Named;
 use syclscope_proto::v1::{End, Process, Rules};
 
 const DIAGNOSIS_INTERVAL: Duration = Duration::from_secs(2);
-/// A diagnosis holds up its process's ingest, so it gets no more than this part of the time.
+/// A diagnosis holds up its process's ingest, so it may take only a hundredth of the time.
 const SHARE_OF_A_PROCESS: u32 = 100;
-/// And those of all processes together, this part of a core.
+/// The diagnoses of all processes together may take a twentieth of a core.
 const SHARE_OF_A_CORE: u32 = 20;
 
 pub struct Watched {
@@ -24,10 +24,11 @@ pub struct Watched {
     pub row: Row,
     /// When it was first seen not to run. A process that fell silent can come back.
     pub ended: Option<Instant>,
+    /// Whether it has ended for good, so that nothing about it will change.
     pub is_settled: bool,
     seen_revision: Option<u64>,
     diagnosed_revision: Option<u64>,
-    /// When the last one began, and the CPU time that it took.
+    /// When the last diagnosis began, and the CPU time that it took.
     last_diagnosis: Option<(Instant, Duration)>,
     sites: Samples,
     /// The totals whose gains have been handed on.
@@ -71,17 +72,18 @@ impl Watched {
     }
 
     /// Whether it has waited long enough for another diagnosis, as one of so many open processes.
-    pub fn has_rested(&self, now: Instant, open: usize) -> bool {
+    pub fn may_diagnose(&self, now: Instant, open: usize) -> bool {
         let share = SHARE_OF_A_PROCESS.max(SHARE_OF_A_CORE * open as u32);
         self.last_diagnosis.is_none_or(|(began, took)| now - began >= DIAGNOSIS_INTERVAL.max(took * share))
     }
 
-    /// A settled process is diagnosed in any case, since this is its last look.
+    /// Brings its series up to date, and gives what it has gained. A settled process is diagnosed even without
+    /// `may_diagnose`, since this is the last look at it.
     pub fn look(&mut self, now: Instant, may_diagnose: bool) -> Option<Progress> {
         // Read before the state, so that the state is at least this new.
         self.is_settled = self.stream.is_settled();
         let revision = Some(self.stream.revision());
-        // A stack that is still to get its symbols would be taken for another one later.
+        // Wait for symbols, or a finding would be counted again when they arrive and change its id.
         let is_due = may_diagnose && revision != self.diagnosed_revision && self.stream.has_symbols();
         if revision == self.seen_revision && !is_due && !self.is_settled {
             return None;

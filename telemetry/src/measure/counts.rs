@@ -16,7 +16,7 @@ pub fn counts(process: &Process, histograms: &[(MemoryKind, Histograms)]) -> Sam
         samples.add(Frees, &labels, totals.frees);
         samples.add(FailedAllocations, &labels, totals.failed_allocations);
     }
-    // A buffer's size may count before it has a device, and its lifetime after.
+    // Histograms have no device label: a buffer's size may be counted before it has a device, and its lifetime after.
     let is_used = |of: &Histograms| !of.bytes.counts.is_empty() || !of.lifetime_micros.counts.is_empty();
     for (kind, histograms) in histograms.iter().filter(|(_, histograms)| is_used(histograms)) {
         for (metric, histogram) in [(Sizes, &histograms.bytes), (Lifetimes, &histograms.lifetime_micros)] {
@@ -49,6 +49,7 @@ pub fn counts(process: &Process, histograms: &[(MemoryKind, Histograms)]) -> Sam
     samples
 }
 
+/// The collector has a bucket for each power of two. This merges them into the metric's wider buckets.
 fn coarsened(metric: Metric, histogram: &Histogram) -> Value {
     let powers = metric.definition().powers();
     let mut buckets = vec![0; powers.len() + 1];

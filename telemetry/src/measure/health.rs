@@ -10,7 +10,7 @@ use syclscope_proto::names::Named;
 use syclscope_proto::v1::End;
 
 pub fn health(health: Health, started: SystemTime) -> Samples {
-    // In full, so that a new field does not compile until it is exported.
+    // No `..` here, so that a new field does not compile until it is exported.
     let Health { processes, stored_bytes, removed_bytes, damaged_bytes, store_failures, refusals } = health;
     let mut samples = Samples::default();
     for end in End::all() {

@@ -14,7 +14,8 @@ use crate::samples::Labels;
 use syclscope_proto::names::Named;
 use syclscope_proto::v1::{HandleCounts, MemoryTotals, Process};
 
-/// `job` and `instance` are Prometheus's own, and a PodMonitor sets `pod` and `namespace` to the collector's.
+/// Some names begin with `job_` because the plain ones are taken: Prometheus sets `job`, and a PodMonitor sets `pod` and
+/// `namespace` to the collector's.
 pub fn process_labels(process: &Process) -> Labels {
     let job = process.job.clone().unwrap_or_default();
     Labels::of("executable", &process.executable)

@@ -10,6 +10,7 @@ use syclscope_wording::{frames, processes};
 
 /// How many findings of one kind, and holders of one device's peak, have their call site named.
 const NAMED: usize = 5;
+/// How many of the lines that hold memory now are named.
 const LINES: usize = 10;
 
 pub fn sites(process: &Process) -> Samples {
@@ -38,7 +39,7 @@ pub fn sites(process: &Process) -> Samples {
 }
 
 fn add_holders(samples: &mut Samples, process: &Process) {
-    // By line, since the parts of a line come and go with their shares.
+    // Summed by line, since the way that a line is split into holders changes between scrapes.
     let line_of = |holder: &Holder| holder.others.is_none().then(|| site_labels(holder.call_site.as_ref()));
     let mut lines = Vec::<(Labels, u64)>::new();
     for (labels, holder) in process.held_now.iter().filter_map(|holder| Some((line_of(holder)?, holder))) {
@@ -56,7 +57,7 @@ fn add_holders(samples: &mut Samples, process: &Process) {
     }
 }
 
-/// They stay after the process has ended, for whoever follows an alert.
+/// These series stay after the process has ended, for whoever follows an alert's link.
 fn add_peak_holders(samples: &mut Samples, process: &Process) {
     for peak in processes::device_peaks(process) {
         let mut lines = BTreeMap::<Labels, u64>::new();

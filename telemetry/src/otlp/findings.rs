@@ -9,7 +9,7 @@ use syclscope_proto::v1::{End, Finding, FindingKind, Frame, Process};
 use syclscope_wording::{findings, frames};
 
 /// Bounds the stored position, for a process whose largest findings keep changing.
-const MOST_STANDING: usize = 2000;
+const MOST_ANNOUNCED: usize = 2000;
 
 #[derive(Deserialize, Serialize)]
 pub struct Record {
@@ -24,7 +24,7 @@ pub struct Record {
 
 /// The findings of one process that have been sent and not withdrawn, by their ids.
 #[derive(Clone, Default, PartialEq, Deserialize, Serialize)]
-pub struct Standing(BTreeMap<String, Subject>);
+pub struct Announced(BTreeMap<String, Subject>);
 
 /// What a finding is about, which is all that its withdrawal repeats.
 #[derive(Clone, PartialEq, Deserialize, Serialize)]
@@ -46,7 +46,7 @@ impl Subject {
     }
 }
 
-impl Standing {
+impl Announced {
     /// The records that bring a receiver up to date. `now` is in microseconds since 1970.
     pub fn update(&mut self, process: &Process, now: u64) -> Vec<Record> {
         let end = process.start_unix_micros.saturating_add(process.duration_micros);
@@ -54,13 +54,13 @@ impl Standing {
         let (mut records, mut present) = (Vec::new(), BTreeSet::new());
         for finding in &process.findings {
             let id = FindingId::of(process, finding).to_string();
-            if !self.0.contains_key(&id) && self.0.len() < MOST_STANDING {
+            if !self.0.contains_key(&id) && self.0.len() < MOST_ANNOUNCED {
                 records.push(announcement(process, finding, &id, time));
                 self.0.insert(id.clone(), Subject::of(finding));
             }
             present.insert(id);
         }
-        // One that is missing from a list that was cut short may only have been overtaken.
+        // If the list of its kind was cut short, a missing finding may only have been overtaken by larger ones.
         let is_cut = |kind| process.omitted_findings.iter().any(|omitted| omitted.kind == kind && !omitted.suppressed);
         self.0.retain(|id, subject| {
             let stands = present.contains(id) || is_cut(subject.kind);
@@ -139,7 +139,7 @@ mod tests {
     #[test]
     fn a_finding_is_withdrawn_when_it_is_gone_and_not_when_it_is_overtaken() {
         let kind = FindingKind::Growth.into();
-        let mut standing = Standing::default();
+        let mut announced = Announced::default();
         let mut changes = |lines: &[u32], is_cut: bool| {
             let site = |line| Some(Frame { file: "a.cpp".into(), line, ..Frame::default() });
             let process = Process {
@@ -151,8 +151,8 @@ mod tests {
                 ..Process::default()
             };
             // As across a restart.
-            standing = serde_json::from_value(serde_json::json!(standing)).unwrap();
-            let records = standing.update(&process, 0);
+            announced = serde_json::from_value(serde_json::json!(announced)).unwrap();
+            let records = announced.update(&process, 0);
             Vec::from_iter(records.iter().map(|record| (record.numbers["code.line.number"], record.is_withdrawal)))
         };
         assert_eq!(changes(&[1], false), [(1, false)]);

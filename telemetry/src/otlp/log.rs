@@ -1,6 +1,6 @@
 //! An OTLP receiver of logs, as a destination of forwarding.
 
-use super::findings::{Record, Standing};
+use super::findings::{Announced, Record};
 use super::signal::variable;
 use anyhow::{Context, Result, anyhow};
 use opentelemetry::InstrumentationScope;
@@ -36,7 +36,7 @@ pub fn settings(data_dir: &Path) -> Settings {
 }
 
 impl FindingLog {
-    /// The exporter blocks, and a receiver that never answers is not to hold up a stop. So it gets a thread.
+    /// The exporter blocks. It gets a thread of its own, so that a receiver that never answers cannot hold up a stop.
     pub(super) fn start(mut exporter: LogExporter, resource: Resource) -> Result<Self> {
         let (exports, requests) = mpsc::channel();
         let log = Self { exports };
@@ -60,10 +60,10 @@ impl Destination for FindingLog {
     /// With the findings of one more process, a request stays under the 4 MiB that receivers take by default.
     const BATCH_BYTES: usize = 256 << 10;
 
-    type Memory = Standing;
+    type ProcessState = Announced;
 
-    async fn add(&self, process: &Process, standing: &mut Standing, cycle: &mut Cycle<'_, Self>) -> Result<()> {
-        for record in standing.update(process, cycle.reading.unix_micros) {
+    async fn add(&self, process: &Process, announced: &mut Announced, cycle: &mut Cycle<'_, Self>) -> Result<()> {
+        for record in announced.update(process, cycle.reading.unix_micros) {
             cycle.batch.add(TABLE, &record);
             cycle.store_if_large().await?;
         }
@@ -74,11 +74,11 @@ impl Destination for FindingLog {
         let records = serde_json::Deserializer::from_slice(&rows).into_iter().collect::<Result<Vec<Record>, _>>();
         let records = records.context("a file in otlp/outbox is damaged")?;
         let (count, (answer, answered)) = (records.len(), oneshot::channel());
-        // If the thread has gone, so has `answer`.
+        // If the thread has gone, `answer` is dropped here, and the wait below fails.
         let _ = self.exports.send((records, answer));
         match answered.await? {
             Ok(()) => {}
-            // They would block all that come after them.
+            // Retrying these records would block all later ones for ever.
             Err(OTelSdkError::InternalFailure(words)) if REJECTIONS.iter().any(|code| words.contains(code)) => {
                 let records = counted(count as u64, "record");
                 tracing::warn!(

@@ -28,6 +28,7 @@ struct Observations {
 
 impl Observations {
     fn observe(&mut self, metric: Metric, instrument: &dyn AsyncInstrument<f64>) {
+        // The SDK does not say when an export begins. A metric that is asked for again shows that a new one has.
         if !self.unread.remove(&metric) {
             self.snapshot = self.tracker.snapshot();
             self.unread = Metric::ALL.iter().copied().filter(|&other| other != metric).collect();
@@ -77,7 +78,7 @@ impl Meters {
         Self { provider, histograms }
     }
 
-    /// The SDK takes a histogram's values one by one, and no counts.
+    /// The SDK takes a histogram's values only one by one. We have only counts, so it gets stand-ins for the values.
     pub fn record(&self, gains: &Samples, executable: &Labels) {
         for (metric, histogram) in &self.histograms {
             for (labels, gain) in gains.of(*metric) {
@@ -98,7 +99,7 @@ impl Meters {
 fn view(instrument: &Instrument) -> Option<Stream> {
     let definition = Metric::ALL.iter().map(|metric| metric.definition()).find(|it| it.name == instrument.name())?;
     let stream = match definition.kind {
-        // The least and the greatest would be those of the stand-ins.
+        // No minimum or maximum is recorded, since they would be those of the stand-ins.
         Kind::Histogram(_) => Stream::builder().with_aggregation(Aggregation::ExplicitBucketHistogram {
             boundaries: definition.bounds().collect(),
             record_min_max: false,
@@ -108,8 +109,8 @@ fn view(instrument: &Instrument) -> Option<Stream> {
     stream.build().ok()
 }
 
-/// A value in each bucket, with that bucket's count. All lie equally far up their buckets, just so far that they add up
-/// to the histogram's sum.
+/// Values that give the same histogram again: one for each bucket, with that bucket's count. Each lies at the same
+/// fraction of its bucket's width, chosen so that the sum is right too.
 fn stand_ins(definition: &Definition, histogram: &Value) -> impl Iterator<Item = (f64, u64)> {
     let bounds = || definition.powers().iter().map(|power| (1u64 << power) as f64);
     let lows = [0.0].into_iter().chain(bounds().map(|bound| bound + 1.0));

@@ -6,7 +6,7 @@ mod metrics;
 mod signal;
 
 use crate::samples::Labels;
-use crate::tracker::{News, Tracker};
+use crate::tracker::{CountedGains, Tracker};
 use anyhow::{Context, Result};
 use log::FindingLog;
 use metrics::Meters;
@@ -22,8 +22,8 @@ use syclscope_forwarding::Forwarder;
 
 /// The export of metrics.
 pub struct Otlp {
-    news: Receiver<News>,
-    meters: Option<Meters>,
+    gains: Receiver<CountedGains>,
+    meters: Meters,
 }
 
 /// The exporters' builders have the same methods and no common trait.
@@ -40,7 +40,7 @@ macro_rules! exporter {
     }};
 }
 
-pub fn is_wanted() -> bool {
+pub fn are_metrics_wanted() -> bool {
     Signal::METRICS.is_wanted()
 }
 
@@ -54,24 +54,25 @@ pub async fn findings_forwarder(data_dir: &Path, query: Channel) -> Result<Optio
 }
 
 impl Otlp {
-    pub fn start(tracker: &Arc<Tracker>, news: Receiver<News>) -> Result<Self> {
-        let exporter = exporter!(MetricExporter, Signal::METRICS)?;
+    /// `None` unless the `OTEL_*` variables ask for metrics.
+    pub fn start(tracker: &Arc<Tracker>, gains: Receiver<CountedGains>) -> Result<Option<Self>> {
+        let Some(exporter) = exporter!(MetricExporter, Signal::METRICS)? else { return Ok(None) };
         tracing::info!("exporting metrics over OTLP");
-        Ok(Self { news, meters: exporter.map(|exporter| Meters::new(exporter, resource(), tracker)) })
+        Ok(Some(Self { gains, meters: Meters::new(exporter, resource(), tracker) }))
     }
 
-    pub fn take_news(&self) {
-        for (gains, executable) in self.news.try_iter() {
-            self.meters.iter().for_each(|meters| meters.record(&gains, &executable));
+    pub fn record_gains(&self) {
+        for (gains, executable) in self.gains.try_iter() {
+            self.meters.record(&gains, &executable);
         }
     }
 
     pub fn shut_down(self) {
-        self.meters.into_iter().for_each(Meters::shut_down);
+        self.meters.shut_down();
     }
 }
 
-/// Our defaults, under what `OTEL_SERVICE_NAME` and `OTEL_RESOURCE_ATTRIBUTES` say.
+/// Our defaults, overridden by `OTEL_SERVICE_NAME` and `OTEL_RESOURCE_ATTRIBUTES`.
 fn resource() -> Resource {
     let host = nix::unistd::gethostname().unwrap_or_default().to_string_lossy().into_owned();
     let defaults = [
