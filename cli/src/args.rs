@@ -8,7 +8,7 @@ use syclscope_proto::names::Named;
 
 #[derive(Args, Default)]
 pub struct ModeArgs {
-    /// Subscribe under Intel's XPTI framework instead of standing in for it (slower)
+    /// Record through Intel's XPTI framework instead of replacing it (slower)
     #[arg(long)]
     pub plain: bool,
     /// Record every Level Zero call, not only those that fail

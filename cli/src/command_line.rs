@@ -8,17 +8,19 @@ use clap::error::ErrorKind;
 use clap::{Parser, Subcommand};
 use std::process::ExitCode;
 
-/// Who holds the device memory of a SYCL program, since when, and from which line.
+/// Find out who holds a SYCL program's device memory, why it failed, and how much less would do
 #[derive(Parser)]
 #[command(
     name = "syclscope",
     version,
     after_help = "\
 Examples:
-  syclscope run -- ./app        Record one run and print what it leaked
-  syclscope show                Look at that run again
-  syclscope collector           Keep a daemon for this node, and then:
-  eval \"$(syclscope env)\"       record every program that this shell starts"
+  syclscope run -- ./app        Record one run, and print its peak and its findings
+  syclscope show                See who held the memory in that run
+  syclscope advise              See which changes would lower its peak
+  syclscope report              Write it all to an HTML page
+  syclscope collector           Start a daemon for this node, and then in another shell:
+  eval \"$(syclscope env)\"       Record every program that this shell starts"
 )]
 pub struct Cli {
     #[command(subcommand)]
@@ -39,7 +41,7 @@ Examples:
     /// Print the shell exports that send programs' events to a collector
     #[command(after_help = "Example:\n  eval \"$(syclscope env)\"")]
     Env(ModeArgs),
-    /// Store events from this node's programs, and answer queries and scrapes
+    /// Run the daemon that stores this node's recordings, and serves queries and metrics
     #[command(after_help = "\
 Examples:
   syclscope collector
@@ -65,7 +67,7 @@ Examples:
   syclscope events --since 2s --at 2.1s --memory host
   syclscope events --follow --new --json")]
     Events(EventsArgs),
-    /// Say whose an address is or was, from its allocation down to its device
+    /// Say which allocation an address is in, or was in, and who made and freed it
     #[command(after_help = "Example:\n  syclscope whois 0xff00000000212040 --pid 4242")]
     Whois(WhoisArgs),
     Diff(crate::diff::DiffArgs),
@@ -81,7 +83,7 @@ Examples:
     Man(crate::manual::ManArgs),
 }
 
-/// Prints help, or the fault in one line, when there is no command to run.
+/// When there is no command to run, prints the help or a one-line error, and gives the exit status.
 pub fn parse() -> Result<Command, ExitCode> {
     Cli::try_parse().map(|cli| cli.command).map_err(|error| {
         if error.use_stderr() && error.kind() != ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand {

@@ -46,7 +46,7 @@ struct Tcp {
     key_file: Option<PathBuf>,
 }
 
-/// A string that is parsed as it is read, so that a fault has its line.
+/// A string that is parsed while the file is read, so that an error can name its line.
 pub struct Parsed<T>(pub T);
 
 /// Where to serve `/metrics`.
@@ -97,7 +97,7 @@ impl<'de, T: FromStr<Err: fmt::Display>> Deserialize<'de> for Parsed<T> {
     }
 }
 
-/// One, or a list.
+/// Reads one endpoint, or a list of them.
 fn endpoints<'de, D: Deserializer<'de>>(value: D) -> Result<Vec<Endpoint>, D::Error> {
     struct Endpoints;
     impl<'de> Visitor<'de> for Endpoints {

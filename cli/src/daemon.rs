@@ -15,7 +15,7 @@ const DEFAULT_METRICS: &str = "127.0.0.1:9469";
 
 #[derive(clap::Args)]
 pub struct CollectorArgs {
-    /// A TOML file of settings, among them retention, tokens and ClickHouse; flags win over it
+    /// A TOML file of settings, such as retention, tokens and ClickHouse; flags override it
     #[arg(long, value_name = "FILE")]
     pub config: Option<PathBuf>,
     /// Where to serve gRPC; may be repeated [default: SYCLSCOPE_ENDPOINT, else the default socket]
@@ -23,7 +23,7 @@ pub struct CollectorArgs {
     pub listen: Vec<Endpoint>,
     /// Where to serve /metrics, or `off` [default: 127.0.0.1:9469]
     #[arg(long, value_name = "HOST:PORT")]
-    pub metrics: Option<crate::config::Metrics>,
+    pub metrics: Option<Metrics>,
     /// A file with a token that lets a scraper see every user's processes in /metrics
     #[arg(long, value_name = "FILE")]
     pub metrics_token_file: Option<PathBuf>,
@@ -58,7 +58,7 @@ pub async fn serve(args: CollectorArgs) -> Result<()> {
     let metrics = bind_metrics(args.metrics.or(config.metrics.map(|Parsed(metrics)| metrics))).await?;
     let metrics_address = metrics.as_ref().map(TcpListener::local_addr).transpose()?;
     let metrics = metrics.map(|listener| ScrapePort::new(listener, settings.access.clone(), metrics_tls.as_deref()));
-    // First, so that it sees every process that the journals bring.
+    // Before the server, or the metrics would miss the processes that it recovers from their journals.
     let telemetry = syclscope_telemetry::start(recording.clone(), metrics.transpose()?).await?;
     let server = Server::start(recording.clone(), &endpoints, settings).await?;
     let mut forwarding = Forwarding::default();
@@ -83,7 +83,7 @@ async fn bind_metrics(metrics: Option<Metrics>) -> Result<Option<TcpListener>> {
         Some(Metrics::On(address)) => {
             TcpListener::bind(&address).await.map(Some).with_context(|| format!("cannot serve metrics on {address}"))
         }
-        // Another user's collector may have the port, and nobody asked for it.
+        // Another user's collector may have the default port. That is no error, since this user did not ask for it.
         None => Ok(TcpListener::bind(DEFAULT_METRICS)
             .await
             .inspect_err(|error| {

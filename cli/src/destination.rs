@@ -21,12 +21,10 @@ pub struct Destination {
 enum Place {
     /// A pipe, a device or an open descriptor, which must not be replaced.
     Stream(File),
-    /// A file in a directory where no draft may be made.
+    /// A file in a directory where we may not make a draft. It is overwritten in place.
     Fixed(File),
-    Replaceable {
-        path: PathBuf,
-        permissions: Option<Permissions>,
-    },
+    /// The usual case: a draft is written beside `path`, and then renamed to it.
+    Replaceable { path: PathBuf, permissions: Option<Permissions> },
 }
 
 /// What is being written. If it is dropped, or a signal stops the command, no trace of it is left.
@@ -43,7 +41,7 @@ impl Destination {
         Ok(Self { place: Place::of(name).with_context(|| cannot_write(name))?, name: name.into() })
     }
 
-    /// So that an earlier result cannot pass for this one.
+    /// Removes or empties the file, so that an earlier result cannot be mistaken for this one.
     pub fn clear(&self) {
         let _ = match &self.place {
             Place::Stream(_) => Ok(()),
@@ -104,7 +102,7 @@ impl Draft {
         let replace = || {
             self.file.sync_all()?;
             match draft.persist(&path) {
-                // It is mounted into a container by itself, or is another user's in a directory like /tmp.
+                // A file cannot be replaced if it is a mount point, or another user's in a directory like /tmp.
                 Err(failure) if is_refusal(&failure.error) => {
                     let mut file = File::options().write(true).truncate(true).open(&path)?;
                     io::copy(&mut failure.file.reopen()?, &mut file).map(drop)
@@ -116,7 +114,8 @@ impl Draft {
     }
 }
 
-/// `None` for a name like `/dev/stdout`, which stands for a descriptor even if that is a file's.
+/// Follows symbolic links. Gives `None` for a name like `/dev/stdout`: it stands for an open descriptor, so the file
+/// behind it must not be replaced.
 fn behind_links(name: &Path) -> Option<PathBuf> {
     let mut path = name.to_owned();
     for _ in 0..MOST_LINKS {
@@ -136,12 +135,12 @@ fn draft_of(path: &Path) -> io::Result<NamedTempFile> {
     draft.map_err(|error| error.kind().into())
 }
 
-/// One that is removed if a signal stops the command.
+/// A draft that is removed if a signal stops the command.
 fn guarded_draft_of(path: &Path) -> io::Result<NamedTempFile> {
     let (stopped, made) =
         (signals::stopped_by(&signals::those_that_would_end_us())?, Arc::new(Mutex::new(PathBuf::new())));
     let (to_remove, mut name) = (made.clone(), made.lock().unwrap());
-    // On a thread of its own, since reading a recording does not yield.
+    // A spawned task runs on another thread, so it hears the signal while this one is busy reading a recording.
     tokio::spawn(async move {
         let status = stopped.await;
         let _ = fs::remove_file(&*to_remove.lock().unwrap());

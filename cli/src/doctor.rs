@@ -13,7 +13,7 @@ use serde::Serialize;
 use std::ffi::OsString;
 use std::io::{self, Write};
 
-/// Check the runtime, the loader, the variables, the collector and permissions
+/// Check for anything that would keep a program from being recorded
 #[derive(clap::Args)]
 #[command(after_help = "\
 The program is looked at, not run. The exit status is 1 if there is a fault.
@@ -26,7 +26,7 @@ pub struct Args {
     /// Print JSON
     #[arg(long)]
     json: bool,
-    /// Allocate known sizes on each GPU, and check every layer's figures against them
+    /// Allocate known sizes on each GPU, and check that syclscope and the driver report them
     #[arg(long, conflicts_with = "command")]
     self_test: bool,
     /// The program that you want to record, and its arguments
@@ -68,7 +68,7 @@ impl Subject {
         Check { status: Status::Fault, ..self.warning(detail, remedy) }
     }
 
-    /// Our errors read `what is wrong; what to do`.
+    /// Splits an error into the fault and its remedy, since ours read `what is wrong; what to do`.
     fn error(self, error: impl std::fmt::Display) -> Check {
         let message = error.to_string();
         let (detail, remedy) = message.rsplit_once("; ").unwrap_or((&message, "correct that, and try again"));

@@ -12,9 +12,9 @@ use syclscope_runtime_detection::variable::{
     DISPATCHER, KOKKOS_OLD_TOOLS, KOKKOS_TOOLS, LAYERS, SUBSCRIBERS, SWITCH, TRACING_LAYER,
 };
 
-/// It is what gets our layer into Level Zero.
+/// Preloading the library is what gets our layer into Level Zero.
 pub const PRELOAD: &str = "LD_PRELOAD";
-/// The list has no way to quote them.
+/// `LD_PRELOAD` has no quoting, so a path with one of these cannot be in it.
 pub const PRELOAD_SEPARATORS: &[char] = &[' ', ':'];
 /// With no directory, the runtime finds the one that sits beside it.
 const INTEL_FRAMEWORK: &str = "libxptifw.so";
@@ -58,7 +58,8 @@ pub fn is_ours(path: &str) -> bool {
     syclscope_runtime_detection::is_named(Path::new(path), &[LIBRARY])
 }
 
-/// The user's own entries in a list, each followed by a comma. `sycl-trace` leaves a variable in the environment twice.
+/// The user's own entries in a list, each followed by a comma. It reads every copy of the variable, since `sycl-trace`
+/// leaves two in the environment.
 fn listed(variable: &str, is_ours: impl Fn(&str) -> bool) -> String {
     let lists = env::vars_os().filter(|(name, _)| name == variable).filter_map(|(_, list)| list.into_string().ok());
     let list = lists.collect::<Vec<_>>().join(",");

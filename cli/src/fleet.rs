@@ -17,7 +17,7 @@ use syclscope_wording::parse_duration;
 /// Ask ClickHouse about the jobs of all nodes
 #[derive(clap::Args)]
 #[command(after_help = "\
-Each option of the server has a variable, such as SYCLSCOPE_CLICKHOUSE_URL. A password can also be in
+Each server option can also be set in a variable, such as SYCLSCOPE_CLICKHOUSE_URL. A password can be in
 SYCLSCOPE_CLICKHOUSE_PASSWORD.
 
 Examples:
@@ -38,10 +38,10 @@ pub struct Args {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Server")]
 struct Server {
-    /// Take these from the table [clickhouse] of a collector's configuration
+    /// Take the server's settings from the [clickhouse] table of a collector's configuration
     #[arg(long, global = true, value_name = "FILE")]
     config: Option<PathBuf>,
-    /// ClickHouse's HTTP interface
+    /// The address of ClickHouse's HTTP interface
     #[arg(long, global = true)]
     url: Option<String>,
     /// The database [default: syclscope]
@@ -60,7 +60,7 @@ struct Server {
 
 #[derive(clap::Subcommand)]
 enum Question {
-    /// List the jobs that hold the most memory now, and then those that held the most
+    /// List the jobs that hold the most memory now, and then ended jobs by their peaks
     Jobs {
         /// Rank all jobs by their peaks, running or not
         #[arg(long)]
@@ -79,12 +79,12 @@ enum Question {
     },
     /// Show the processes of one job side by side
     Ranks {
-        /// As `fleet jobs` names it
+        /// The job's name, as `fleet jobs` prints it
         job: String,
     },
     /// Show the peak of one executable over time
     Peaks {
-        /// Its file name
+        /// The executable's file name
         executable: String,
         /// How far to look back
         #[arg(long, value_name = "TIME", default_value = "30d", value_parser = parse_duration)]
@@ -95,7 +95,7 @@ enum Question {
     },
     /// Print the SQL that makes the tables
     Schema {
-        /// Run it on the server instead
+        /// Run the SQL on the server instead of printing it
         #[arg(long)]
         apply: bool,
         /// The cluster in the servers' `remote_servers`
@@ -133,8 +133,7 @@ impl Server {
     }
 }
 
-/// Returns the exit status.
-pub async fn run(Args { question, json, server }: Args) -> Result<u8> {
+pub async fn run(Args { question, json, server }: Args) -> Result<()> {
     let config = server.config()?;
     let client = || Client::new(&config);
     match question {
@@ -157,7 +156,7 @@ pub async fn run(Args { question, json, server }: Args) -> Result<u8> {
         Question::Schema { apply: true, cluster } => Schema::new(&config, &cluster)?.apply(&client()?).await?,
         Question::Schema { apply: false, cluster } => view::emit(io::stdout(), &Schema::new(&config, &cluster)?.sql)?,
     }
-    Ok(0)
+    Ok(())
 }
 
 fn print<T: Serialize>(json: bool, name: &str, rows: &[T], as_text: fn(&[T]) -> String) -> Result<()> {

@@ -16,7 +16,7 @@ pub struct MomentArgs {
     /// The moment: peak, end, a time since the start (2.5s), a time of day (14:05:30), or a mark (step#3)
     #[arg(long, value_name = "WHEN")]
     pub at: Option<Moment>,
-    /// Only what came after this moment
+    /// Only what was allocated after this moment, which is written as for --at
     #[arg(long, value_name = "WHEN")]
     pub since: Option<Moment>,
 }
@@ -49,7 +49,7 @@ pub enum Moment {
 impl FromStr for Moment {
     type Err = &'static str;
 
-    /// What is nothing else is a mark. `end#1` names a mark that is called `end`.
+    /// Text that is not `peak`, `end` or a time is a mark's name. `end#1` names a mark that is called `end`.
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let local = || text.parse::<civil::DateTime>().and_then(|time| time.to_zoned(TimeZone::system()));
         let instant = || text.parse::<Timestamp>().or_else(|_| local().map(|zoned| zoned.timestamp()));
@@ -75,7 +75,7 @@ fn at_instant(instant: Timestamp) -> When {
 }
 
 impl Moment {
-    /// A time of day is the last one while `processes` ran, or else the nearest.
+    /// A time of day has no date. It means the last such time while `processes` ran, or else the nearest one.
     pub fn in_life_of(&self, processes: &[Process]) -> Result<When> {
         let time = match self {
             Self::Exact(when) => return Ok(when.clone()),
@@ -112,7 +112,7 @@ impl FocusArgs {
     }
 }
 
-/// Whether the process has no such moment, or no such device.
+/// Whether the error says that the process has no such moment, or no such device.
 pub fn is_lacking(status: &Status) -> bool {
     matches!(status.code(), Code::NotFound | Code::OutOfRange)
 }

@@ -34,11 +34,11 @@ mod view;
 use anyhow::Result;
 use clap::CommandFactory;
 use command_line::{Cli, Command};
-use process::{block_on, say};
+use process::{block_on, describe, say};
 use std::io;
 use std::process::ExitCode;
 
-/// Not taken for a program's own status, nor for a verdict: `git bisect run` skips on it.
+/// The status when `run` or `diff` itself fails. It cannot be mistaken for a verdict, and `git bisect run` skips on it.
 const OWN_FAILURE: u8 = 125;
 
 fn main() -> ExitCode {
@@ -54,7 +54,7 @@ fn main() -> ExitCode {
         Err(status) => return status,
     };
     let failure = if matches!(command, Command::Run(_) | Command::Diff(_)) { OWN_FAILURE } else { 1 };
-    // The status of `run` is a verdict, which a reader that has gone must not turn into a pass.
+    // A closed pipe, as under `| head`, is no failure. But the status of `run` is a verdict, which must not become a pass.
     let may_end_quietly = !matches!(command, Command::Run(_));
     start_logging(&command);
     match execute(command) {
@@ -66,10 +66,7 @@ fn main() -> ExitCode {
             ExitCode::SUCCESS
         }
         Err(error) => {
-            match error.downcast_ref::<tonic::Status>() {
-                Some(refusal) => say(refusal.message()),
-                None => say(&format!("{error:#}")),
-            }
+            say(&describe(&error));
             failure.into()
         }
     }
@@ -82,13 +79,13 @@ fn execute(command: Command) -> Result<u8> {
         Command::Top(args) => return block_on(top::run(args)),
         Command::Report(args) => return block_on(report::run(args)),
         Command::Export(args) => return block_on(export::run(args)),
-        Command::Fleet(args) => return block_on(fleet::run(args)),
         Command::Doctor(args) => return block_on(doctor::run(args)),
         Command::Completions(args) => manual::completions(args, Cli::command()),
-        Command::Man(args) => manual::man(args, Cli::command()),
+        Command::Man(_) => manual::man(Cli::command()),
         Command::Advise(args) => block_on(advise::run(args)),
         Command::Whois(args) => block_on(query::whois(args)),
         Command::Mark(args) => block_on(query::mark(args)),
+        Command::Fleet(args) => block_on(fleet::run(args)),
         Command::Env(args) => environment::print(&args),
         Command::Collector(args) => block_on(daemon::serve(args)),
         Command::Ps(args) => block_on(query::ps(args)),

@@ -13,6 +13,7 @@ Examples:
   source <(syclscope completions bash)
   syclscope completions fish > ~/.config/fish/completions/syclscope.fish")]
 pub struct CompletionsArgs {
+    /// The shell that is to read them
     #[arg(ignore_case = true)]
     shell: Shell,
 }
@@ -29,8 +30,8 @@ pub fn completions(args: CompletionsArgs, mut command: Command) -> Result<()> {
     Ok(io::stdout().write_all(&script)?)
 }
 
-/// One page for all commands, so that one file is the whole of it.
-pub fn man(_args: ManArgs, command: Command) -> Result<()> {
+/// All commands are on one page, so that there is only one file to install.
+pub fn man(command: Command) -> Result<()> {
     let mut command = command.disable_help_subcommand(true);
     command.build();
     let (man, mut page) = (Man::new(command.clone()), Vec::new());

@@ -7,9 +7,6 @@ use syclscope_proto::v1::Rules;
 use syclscope_rules::File;
 
 pub fn read(path: Option<&Path>) -> Result<Rules> {
-    Ok(path
-        .map(|path| toml_file::read_checked(path, |file: &File| file.fault()))
-        .transpose()?
-        .unwrap_or_default()
-        .into())
+    let file = path.map(|path| toml_file::read_checked(path, |file: &File| file.fault())).transpose()?;
+    Ok(file.unwrap_or_default().into())
 }

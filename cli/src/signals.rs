@@ -18,7 +18,7 @@ pub const SENT_TO_JOBS: [Signal; 8] = [
     Signal::SIGXCPU,
 ];
 
-/// Without those that are blocked, or ignored as under `nohup`.
+/// The signals that would end this process now. Those that are blocked, or ignored as under `nohup`, would not.
 pub fn those_that_would_end_us() -> Vec<SignalKind> {
     let blocked = SigSet::thread_get_mask().unwrap_or(SigSet::empty());
     // SAFETY: the action is only read, into a struct that is valid when zeroed.

@@ -8,7 +8,7 @@ pub fn read<T: DeserializeOwned>(path: &Path) -> Result<T> {
     read_checked(path, |_| None)
 }
 
-/// `find_fault` gives the offset and the words of what else is wrong with the contents.
+/// `find_fault` checks the parsed contents, and gives the byte offset and the message of any error.
 pub fn read_checked<T: DeserializeOwned>(path: &Path, find_fault: impl Fn(&T) -> Option<(usize, &str)>) -> Result<T> {
     let text = std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
     let fault = |offset: usize, words: &str| {

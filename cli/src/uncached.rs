@@ -13,7 +13,7 @@ use syclscope_wording::{caches, printable};
 /// A longer command would push the findings off the screen.
 const MAX_COMMAND_BYTES: usize = 400;
 
-/// The variables to set, of which it tells the user. What the user has set stays as it is.
+/// Gives the variables to set, and tells the user about each. One that the user has set is left alone.
 pub fn variables(mode: &ModeArgs, rules: &Rules) -> BTreeMap<String, String> {
     let mut variables = BTreeMap::new();
     if !mode.uncached {

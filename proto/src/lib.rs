@@ -10,6 +10,7 @@ pub mod names;
 pub mod packed;
 pub mod rows;
 mod stack_tree;
+mod timeline;
 pub mod work;
 
 /// The gRPC package `syclscope.v1`.

@@ -4,7 +4,10 @@ const MOST_BARS = 20;
 /** So that one line's many allocations do not hide the other lines. */
 const BARS_OF_A_HOLDER = 3;
 
-/** The largest that live in the stretch, in the order of their making. Those of a holder that follow each other share a row. */
+/**
+ * Rows of the largest allocations that are live in the stretch, oldest first. One holder's allocations share a row if
+ * they are of about one size and never live at the same time.
+ */
 function barRows(series, [from, to]) {
   const rows = new Map();
   for (const allocation of series.allocations.toSorted((first, second) => second.bytes - first.bytes || first.since - second.since)) {
@@ -30,20 +33,20 @@ function showBars(series, stretch) {
     Object.assign(made.style, { left: `${left}%`, width: `${right - left}%` });
     return made;
   };
-  // The host reads and writes shared and pinned memory unseen.
-  const isJudged = ({ uses, kind }) => hasUses && uses.length > 0 && !["host", "shared"].includes(kind);
+  // The host can use shared and pinned memory without our seeing it, so that is never drawn as unused.
+  const hasKnownUses = ({ uses, kind }) => hasUses && uses.length > 0 && !["host", "shared"].includes(kind);
   const end = ({ until }) => until ?? series.end;
   const pieces = (allocation) => [
-    piece(isJudged(allocation) ? "i.waiting" : "i", allocation.since, end(allocation)),
-    isJudged(allocation) && piece("i", allocation.uses[0][0], allocation.uses.at(-1)[1]),
+    piece(hasKnownUses(allocation) ? "i.unused" : "i", allocation.since, end(allocation)),
+    hasKnownUses(allocation) && piece("i", allocation.uses[0][0], allocation.uses.at(-1)[1]),
     ...allocation.uses.map(([start, stop]) => piece("i.use", start, stop)),
   ];
   const remark = (row) => {
     const [largest] = row;
-    if (!isJudged(largest)) return hasUses && !largest.uses.length ? "no use seen" : "";
+    if (!hasKnownUses(largest)) return hasUses && !largest.uses.length ? "no use seen" : "";
     const [early, late] = [largest.uses[0][0] - largest.since, end(largest) - largest.uses.at(-1)[1]];
     if (Math.max(early, late) < (end(largest) - largest.since) / 4) return "";
-    return early > late ? `${span(early)} before its first use` : `${span(late)} after its last use`;
+    return early > late ? `made ${span(early)} before its first use` : `kept ${span(late)} after its last use`;
   };
   const line = (row) => {
     const [{ site, bytes }] = row;
@@ -58,6 +61,6 @@ function showBars(series, stretch) {
     hasUses
       ? "Dark marks are uses by kernels, copies and fills. A bar is hatched before its first use and after its last."
       : "Uses are not shown: the recording lacks some, or is too long. A report of a shorter stretch may have them.",
-    `Drawn are ${number(sum(rows.map((row) => row.length)))} of the run's ${counted(series.view.allocationCount, "allocation")}: the largest, with up to ${BARS_OF_A_HOLDER} rows for a holder.`,
+    `The bars show ${number(sum(rows.map((row) => row.length)))} of the run's ${counted(series.view.allocationCount, "allocation")}: the largest, with up to ${BARS_OF_A_HOLDER} rows for a holder.`,
   ].join(" ");
 }

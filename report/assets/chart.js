@@ -17,7 +17,7 @@ function palette() {
 }
 
 /** Those of `moments` that are in the stretch shown, and at least `micros` from the one before. */
-function spaced(moments, [from, to], micros) {
+function spacedApart(moments, [from, to], micros) {
   let last = -Infinity;
   return moments.filter(([time]) => time >= from && time <= to && time - last >= micros && (last = time) >= 0);
 }
@@ -39,7 +39,7 @@ function chartOption(series, stretch, pixels) {
   const indexes = visibleSamples(series, stretch, pixels);
   const shown = indexes.map((index) => samples[index]);
   const highest = Math.max(4, ...shown.map(({ live, reserved }) => Math.max(live, reserved)));
-  // A device's size is worth its room only where it is within reach.
+  // The line of the device's size is left out where it would squash the chart.
   const capacity = view.capacity <= 4 * highest ? view.capacity : null;
   const top = Math.max(highest, capacity) * 1.08;
 
@@ -48,7 +48,7 @@ function chartOption(series, stretch, pixels) {
     points.push([Math.min(to, end), values.at(-1)]);
     return { type: "line", step: "end", data: points, symbol: "none", silent: true, lineStyle: { width: 0 }, ...style };
   };
-  // Each area reaches down to the axis, and is covered by those below it.
+  // The bands are stacked by hand: each area reaches down to the axis, and the lower bands are painted over it.
   let level = shown.map(() => 0);
   const areas = bands.map(({ bytes, colour }) => {
     level = level.map((below, index) => below + bytes[indexes[index]]);
@@ -102,17 +102,17 @@ function landmarks(series, stretch, microsPerPixel, capacity, colours) {
   const label = (text, color, more) => ({ show: !!text, formatter: () => text, color, ...plate, ...more });
   const inward = (time) => (time > (from + to) / 2 ? "left" : "right");
 
-  const marks = spaced(series.marks, stretch, MARKER_PIXELS * microsPerPixel);
-  // From the last one back, since that is the one that a reader looks for.
+  const marks = spacedApart(series.marks, stretch, MARKER_PIXELS * microsPerPixel);
+  // Labels are handed out from the last mark backwards, so that the last one always has its name.
   const mirrored = marks.map((mark) => [from + to - mark[0], mark]).reverse();
-  const named = new Set(spaced(mirrored, stretch, MARK_LABEL_PIXELS * microsPerPixel).map(([, mark]) => mark));
+  const named = new Set(spacedApart(mirrored, stretch, MARK_LABEL_PIXELS * microsPerPixel).map(([, mark]) => mark));
   const lines = marks.map((mark) => ({
     xAxis: mark[0],
     lineStyle: { color: colours.quiet, type: "dotted", opacity: named.has(mark) ? 0.9 : 0.35 },
     label: label(named.has(mark) && mark[1], colours.quiet, { width: MARK_LABEL_PIXELS - 4, overflow: "truncate", align: "right" }),
   }));
   if (end <= to && process.until === null) {
-    // Along its line, which leaves the top to the marks.
+    // The label runs along the line, since the marks' labels are above the chart.
     const ending = label(process.ending, colours.text, { position: "insideEndBottom" });
     lines.push({ xAxis: end, lineStyle: { color: colours.text, type: "solid" }, label: ending });
   }
@@ -121,7 +121,7 @@ function landmarks(series, stretch, microsPerPixel, capacity, colours) {
     lines.push({ yAxis: capacity, lineStyle: { color: colours.grave, type: "solid", opacity: 0.6 }, label: text });
   }
 
-  const points = spaced(series.failures, stretch, MARKER_PIXELS * microsPerPixel).map(([time, bytes, { live }], index) => ({
+  const points = spacedApart(series.failures, stretch, MARKER_PIXELS * microsPerPixel).map(([time, bytes, { live }], index) => ({
     coord: [time, live],
     symbol: "diamond",
     symbolSize: 15,
@@ -134,8 +134,8 @@ function landmarks(series, stretch, microsPerPixel, capacity, colours) {
     points.push({ coord: [series.peakTime, series.peakBytes], symbol: "circle", symbolSize: 8, itemStyle, label: text });
   }
 
-  // A gap is noted where it ends.
-  const gaps = spaced(process.gaps, [from, Infinity], MARKER_PIXELS * microsPerPixel);
+  // A gap is recorded with the time of its end, so it is shaded back to the sample before it.
+  const gaps = spacedApart(process.gaps, [from, Infinity], MARKER_PIXELS * microsPerPixel);
   const unknown = gaps.map(([time], index) => [samples[series.indexAt(time - 1)].time, time, index === 0 && "events lost"]);
   if (process.historyFrom > from) unknown.push([from, process.historyFrom, "no longer stored"]);
   const areas = unknown.filter(([start]) => start <= to).map(([start, stop, text]) => [

@@ -1,7 +1,7 @@
 // The flame graph. Its frames are buttons, so that the keyboard and screen readers reach them.
 
 const FLAME_ROW_PIXELS = 22;
-/** Narrower frames appear when their caller is zoomed into, and so do those beyond the count. */
+/** Frames that are narrower than this share, or beyond this count, are drawn only after zooming into their caller. */
 const FLAME_NARROWEST = 0.002;
 const FLAME_MOST_FRAMES = 2000;
 const FLAME_ROOT = makeFrame("in all", "");
@@ -31,7 +31,7 @@ class Flame {
     byId("flame-search").oninput = () => this.search();
   }
 
-  /** `colourOf` gives the class of a call site's colour, if it has one. */
+  /** `shown` is `{holdings, leftOut, empty, colourOf}`: `empty` is the text for no holdings, and `colourOf` gives a holder's class. */
   show(shown) {
     this.shown = shown;
     this.root = this.makeNode(FLAME_ROOT, shown.holdings, null);
@@ -40,7 +40,9 @@ class Flame {
   }
 
   makeNode(frame, holdings, parent) {
-    return { frame, holdings, parent, depth: parent ? parent.depth + 1 : 0, bytes: sum(holdings.map((one) => one.bytes)) };
+    const purposes = new Set(parent ? holdings.map(({ stack }) => stack.site.purpose) : []);
+    const purpose = purposes.size === 1 ? [...purposes][0] : null;
+    return { frame, holdings, parent, purpose, depth: parent ? parent.depth + 1 : 0, bytes: sum(holdings.map((one) => one.bytes)) };
   }
 
   childrenOf(node) {
@@ -83,6 +85,8 @@ class Flame {
     const { frame, holdings, bytes, depth } = node;
     const colour = this.shown.colourOf(holdings[0].stack.site);
     node.button = element("button", `${frame.name} `, element("b", size(bytes)), element("span", ` ${frame.shortPlace}`));
+    // A library's frames say little, so a purpose such as "KV cache" is written on the outermost frame that has no other.
+    if (node.purpose && node.purpose !== node.parent?.purpose) node.button.prepend(element("b", `${node.purpose}: `));
     if (colour && holdings.every(({ stack }) => this.shown.colourOf(stack.site) === colour)) node.button.classList.add(colour);
     node.button.tabIndex = -1;
     Object.assign(node.button.style, { left: `${left * 100}%`, width: `${width * 100}%`, top: `${depth * FLAME_ROW_PIXELS}px` });

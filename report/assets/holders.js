@@ -17,7 +17,7 @@ function showHolders(series, moment, timeText) {
   const { reserved } = moment;
   const panel = element(
     "div",
-    element("h3", element("b", size(moment.bytes)), ` live at ${timeText}`, moment.name ? element("span.among", moment.name) : null),
+    element("h3", element("b", size(moment.bytes)), ` live at ${timeText}`, moment.name ? element("span.badge", moment.name) : null),
     held.slice(0, LISTED_HOLDERS).map(row),
     rest.length > 0 && element("p.note", `${size(sum(rest.map(({ bytes }) => bytes)))} at ${counted(rest.length, "more holder")}`),
     idle.map(({ site, colour }) => element("p.key.idle", swatch(colour), siteLabel(site))),

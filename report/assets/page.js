@@ -4,7 +4,7 @@ document.documentElement.classList.add("has-script");
 
 const prefersDark = matchMedia("(prefers-color-scheme: dark)");
 
-/** A notebook's frame has neither storage nor history. */
+/** In a notebook's sandboxed frame, any use of storage or history throws. */
 function unlessSandboxed(work) {
   try {
     return work();
@@ -31,7 +31,7 @@ prefersDark.onchange = () => {
 };
 prefersDark.onchange();
 
-// In a notebook's frame, a link to `#id` would load the notebook.
+// Links are followed by script, since in a notebook's frame a link to `#id` would load the notebook's own address.
 document.addEventListener("click", (event) => {
   const link = event.target.closest("a[href^='#']");
   if (!link) return;

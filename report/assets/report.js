@@ -27,11 +27,11 @@ function startReport() {
     timeline.show(new Series(process, view));
     showFlame();
     showTable();
-    for (const facts of document.querySelectorAll("[data-facts]")) facts.hidden = facts.dataset.facts !== process.id;
+    for (const part of document.querySelectorAll("[data-only-for]")) part.hidden = part.dataset.onlyFor !== process.id;
     for (const link of document.querySelectorAll("[data-process]")) link.ariaCurrent = link.dataset.process === process.id;
   }
 
-  /** The choice is kept with the page's place in the browser's history, for a reload and for the way back. */
+  /** The choice is stored in the browser's history, so that a reload or the Back button restores it. */
   function choose(id, viewLabel) {
     unlessSandboxed(() => history.replaceState({ id, viewLabel }, ""));
     show({ id, viewLabel });
@@ -40,7 +40,7 @@ function startReport() {
   let wasAddress = false;
   function search() {
     const isAddress = isAddressSearched();
-    // A call site has no address.
+    // The table of call sites has no addresses, so look among the allocations.
     if (isAddress && chosen("which-table") === "sites") document.querySelector("#which-table [value=allocations]").checked = true;
     if (isAddress || wasAddress) showTable();
     else table.select();

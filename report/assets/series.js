@@ -44,7 +44,7 @@ class Series {
 
   colourOf = (site) => this.colours.get(site);
 
-  /** From the bottom up, the steadiest first: what comes and goes must not shake what stays. */
+  /** The holders that get a colour, from the bottom up. The steadiest are lowest, so that the others do not make them wave. */
   findBands() {
     const sites = new Map();
     this.samples.forEach(({ held }, index) => {
@@ -53,15 +53,16 @@ class Series {
         sites.get(stack.site)[index] += bytes;
       }
     });
-    const accused = this.process.accused.map((holder) => allHolders[holder]);
+    const blamed = this.process.blamed.map((holder) => allHolders[holder]);
     const bands = [...sites]
       .map(([site, bytes]) => ({ site, bytes, most: bytes.reduce((most, next) => Math.max(most, next)) }))
-      .sort((first, second) => accused.includes(second.site) - accused.includes(first.site) || second.most - first.most)
+      .sort((first, second) => blamed.includes(second.site) - blamed.includes(first.site) || second.most - first.most)
       .slice(0, COLOURS.length);
     const shared = data.coloured.map((holder) => allHolders[holder]);
     const spare = COLOURS.filter((_, index) => !bands.some(({ site }) => site === shared[index]));
     for (const band of bands) {
       band.colour = COLOURS[shared.indexOf(band.site)] ?? spare.pop();
+      // How many times its own height the band falls in all, and for how many samples it would last at that height.
       band.falls = sum(band.bytes.map((bytes, index) => Math.max(0, (band.bytes[index - 1] ?? 0) - bytes))) / band.most;
       band.lasts = sum(band.bytes) / band.most;
     }
@@ -93,7 +94,7 @@ class Series {
     return this.moment(this.indexAt(time), time, name);
   }
 
-  /** Within `reach` of `time` a spike wins, since it may be too narrow to hit. */
+  /** The moment at `time`, or a spike within `reach` of it, since a spike may be too narrow to click on. */
   near(time, reach) {
     const here = this.at(Math.min(this.end, Math.max(0, Math.round(time))));
     const around = this.samples.slice(this.indexAt(time - reach), this.indexAt(time + reach) + 1);
@@ -111,8 +112,8 @@ class Series {
     return { ...this.at(this.end, this.process.running ? "Now" : "End"), ...(this.isWhole && this.profile("end")) };
   }
 
-  /** Of a mark, or of a failed allocation. */
-  exactly([time, , sample], name) {
+  /** The exact moment of one of `marks` or `failures`. */
+  atLandmark([time, , sample], name) {
     return this.moment(this.indexAt(time), time, name, sample);
   }
 }

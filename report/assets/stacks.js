@@ -14,9 +14,9 @@ const SMALLER_STACK = { site: SMALLER, frames: [SMALLER] };
 const allFrames = data.places.frames.map(([[name, place], source]) => makeFrame(name, place, source));
 const frameAt = (index) => allFrames[index] ?? NO_STACK;
 /** A holder is a line, or one part of a line. It reads like its call site's frame, with the part after it. */
-const allHolders = data.places.holders.map(([callSite, label, part]) => {
+const allHolders = data.places.holders.map(([callSite, label, part, purpose]) => {
   const frame = frameAt(callSite);
-  return label || part ? { ...frame, frame, label, part, words: `${label} ${frame.words} ${part}`.toLowerCase() } : frame;
+  return label || part ? { ...frame, frame, label, part, purpose, words: `${label} ${frame.words} ${part}`.toLowerCase() } : frame;
 });
 /** A holder's stack with no frames stands for those of its stacks that are too small to be in the data. */
 const allStacks = data.places.stacks.map(([holder, frames]) => {
@@ -41,7 +41,7 @@ function frameInFull(frame) {
 
 const UNFOLDED_FRAMES = 2;
 
-/** Many frames within the call site are folded away. */
+/** The frames below the call site are folded away, unless they are few. */
 function stackList({ site: holder, frames }) {
   const site = holder.frame ?? holder;
   const items = frames.map((frame) => element(frame === site ? "li.call-site" : "li", frameInFull(frame)));

@@ -50,7 +50,7 @@ class Table {
     const cells = columns.map(({ value, show = String, isNumber }) => element(isNumber ? "td.number" : "td", show(value(row), row)));
     const line = element("tr.opens", element("td", opener), cells);
     line.onclick = ({ target }) => {
-      // Who selects an address to copy it does not want the row to move.
+      // A click that selects text, such as an address to copy, does not open the row.
       if (target !== opener && !getSelection().isCollapsed) return;
       opener.ariaExpanded = opener.ariaExpanded !== "true";
       if (opener.ariaExpanded === "false") return line.nextSibling.remove();

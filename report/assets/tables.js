@@ -3,16 +3,18 @@
 const column = (name, value, show) => ({ name, value, show });
 const figure = (name, value, show) => ({ name, value, show, isNumber: true });
 const address = (text) => element("span.address", text);
+const siteColumn = (series) =>
+  column("Call site", (row) => row.site.words, (_, row) => [swatch(series.colourOf(row.site)), siteLabel(row.site)]);
 const halves = (...parts) => element("div.halves", parts.map((part) => element("div", part)));
 
 /** What allocations and buffers have in common: `bytes`, `site`, `since`, and `until`, which is null while they live. */
 function lifetimes(series, moment, rows, total, noun) {
   const step = (series.whole[1] - series.whole[0]) / 1000;
-  const lived = (micros) => (micros === Infinity ? element("span.among", "live") : span(micros));
+  const lived = (micros) => (micros === Infinity ? element("span.badge", "live") : span(micros));
   return {
     rows: rows.sort((first, second) => (second.until === null) - (first.until === null) || second.bytes - first.bytes),
     columns: [
-      column("Call site", (row) => row.site.words, (_, row) => [swatch(series.colourOf(row.site)), siteLabel(row.site)]),
+      siteColumn(series),
       figure("Size", (row) => row.bytes, size),
       figure("Since", (row) => row.since, (micros) => time(micros, step)),
       figure("Lived", (row) => (row.until ?? Infinity) - row.since, lived),
@@ -35,7 +37,7 @@ function siteTable(series, moment) {
   return {
     rows: [...rows.values()].sort((first, second) => bytes("peak")(second) - bytes("peak")(first)),
     columns: [
-      column("Call site", (row) => row.site.words, (_, row) => [swatch(series.colourOf(row.site)), siteLabel(row.site)]),
+      siteColumn(series),
       figure("At the peak", bytes("peak"), unlessZero(size)),
       figure("At the end", bytes("end"), unlessZero(size)),
       figure("Allocated in total", bytes("allocated"), unlessZero(size)),
@@ -48,7 +50,7 @@ function siteTable(series, moment) {
   };
 }
 
-/** Null if `word` is none. The kernel's messages write an address with no `0x`, and some split it with `_`. */
+/** The address that `word` spells, or null. The kernel's messages write an address with no `0x`, and some split it with `_`. */
 function addressIn(word) {
   const digits = word.replaceAll("_", "").match(/^(?:0x([0-9a-f]+)|([0-9a-f]{8,16}))$/);
   return digits && BigInt(`0x${digits[1] ?? digits[2]}`);
@@ -63,14 +65,14 @@ function pointsInto(start, bytes, word) {
 const searchedWords = () => byId("table-search").value.toLowerCase().match(/\S+/g) ?? [];
 const isAddressSearched = () => searchedWords().some((word) => addressIn(word) !== null);
 
-/** Of all of a process's views, which overlap. */
+/** The allocations of all of a process's views, each once, though the views overlap. */
 function everyAllocation({ views }) {
   const all = views.flatMap((view) => view.allocations.map(allocationOf));
   return [...new Map(all.map((one) => [[one.start, one.memory, one.since, one.until].join(), one])).values()];
 }
 
 function allocationTable(series, moment) {
-  // Who has only an address does not know which device it is on.
+  // A reader who has only an address does not know its device, so all views are searched.
   const rows = isAddressSearched() ? everyAllocation(series.process) : [...series.allocations];
   const { allocationCount } = series.view;
   const common = lifetimes(series, moment, rows, allocationCount, "allocation");

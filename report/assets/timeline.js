@@ -92,9 +92,9 @@ class Timeline {
     this.places = [
       named("Peak", series.peakTime, () => series.peak()),
       named(process.running ? "Now" : "End", series.end, () => series.last()),
-      ...series.failures.map((it) => named(`${size(it[1])} refused`, it[0], () => series.exactly(it, "Failed allocation"))),
+      ...series.failures.map((it) => named(`${size(it[1])} refused`, it[0], () => series.atLandmark(it, "Failed allocation"))),
       ...process.gaps.map(([time, what]) => named(what, time, () => series.at(time, "Gap"))),
-      ...series.marks.map((it) => named(it[1], it[0], () => series.exactly(it, it[1]))),
+      ...series.marks.map((it) => named(it[1], it[0], () => series.atLandmark(it, it[1]))),
     ];
     const prompt = Object.assign(new Option("Go to…"), { disabled: true });
     byId("go-to").replaceChildren(prompt, ...this.places.map(([name]) => new Option(name)));
@@ -120,7 +120,7 @@ class Timeline {
     this.offerMoreDetail();
   }
 
-  /** Once an interval of the samples is wide enough to be seen. */
+  /** Once the zoom makes single samples visible, shows the command for a report of just this stretch. */
   offerMoreDetail() {
     const { process, view, end } = this.series;
     const [from, to] = this.stretch.map((micros) => `${(Math.min(end, micros) / 1e6).toFixed(6)}s`);

@@ -4,7 +4,7 @@ use crate::budget::Share;
 use crate::gather::{Allocations, BufferStory, Detail, Profile, ROWS, Subject, View};
 use crate::source::Sources;
 use crate::stacks::Stacks;
-use crate::{sites, text};
+use crate::{colours, text};
 use serde_json::{Value, json};
 use std::cmp::Reverse;
 use std::collections::HashMap;
@@ -12,7 +12,8 @@ use syclscope_proto::names::Named;
 use syclscope_proto::v1::get_stack_timeline_response::Sample;
 use syclscope_proto::v1::{Buffer, End, Event, GetStackTimelineResponse, Lifetime, MemoryKind, Process};
 
-/// The limits begin higher than one process needs, so that a small cut takes rows and leaves the timeline alone.
+/// `budget` halves all limits until the page fits. This one is several times what a timeline has, so that the first
+/// halvings shorten the tables and leave the timeline whole.
 const SAMPLES: usize = 16_384;
 const HOLDERS_PER_SAMPLE: usize = 1024;
 const PROFILE_STACKS: usize = 8000;
@@ -21,7 +22,7 @@ const MOMENTS: usize = 4000;
 
 pub fn of(subjects: &[Subject], sources: &Sources, share: Share) -> Value {
     let mut stacks = Stacks::new(sources);
-    let coloured: Vec<_> = sites::coloured(subjects)
+    let coloured: Vec<_> = colours::holders(subjects)
         .into_iter()
         .map(|it| stacks.holder(it.call_site.as_ref(), it.part.as_ref()))
         .collect();
@@ -32,7 +33,8 @@ pub fn of(subjects: &[Subject], sources: &Sources, share: Share) -> Value {
 
 fn process<'a>(process: &'a Process, detail: &'a Detail, stacks: &mut Stacks<'a>, share: Share) -> Value {
     let (events, held) = (&detail.events, process.held.as_ref());
-    let accused = process.findings.iter().filter(|finding| finding.call_site.is_some()).take(share.of(64).min(4));
+    // Holders with findings get a band in the timeline, however small they are.
+    let blamed = process.findings.iter().filter(|finding| finding.call_site.is_some()).take(share.of(64).min(4));
     let gaps = share.cut(&events.gaps, MOMENTS).0.iter();
     let buffers = [&events.live_buffers, &events.destroyed_buffers].map(|stories| share.cut(stories, ROWS).0);
     json!({
@@ -45,7 +47,7 @@ fn process<'a>(process: &'a Process, detail: &'a Detail, stacks: &mut Stacks<'a>
         "since": held.and_then(|held| held.since_micros),
         "until": held.and_then(|held| held.at_micros).filter(|&at| at < process.duration_micros),
         "historyFrom": process.history_from_micros,
-        "accused": accused.map(|it| stacks.holder(it.call_site.as_ref(), it.part.as_ref())).collect::<Vec<_>>(),
+        "blamed": blamed.map(|it| stacks.holder(it.call_site.as_ref(), it.part.as_ref())).collect::<Vec<_>>(),
         "markCount": process.marks.len(),
         "gaps": gaps.map(|event| json!([event.time_micros, text::tame(event.detail())])).collect::<Value>(),
         "views": detail.views.iter().map(|one| view(one, process, &events.failures, stacks, share)).collect::<Value>(),
@@ -55,13 +57,8 @@ fn process<'a>(process: &'a Process, detail: &'a Detail, stacks: &mut Stacks<'a>
 }
 
 fn view<'a>(view: &'a View, process: &Process, failures: &[Event], stacks: &mut Stacks<'a>, share: Share) -> Value {
-    let is_here = |event: &&Event| {
-        view.device
-            .is_none_or(|_| event.memory_kind() != MemoryKind::Host && event.device.or(view.device) == view.device)
-            && [MemoryKind::Unspecified, event.memory_kind.map_or(view.kind, |_| event.memory_kind())]
-                .contains(&view.kind)
-    };
-    let refused = HashMap::<_, _>::from_iter(failures.iter().filter(is_here).map(|it| (it.sequence, it.bytes)));
+    let failures = failures.iter().filter(|failure| belongs_to(failure, view));
+    let refused = HashMap::<_, _>::from_iter(failures.map(|failure| (failure.sequence, failure.bytes)));
     let (mut samples, mut marks, mut failures, mut latest) = (Vec::new(), Vec::new(), Vec::new(), 0);
     for timeline in &view.timelines {
         let mut row = sample_rows(timeline, stacks, share);
@@ -101,7 +98,18 @@ fn view<'a>(view: &'a View, process: &Process, failures: &[Event], stacks: &mut 
     })
 }
 
-/// About `most` samples: of each stretch the one with most live bytes, the one with most reserved, and the last.
+/// A failure that does not say its device, or its kind of memory, is shown in every view that it could belong to.
+fn belongs_to(failure: &Event, view: &View) -> bool {
+    let is_on_device = view.device.is_none_or(|device| {
+        failure.memory_kind() != MemoryKind::Host && failure.device.is_none_or(|failed_on| failed_on == device)
+    });
+    let is_of_kind =
+        view.kind == MemoryKind::Unspecified || failure.memory_kind.is_none() || failure.memory_kind() == view.kind;
+    is_on_device && is_of_kind
+}
+
+/// Keeps about `most` samples. Of each run of neighbours it keeps the one with most live bytes, the one with most
+/// reserved bytes, and the last.
 fn thin(samples: &[Sample], most: usize) -> Vec<&Sample> {
     if samples.len() <= most {
         return samples.iter().collect();
@@ -119,7 +127,7 @@ fn thin(samples: &[Sample], most: usize) -> Vec<&Sample> {
     kept
 }
 
-/// Writes a sample of this timeline, with the time given.
+/// Gives a function that turns a sample of this timeline into a row, at the time that it is told.
 fn sample_rows<'a>(
     timeline: &'a GetStackTimelineResponse,
     stacks: &mut Stacks<'a>,
@@ -140,14 +148,14 @@ fn sample_rows<'a>(
     }
 }
 
-/// The stacks that are left out still count for their holders.
+/// The stacks that do not fit are summed by holder, so that each holder's total stays right.
 fn profile<'a>(profile: &'a Profile, stacks: &mut Stacks<'a>, share: Share) -> Value {
     let (kept, left_out) = share.cut(&profile.amounts, PROFILE_STACKS);
     let mut rows =
         Vec::from_iter(kept.iter().map(|it| json!([stacks.in_tree(&profile.tree, it.stack), it.bytes, it.count])));
     for sum in share.cut(&profile.by_holder(&profile.amounts[kept.len()..]), PROFILE_HOLDERS).0 {
         if let Some(holder) = profile.tree.holder_of(sum.stack) {
-            // With no frames it reads as that holder's smaller stacks.
+            // The scripts show a stack with no frames as that holder's "smaller stacks".
             rows.push(json!([stacks.whole(holder), sum.bytes, sum.count]));
         }
     }
@@ -155,7 +163,7 @@ fn profile<'a>(profile: &'a Profile, stacks: &mut Stacks<'a>, share: Share) -> V
     json!({"bytes": bytes, "leftOut": left_out, "held": rows})
 }
 
-/// Device addresses are beyond a JavaScript number.
+/// Addresses are sent as text, since a JavaScript number has too few bits for them.
 fn hex(address: u64) -> Option<String> {
     (address != 0).then(|| format!("{address:#x}"))
 }

@@ -14,13 +14,13 @@ pub struct Diff {
     pub host: Option<Peaks>,
     /// The holders whose bytes differ, summed over the processes. The largest change is first.
     pub stacks: Vec<Change>,
-    /// Why the peaks say less than they seem to, a sentence each.
+    /// Why the peaks may be misleading, such as a crash. Each is a sentence.
     pub warnings: Vec<String>,
-    /// The caches within which a change would not show, a remark each.
+    /// A remark for each cache, since a change inside a cache does not show.
     pub caches: Vec<String>,
 }
 
-/// Of one device, or of the host, in the process that had the most there. Each pair is of A and of B.
+/// The peak of one device, or of the host, in the process that had the most there. Each pair holds A's and then B's.
 #[derive(Default, Serialize)]
 pub struct Peaks {
     pub index: Option<u32>,
@@ -29,7 +29,7 @@ pub struct Peaks {
     pub regression: bool,
     /// When each peak came, if they are in different phases of the program.
     pub moved: Option<[String; 2]>,
-    /// For a regression that [`Diff::stacks`] does not add up to: what differs between these two peaks.
+    /// The holders that differ between these two peaks. Given only for a regression that [`Diff::stacks`] does not explain.
     pub stacks: Vec<Change>,
 }
 
@@ -45,7 +45,7 @@ pub struct Change {
     pub part: Option<Part>,
     /// The call path that changed most.
     pub stack: Vec<Frame>,
-    /// Set in a last row: how many smaller changes it stands for.
+    /// Set if this row sums up smaller changes: how many they are.
     pub others: Option<u64>,
 }
 
@@ -71,13 +71,13 @@ impl Change {
 /// The name of [`Diff::host`].
 pub const HOST: &str = "pinned host memory";
 
-/// A or B.
-pub struct Side {
+/// Live bytes over time in A or in B, and the moment that is compared.
+pub struct Curve {
     pub(crate) name: String,
-    pub(crate) is_mark: bool,
-    /// Of the process with the highest peak.
-    pub(crate) curve: GetTimelineResponse,
-    /// The time of the mark, or of the peak.
+    pub(crate) is_moment: bool,
+    /// The timeline of the process with the highest peak.
+    pub(crate) timeline: GetTimelineResponse,
+    /// The time of the moment that is compared, or of the peak.
     pub(crate) moment_micros: Option<u64>,
     pub(crate) duration_micros: u64,
     /// Which process that is, and how many there are.
@@ -85,8 +85,8 @@ pub struct Side {
     pub(crate) process_count: usize,
 }
 
-impl Side {
-    /// `name` is a moment's, or a recording's. Each of `processes` comes with the time of that moment.
+impl Curve {
+    /// `name` is what the user gave for this side. Each of `processes` comes with the time of the compared moment in it.
     pub async fn new<'a>(
         client: &QueryClient,
         processes: impl Iterator<Item = (&'a Process, u64)>,
@@ -96,13 +96,13 @@ impl Side {
         let processes = Vec::from_iter(processes);
         let largest = processes.iter().copied().max_by_key(|(process, _)| processes::peak_bytes(process));
         let (process, marked) = largest.ok_or_else(|| anyhow::anyhow!("nothing was recorded"))?;
-        let is_mark = focus.at.as_ref().is_some_and(|at| *at != When::PEAK);
+        let is_moment = focus.at.as_ref().is_some_and(|at| *at != When::PEAK);
         let moment_micros =
-            if is_mark { Some(marked) } else { processes::highest_peak(process).map(|peak| peak.time_micros) };
+            if is_moment { Some(marked) } else { processes::highest_peak(process).map(|peak| peak.time_micros) };
         Ok(Self {
             name: name.into(),
-            is_mark,
-            curve: gather::curve(client, process, focus).await?,
+            is_moment,
+            timeline: gather::curve(client, process, focus).await?,
             moment_micros,
             duration_micros: process.duration_micros,
             process: text::process_label(process),
@@ -111,6 +111,6 @@ impl Side {
     }
 }
 
-pub fn render(diff: &Diff, sides: &[Side; 2], sources: &Sources) -> String {
+pub fn render(diff: &Diff, sides: &[Curve; 2], sources: &Sources) -> String {
     html::diff(diff, sides, sources)
 }

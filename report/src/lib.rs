@@ -4,11 +4,11 @@
 //! drawn by the scripts in `assets`, from the JSON of `data`. `budget` keeps both within the file's size.
 
 mod budget;
+mod colours;
 mod data;
 pub mod diff;
 mod gather;
 mod html;
-mod sites;
 mod source;
 mod stacks;
 mod text;

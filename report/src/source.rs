@@ -1,7 +1,7 @@
 //! Lines of the program's source.
 //!
-//! A recording can name any path, and a report gets passed around. So only a regular file that looks like source is
-//! read, by the name in the frame and by the name that its links lead to.
+//! A recording can name any path, and a report gets passed around, so reading any file could leak a secret. Only a regular
+//! file is read, and only if both the name in the frame and the name that its links lead to look like source.
 
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -63,7 +63,7 @@ fn looks_like_source(path: &Path) -> bool {
 fn read(path: &Path) -> Option<File> {
     let target = path.canonicalize().ok().filter(|target| looks_like_source(path) && looks_like_source(target))?;
     let status = target.metadata().ok().filter(|status| status.is_file() && status.len() <= MAX_FILE_BYTES)?;
-    // In case it has just been replaced by a pipe or a link.
+    // The file may have been replaced by a pipe or a link since that check.
     let flags = nix::libc::O_NONBLOCK | nix::libc::O_NOFOLLOW;
     let mut bytes = Vec::new();
     fs::File::options()

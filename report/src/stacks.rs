@@ -8,12 +8,12 @@ use std::collections::HashMap;
 use syclscope_proto::v1::{Frame, Part, Stack, StackTree};
 use syclscope_wording::holders;
 
-/// What a frame is to a reader. Two calls on one line are one place.
-#[derive(Clone, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
-pub struct Place(String, String);
+/// A frame's function and its `file:line`, as the reader sees them. Two calls on one line are one place.
+#[derive(Clone, PartialEq, Eq, Hash, Serialize)]
+struct Place(String, String);
 
 impl Place {
-    pub fn of(frame: &Frame) -> Self {
+    fn of(frame: &Frame) -> Self {
         Self(text::function(frame), text::place(frame))
     }
 }
@@ -22,8 +22,9 @@ impl Place {
 pub struct Stacks<'a> {
     /// Each with its line of source.
     frames: Vec<(Place, Option<String>)>,
-    /// The call site, the label, and the path that tells it from the other holders of that line.
-    holders: IndexSet<(Option<usize>, String, String)>,
+    /// The call site, the label, the path that tells it from the other holders of that line, and what a rule says
+    /// that the memory is for.
+    holders: IndexSet<(Option<usize>, String, String, String)>,
     /// The holder, and the frames from the innermost.
     stacks: IndexSet<(usize, Vec<usize>)>,
     #[serde(skip)]
@@ -51,7 +52,8 @@ impl<'a> Stacks<'a> {
 
     pub fn holder(&mut self, call_site: Option<&'a Frame>, part: Option<&Part>) -> usize {
         let (label, path) = (holders::label(part).unwrap_or_default(), part.map(holders::path).unwrap_or_default());
-        let holder = (call_site.map(|frame| self.frame(frame)), text::tame(&label), text::tame(&path));
+        let purpose = text::tame(part.map_or("", |part| &part.label));
+        let holder = (call_site.map(|frame| self.frame(frame)), text::tame(&label), text::tame(&path), purpose);
         self.holders.insert_full(holder).0
     }
 

@@ -10,7 +10,8 @@ pub use syclscope_wording::{counted, number, spaced};
 /// A template's name can be as long as a file.
 const MAX_CHARACTERS: usize = 400;
 
-/// Text from a program, of bounded length, and unable to reorder what is around it.
+/// Cuts a program's text to a bounded length, and spells out the characters that could hide or reorder what is around
+/// it. Markup is escaped later, by `maud`.
 pub fn tame(text: &str) -> String {
     cut(text, MAX_CHARACTERS)
 }
@@ -32,7 +33,8 @@ pub fn capitalised(text: &str) -> String {
     characters.next().into_iter().flat_map(char::to_uppercase).chain(characters).collect()
 }
 
-/// The names of a series read the same, or a scope for each step would cut the flame graph into slivers.
+/// All names of a series, such as `step 1` and `step 2`, are shown as one. Otherwise a scope for each step would cut
+/// the flame graph into slivers.
 pub fn function(frame: &Frame) -> String {
     if !frame.series.is_empty() {
         return tame(&frames::function(&Frame { function: frame.series.clone(), ..frame.clone() }));
@@ -40,7 +42,7 @@ pub fn function(frame: &Frame) -> String {
     if frame.function.is_empty() { "?".into() } else { tame(&frames::function(frame)) }
 }
 
-/// A Python package's file is known by its place in the package.
+/// The path of a file in a Python package begins at the package.
 pub fn place(frame: &Frame) -> String {
     let place = frames::place(frame, Paths::FromHere);
     tame(place.rsplit_once("/site-packages/").map_or(&place, |(_, within)| within))

@@ -7,10 +7,11 @@ use syclscope_proto::v1::{Finding, Frame, Process};
 use syclscope_wording::findings;
 use syclscope_wording::frames::{self, Paths};
 
+/// One finding, and the processes that have it.
 pub struct SharedFinding<'a> {
-    /// The weightiest process's finding, with the count and the bytes of all.
+    /// The worst process's finding, with the count and the bytes of all.
     pub finding: Finding,
-    /// The weightiest first.
+    /// The worst first.
     pub processes: Vec<&'a Process>,
 }
 
@@ -19,11 +20,15 @@ pub fn shared_findings<'a>(subjects: &[Subject<'a>]) -> Vec<SharedFinding<'a>> {
     let mut alike = BTreeMap::<_, Vec<_>>::new();
     for process in subjects.iter().map(|subject| subject.process) {
         for finding in &process.findings {
-            let first = |stack: &[Frame]| {
+            let innermost_place = |stack: &[Frame]| {
                 stack.iter().find(|frame| frame.is_code()).map(|frame| frames::place(frame, Paths::Whole))
             };
-            let places =
-                (&finding.name, first(&finding.allocated_at), first(&finding.freed_at), first(&finding.launched_at));
+            let places = (
+                &finding.name,
+                innermost_place(&finding.allocated_at),
+                innermost_place(&finding.freed_at),
+                innermost_place(&finding.launched_at),
+            );
             let growing = finding.growth.as_ref().map(|growth| &growth.of);
             let key = (
                 finding.kind,
@@ -45,19 +50,20 @@ fn weight(finding: &Finding) -> impl Ord + use<> {
     (findings::kind(finding.kind()).rank, Reverse(finding.bytes), Reverse(finding.count))
 }
 
-fn merge<'a>(mut cases: Vec<(&Finding, &'a Process)>) -> SharedFinding<'a> {
-    // Of equals the worst process stays first, and its charts are the first shown.
-    cases.sort_by_key(|(finding, _)| weight(finding));
-    let sum = |of: fn(&Finding) -> u64| cases.iter().map(|(finding, _)| of(finding)).fold(0, u64::saturating_add);
-    let mut finding = Finding { count: sum(|case| case.count), ..cases[0].0.clone() };
+fn merge<'a>(mut alike: Vec<(&Finding, &'a Process)>) -> SharedFinding<'a> {
+    // The sort is stable, so among equal findings the worst process stays first. The page opens on its charts.
+    alike.sort_by_key(|(finding, _)| weight(finding));
+    let sum = |of: fn(&Finding) -> u64| alike.iter().map(|(finding, _)| of(finding)).fold(0, u64::saturating_add);
+    let mut finding = Finding { count: sum(|finding| finding.count), ..alike[0].0.clone() };
     if findings::kind(finding.kind()).adds_up {
-        finding.bytes = sum(|case| case.bytes);
+        finding.bytes = sum(|finding| finding.bytes);
     }
     if let Some(failure) = &mut finding.failure {
-        let smallest = cases.iter().filter_map(|(case, _)| case.failure.as_ref()).map(|failure| failure.smallest_bytes);
+        let smallest =
+            alike.iter().filter_map(|(finding, _)| finding.failure.as_ref()).map(|failure| failure.smallest_bytes);
         failure.smallest_bytes = smallest.min().unwrap_or(0);
     }
     let mut seen = std::collections::HashSet::new();
-    let processes = cases.into_iter().map(|(_, process)| process).filter(|process| seen.insert(&process.id)).collect();
+    let processes = alike.into_iter().map(|(_, process)| process).filter(|process| seen.insert(&process.id)).collect();
     SharedFinding { finding, processes }
 }

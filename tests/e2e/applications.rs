@@ -5,7 +5,7 @@ use crate::harness::{Run, Setup, has, json_lines, line_of};
 use serde_json::{Value, json};
 use std::collections::{HashMap, VecDeque};
 use std::fs;
-use syclscope_tests::Application;
+use syclscope_tests::{Application, output_of};
 
 const MIB: f64 = (1 << 20) as f64;
 
@@ -182,6 +182,9 @@ fn llama_cpp_has_the_buffers_that_its_log_gives() {
         assert!(there.any(|event| verb == "free" || format!("{:.3}", mebibytes(event)) == size), "{words:?}");
     }
     assert!(traced.iter().any(|words| words[3] == "pool_leg"), "it computed nothing");
+
+    output_of(&mut run.sandbox.syclscope(&["report"]));
+    crate::report::browse("llama_cpp", &run.sandbox.path("syclscope-report.html"));
 }
 
 #[test]

@@ -11,11 +11,11 @@ use syclscope_proto::v1::{GetProfileResponse, MemoryKind, Peak, Rules};
 use syclscope_report::diff::{Change, Diff, HOST, Peaks};
 use syclscope_wording::size;
 
-/// A line marks a phase if it has one part in this many of a peak.
+/// A source line characterises a phase of the program if it holds more than a tenth of the peak.
 const SHARE_OF_A_PHASE: u64 = 10;
 
 const AT_PEAKS: List = |profile| &profile.amounts;
-/// At a mark, or allocated in all.
+/// What was held at the moment, or for a whole recording all that was ever allocated.
 const SECOND: List = |profile| &profile.second_amounts;
 
 /// How much a device's peak may rise.
@@ -55,16 +55,16 @@ impl Allowance {
 type Highest<'a> = Option<(&'a GetProfileResponse, &'a Peak)>;
 
 pub fn compare(sides: &[Side; 2], is_one_build: bool, rules: &Rules, allowance: Option<Allowance>) -> Diff {
-    let are_marks = sides[0].is_mark;
+    let are_moments = sides[0].is_moment;
     let frames = sides.each_ref().map(|side| {
         let trees = side.profiles.iter().flat_map(|profile| &profile.tree);
         trees.flat_map(|tree| &tree.frames).collect()
     });
     let (mut stacks, mut summed) = (Stacks::new(Matching::new(frames, is_one_build), rules), Amounts::new());
     let all = || (0..2).flat_map(|side| sides[side].profiles.iter().map(move |profile| (side, profile)));
-    all().for_each(|(side, profile)| {
-        stacks.add(&mut summed, side, profile, if are_marks { SECOND } else { AT_PEAKS }, None)
-    });
+    for (side, profile) in all() {
+        stacks.add(&mut summed, side, profile, if are_moments { SECOND } else { AT_PEAKS }, None);
+    }
     let mut diff = Diff { stacks: stacks.changes(summed), ..Diff::default() };
 
     let devices = || all().flat_map(|(_, profile)| &profile.devices);
@@ -84,14 +84,14 @@ pub fn compare(sides: &[Side; 2], is_one_build: bool, rules: &Rules, allowance: 
             space != Space::Host && allowance.is_some_and(|allowance| allowance.is_exceeded_by(peak_bytes));
         let mut amounts = |list: List| {
             let mut amounts = Amounts::new();
-            (0..2).for_each(|side| {
-                highest[side]
-                    .into_iter()
-                    .for_each(|(profile, _)| stacks.add(&mut amounts, side, profile, list, Some(space)))
-            });
+            for (side, highest) in highest.into_iter().enumerate() {
+                if let Some((profile, _)) = highest {
+                    stacks.add(&mut amounts, side, profile, list, Some(space));
+                }
+            }
             amounts
         };
-        let (at_peaks, allocated) = (amounts(AT_PEAKS), (!are_marks).then(|| amounts(SECOND)));
+        let (at_peaks, allocated) = (amounts(AT_PEAKS), (!are_moments).then(|| amounts(SECOND)));
         let moved = allocated.and_then(|allocated| phases(&stacks, highest, &at_peaks, &allocated));
         let is_unexplained = regression && !add_up_to(&diff.stacks, space, peak_bytes);
         let explanation = if is_unexplained { stacks.changes(at_peaks) } else { Vec::new() };
@@ -102,7 +102,8 @@ pub fn compare(sides: &[Side; 2], is_one_build: bool, rules: &Rules, allowance: 
     diff
 }
 
-/// They do not where the peak lies between two marks, or where several processes share the device.
+/// Whether `changes` explain the whole rise of a peak. They do not where the peak lies between two moments, or where
+/// several processes share the device.
 fn add_up_to(changes: &[Change], space: Space, peak_bytes: [u64; 2]) -> bool {
     let rise = |[before, after]: [u64; 2]| i128::from(after) - i128::from(before);
     let host = MemoryKind::Host.name();
@@ -110,8 +111,8 @@ fn add_up_to(changes: &[Change], space: Space, peak_bytes: [u64; 2]) -> bool {
     there.map(|change| rise(change.bytes)).sum::<i128>() == rise(peak_bytes)
 }
 
-/// When each peak came, if they are in different phases: after different marks, or each with a large holder that the
-/// other run has too, but not at its peak.
+/// Describes when each peak came, if they are in different phases of the program. They are if they follow different
+/// marks, or if each has a large holder that the other run also has, but not at its own peak.
 fn phases(stacks: &Stacks, highest: [Highest; 2], at_peaks: &Amounts, allocated: &Amounts) -> Option<[String; 2]> {
     let peaks = [highest[0]?.1, highest[1]?.1];
     let (at_peaks, allocated) = (stacks.by_line(at_peaks), stacks.by_line(allocated));

@@ -11,7 +11,7 @@ const MAX_SHIFTED_LINES: usize = 256;
 /// One frame for each line of one function in one file.
 type Lines<'a> = BTreeMap<u32, &'a Frame>;
 
-/// Gives the frame that stands for each: B's, where it has one.
+/// Maps each frame of A or B to the one frame that stands for its line: B's, if the line is found in B.
 pub struct Matching<'a> {
     /// By side, function, file name and line.
     frames: HashMap<(usize, &'a str, &'a str, u32), &'a Frame>,
@@ -23,23 +23,21 @@ fn function(frame: &Frame) -> &str {
 }
 
 impl<'a> Matching<'a> {
-    /// Two marks are of `one_build`, so their lines have not moved.
+    /// `one_build` is for two moments of one recording, between which no line can have moved.
     pub fn new(sides: [Vec<&'a Frame>; 2], one_build: bool) -> Self {
         let mut functions = HashMap::<&str, [BTreeMap<&str, Lines>; 2]>::new();
-        for (side, frame) in sides
-            .into_iter()
-            .enumerate()
-            .flat_map(|(side, all)| all.into_iter().filter(|frame| frame.is_code()).map(move |frame| (side, frame)))
-        {
-            let files = &mut functions.entry(function(frame)).or_default()[side];
-            files.entry(file_name(&frame.file)).or_default().entry(frame.line).or_insert(frame);
+        for (side, frames) in sides.into_iter().enumerate() {
+            for frame in frames.into_iter().filter(|frame| frame.is_code()) {
+                let files = &mut functions.entry(function(frame)).or_default()[side];
+                files.entry(file_name(&frame.file)).or_default().entry(frame.line).or_insert(frame);
+            }
         }
         let mut frames = HashMap::new();
         for (function, [in_a, in_b]) in &functions {
             for (side, (file, lines)) in in_a.iter().map(|file| (0, file)).chain(in_b.iter().map(|file| (1, file))) {
                 frames.extend(lines.iter().map(|(&line, &frame)| ((side, *function, *file, line), frame)));
             }
-            // A function that only one file has may have gone to another.
+            // If the function is in just one file on each side, it is the same function even if the file differs.
             let moved = in_b.values().next().filter(|_| !one_build && in_a.len() == 1 && in_b.len() == 1);
             for (file, before) in in_a {
                 let Some(after) = in_b.get(file).or(moved) else { continue };
@@ -68,6 +66,7 @@ fn pairs<'a>(mut before: Lines<'a>, mut after: Lines<'a>) -> Vec<(u32, &'a Frame
         before.remove(line);
         after.remove(&frame.line);
     }
+    // With as many lines left on both sides, pair them in order. Otherwise take the shift that matches most lines.
     if before.len() == after.len() {
         found.extend(before.into_keys().zip(after.into_values()));
     } else {

@@ -8,6 +8,7 @@ mod side;
 use crate::args::SourceArgs;
 use crate::focus::{FocusArgs, Moment};
 use crate::pid_or_id::PidOrId;
+use crate::process::describe;
 use crate::source::Source;
 use crate::{report, rules, view};
 use anyhow::{Context, Result, anyhow, bail, ensure};
@@ -17,6 +18,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use syclscope_proto::v1::{Focus, Rules, When};
 use syclscope_report::Sources;
+use syclscope_report::diff::Curve;
 use syclscope_wording::caches;
 
 const REGRESSION: u8 = 1;
@@ -34,7 +36,7 @@ Examples:
 pub struct DiffArgs {
     /// A recording's directory, or a moment: a mark (step#3), a time (2.5s), peak or end
     pub a: String,
-    /// The same
+    /// The recording or the moment to compare with A
     pub b: String,
     /// Exit with 1 if a device's peak rises by more than this, such as 64MiB or 5%
     #[arg(long, value_name = "AMOUNT")]
@@ -54,48 +56,31 @@ pub struct DiffArgs {
     pub source: SourceArgs,
 }
 
+/// Returns the exit status.
 pub async fn diff(args: DiffArgs) -> Result<u8> {
     let (rules, names) = (rules::read(args.suppress.as_deref())?, [&args.a, &args.b]);
-    let are_marks =
+    let are_moments =
         args.source.data_dir.is_some() || !names.iter().any(|name| name.contains('/') || Path::new(name).is_dir());
-    ensure!(!are_marks || args.focus.moments.at.is_none(), "--at is for two recordings; A and B are moments already");
-    let (mut sides, mut curves) = (Vec::new(), Vec::new());
-    let mut marked = if are_marks { Some(marked_with(&args).await?) } else { None };
-    for name in names {
-        // One recording at a time is in memory.
-        let mut stored = None;
-        let source = match &mut marked {
-            Some(source) => source,
-            None => stored.insert(Source::find(Some(name.as_ref())).await?),
-        };
-        let side = read(source, &args, are_marks.then_some(name), &rules).await;
-        let side = if are_marks { side? } else { side.map_err(in_words).context(name.clone())? };
-        if args.html.is_some() {
-            let times = side.processes.iter().zip(side.profiles.iter().map(|profile| profile.time_micros));
-            curves.push(syclscope_report::diff::Side::new(&source.client, times, name, &side.focus).await?);
-        }
-        sides.push(side);
-    }
-    let Ok(mut sides) = <[Side; 2]>::try_from(sides) else { unreachable!("there are two names") };
-    side::keep_those_with_both(&mut sides);
+    let (sides, curves) =
+        if are_moments { two_moments(&args, &rules).await? } else { two_recordings(&args, &rules).await? };
     for (side, name) in sides.iter().zip(names) {
         let whole = side.check_whole();
-        if are_marks { whole? } else { whole.context(name.clone())? }
+        if are_moments { whole? } else { whole.context(name.clone())? }
     }
 
-    let mut diff = compare::compare(&sides, are_marks, &rules, args.max_peak_increase);
+    let mut diff = compare::compare(&sides, are_moments, &rules, args.max_peak_increase);
     let [refusals, failures] = [Side::refusal, Side::failure].map(|of| [0, 1].map(|side| of(&sides[side])));
     let troubles = ["A", "B"].into_iter().cycle().zip(refusals.iter().chain(&failures));
     diff.warnings = troubles.filter_map(|(side, trouble)| Some(format!("In {side}, {}.", trouble.as_ref()?))).collect();
-    diff.caches = caches::remarks_on_diff(sides.each_ref().map(|side| &side.processes[..]), are_marks);
-    if let (Some(path), Some(curves)) = (&args.html, curves.first_chunk()) {
+    diff.caches = caches::remarks_on_diff(sides.each_ref().map(|side| &side.processes[..]), are_moments);
+    if let (Some(path), Some(curves)) = (&args.html, &curves) {
         report::save(path, &syclscope_report::diff::render(&diff, curves, &Sources::at_hand()))?;
     }
     let text = if args.source.json { view::json_of(&diff)? } else { view::diff::of(&diff).into() };
-    // The status is the verdict, also where nobody reads on.
+    // A closed pipe must not change the exit status, which is the verdict.
     let _ = io::stdout().write_all(&text);
 
-    // A run that was cut short would have had at least the peak that it had.
+    // If B was cut short, its true peak is at least the recorded one, so a rise still counts. If A was, nothing does.
     let is_baseline_sound = refusals[0].is_none() && failures[0].is_none();
     let has_risen = refusals[1].is_some() || diff.devices.iter().any(|device| device.regression);
     match args.max_peak_increase {
@@ -105,7 +90,39 @@ pub async fn diff(args: DiffArgs) -> Result<u8> {
     }
 }
 
-/// One side: a whole recording, or the `moment` in it. A mark of just that name comes first, even `end` or `2s`.
+/// A and B, and with `--html` what the page draws of them.
+type Sides = ([Side; 2], Option<[Curve; 2]>);
+
+async fn two_moments(args: &DiffArgs, rules: &Rules) -> Result<Sides> {
+    ensure!(args.focus.moments.at.is_none(), "--at is for two recordings; A and B are moments already");
+    let source = &mut source_with_mark(args).await?;
+    let mut sides = [read(source, args, Some(&args.a), rules).await?, read(source, args, Some(&args.b), rules).await?];
+    side::keep_those_with_both(&mut sides);
+    let curves = curve(source, args, &sides[0], &args.a).await?.zip(curve(source, args, &sides[1], &args.b).await?);
+    Ok((sides, curves.map(Into::into)))
+}
+
+async fn two_recordings(args: &DiffArgs, rules: &Rules) -> Result<Sides> {
+    // Each recording leaves memory before the next is opened.
+    let one = async |name: &String| -> Result<_> {
+        let source = &mut Source::find(Some(name.as_ref())).await?;
+        let side = read(source, args, None, rules).await.map_err(|error| anyhow!("{name}: {}", describe(&error)))?;
+        Ok((curve(source, args, &side, name).await?, side))
+    };
+    let ((curve_a, a), (curve_b, b)) = (one(&args.a).await?, one(&args.b).await?);
+    Ok(([a, b], curve_a.zip(curve_b).map(Into::into)))
+}
+
+/// `None` unless a page is wanted.
+async fn curve(source: &Source, args: &DiffArgs, side: &Side, name: &str) -> Result<Option<Curve>> {
+    if args.html.is_none() {
+        return Ok(None);
+    }
+    let times = side.processes.iter().zip(side.profiles.iter().map(|profile| profile.time_micros));
+    Curve::new(&source.client, times, name, &side.focus).await.map(Some)
+}
+
+/// One side: a whole recording, or the `moment` in it. If a mark is called `end` or `2s`, then that mark is meant.
 async fn read(source: &mut Source, args: &DiffArgs, moment: Option<&String>, rules: &Rules) -> Result<Side> {
     let listed = source.list(args.pid, None).await?;
     let mut focus = args.focus.focus(&listed)?;
@@ -129,23 +146,17 @@ async fn read(source: &mut Source, args: &DiffArgs, moment: Option<&String>, rul
     }
 }
 
-/// So that it can be told which recording it is about.
-fn in_words(error: anyhow::Error) -> anyhow::Error {
-    error.downcast::<tonic::Status>().map_or_else(|other| other, |status| anyhow!("{}", status.message()))
-}
-
-/// The first source in which a process has mark B lately, else the first.
-async fn marked_with(args: &DiffArgs) -> Result<Source> {
+/// The first source in which B is among a process's recent marks, or else the first source.
+async fn source_with_mark(args: &DiffArgs) -> Result<Source> {
     let mut sources = Source::all(args.source.data_dir.as_deref()).await?;
-    for index in if sources.len() > 1 { 0..sources.len() } else { 0..0 } {
-        let listed = sources[index].list(args.pid, None).await?;
-        let processes = sources[index].in_full(listed, &Rules::default()).await?;
-        if processes
-            .iter()
-            .flat_map(|process| &process.marks)
-            .any(|mark| mark.name == args.b || args.b.rsplit_once('#').is_some_and(|(name, _)| name == mark.name))
-        {
-            return Ok(sources.swap_remove(index));
+    let is_b = |name: &str| name == args.b || args.b.rsplit_once('#').is_some_and(|(unnumbered, _)| unnumbered == name);
+    if sources.len() > 1 {
+        for index in 0..sources.len() {
+            let listed = sources[index].list(args.pid, None).await?;
+            let processes = sources[index].in_full(listed, &Rules::default()).await?;
+            if processes.iter().flat_map(|process| &process.marks).any(|mark| is_b(&mark.name)) {
+                return Ok(sources.swap_remove(index));
+            }
         }
     }
     Ok(sources.swap_remove(0))

@@ -22,7 +22,7 @@ pub async fn check() -> Check {
         match (send_nothing(&endpoint).await, query(&endpoint).await) {
             (Ok(()), Ok(())) => COLLECTOR.ok(format!("{endpoint} answers")),
             (Err(error), _) => failed(&endpoint, &error, INGEST_TOKEN_VARIABLE),
-            // A node that only runs programs may have been given no more.
+            // Only a warning, since a node that just runs programs may have no token for queries.
             (Ok(()), Err(error)) => {
                 Check { status: Status::Warning, ..failed(&endpoint, &error, QUERY_TOKEN_VARIABLE) }
             }
@@ -36,7 +36,7 @@ pub async fn check() -> Check {
     })
 }
 
-/// As a program would connect, but with no stream for the collector to keep.
+/// Connects as a program would, but sends no process for the collector to store.
 async fn send_nothing(endpoint: &Endpoint) -> Result<()> {
     let mut client = IngestServiceClient::new(endpoint.connect_to_ingest().await?);
     client.record(tonic::codegen::tokio_stream::empty()).await?;

@@ -21,8 +21,8 @@ pub struct Libraries {
     linked: Vec<Library>,
     /// In the directories of the command's interpreters, whose modules load them.
     installed: Vec<Library>,
-    /// What anything might load by name, in the order of the search.
-    within_reach: Vec<Library>,
+    /// On the library path, in the order that the dynamic loader searches it.
+    on_library_path: Vec<Library>,
 }
 
 struct Library(Kind, PathBuf);
@@ -34,13 +34,14 @@ impl Library {
 }
 
 impl Libraries {
-    /// One that the command is known to have.
+    /// The library of this kind that the command is linked to, or that is installed with its interpreter.
     pub fn own(&self, kind: Kind) -> Option<&Path> {
         first_of(kind, &self.linked).or_else(|| first_of(kind, &self.installed))
     }
 
+    /// The command's own, or else the first on the library path.
     pub fn any(&self, kind: Kind) -> Option<&Path> {
-        self.own(kind).or_else(|| first_of(kind, &self.within_reach))
+        self.own(kind).or_else(|| first_of(kind, &self.on_library_path))
     }
 }
 
@@ -64,7 +65,7 @@ pub fn inspect(command: &[OsString]) -> (Vec<Check>, Libraries) {
     let searched = std::env::split_paths(&search_path).chain(prefixes).flat_map(files_in);
     let cached = listing(Command::new("/sbin/ldconfig").arg("-p")).into_iter().filter_map(|(_, path)| path);
     // Reading every library of the system would be slow, and nothing asks for these by another name.
-    libraries.within_reach =
+    libraries.on_library_path =
         searched.chain(cached).filter(|file| is_named(file, &USUAL_NAMES)).filter_map(Library::at).collect();
     (checks, libraries)
 }
@@ -107,7 +108,7 @@ fn installed_with(python: &Path) -> Vec<PathBuf> {
     [own, bundled].concat()
 }
 
-/// What a script's first line names, directly or through `env`.
+/// The interpreter that a script's `#!` line names, directly or through `env`.
 fn interpreter_of(script: &Path) -> Option<PathBuf> {
     let line = BufReader::new(File::open(script).ok()?.take(256)).lines().next()?.ok()?;
     let mut words = line.strip_prefix("#!")?.split_whitespace();

@@ -23,7 +23,7 @@ fn names_us(name: &str) -> bool {
     listed(name).iter().any(|entry| is_ours(entry))
 }
 
-/// Whether this shell means to record without `run`.
+/// Whether this shell has our variables, as after `eval "$(syclscope env)"`.
 pub fn are_set() -> bool {
     [DISPATCHER, SUBSCRIBERS, PRELOAD].into_iter().any(names_us)
 }
@@ -93,7 +93,7 @@ fn switches() -> Check {
     }
 }
 
-/// As this process got it, since `main` has removed it.
+/// Reads the environment that this process was started with, since `main` has removed the variable.
 fn was_switched_on() -> bool {
     let environment = std::fs::read("/proc/self/environ").unwrap_or_default();
     let mut values = environment.split(|&byte| byte == 0).filter_map(|entry| entry.strip_prefix(SWITCH.as_bytes()));

@@ -1,7 +1,8 @@
 //! The fleet's answers as text.
 
 use crate::view::jobs::missing;
-use crate::view::table;
+use crate::view::{fit, table, table_without_empty_columns};
+use itertools::Itertools;
 use syclscope_fleet::questions::{Device, Holder, Job, Leak, Peak, Rank};
 use syclscope_proto::identity::SHORT_ID_DIGITS;
 use syclscope_wording::{printable, size};
@@ -25,13 +26,6 @@ fn holder(holder: &Option<Holder>) -> String {
 /// Empty for 0, so that a column which says nothing of any row is left out.
 fn size_if_any(bytes: u64) -> String {
     if bytes == 0 { String::new() } else { size(bytes) }
-}
-
-/// A table without the columns whose cells are all empty.
-fn filled_columns(headings: &[&str], rows: Vec<Vec<String>>) -> String {
-    let filled = Vec::from_iter((0..headings.len()).filter(|&column| rows.iter().any(|row| !row[column].is_empty())));
-    let cells = |row: &Vec<String>| filled.iter().map(|&column| row[column].clone()).collect();
-    table(&Vec::from_iter(filled.iter().map(|&column| headings[column])), rows.iter().map(cells), "")
 }
 
 pub fn jobs(jobs: &[Job]) -> String {
@@ -67,7 +61,7 @@ pub fn jobs(jobs: &[Job]) -> String {
         "PROCESSES",
         "SEEN (UTC)",
     ];
-    filled_columns(&headings, jobs.iter().map(row).collect())
+    table_without_empty_columns(&headings, jobs.iter().map(row).collect(), "", "")
 }
 
 pub fn leaks(leaks: &[Leak]) -> String {
@@ -99,9 +93,9 @@ pub fn ranks(ranks: &[Rank]) -> String {
             (!namespace.is_empty()).then(|| format!("namespace {namespace}")),
             ranks.iter().map(|rank| rank.started).min().map(|start| format!("from {} UTC", utc(start))),
         ];
-        format!("{}:\n{}", printable(&Vec::from_iter(parts.into_iter().flatten()).join(", ")), launch(ranks))
+        format!("{}:\n{}", printable(&parts.into_iter().flatten().join(", ")), launch(ranks))
     };
-    Vec::from_iter(launches.iter().map(titled)).join("\n")
+    launches.iter().map(titled).join("\n")
 }
 
 fn launch(ranks: &[Rank]) -> String {
@@ -154,7 +148,7 @@ fn launch(ranks: &[Rank]) -> String {
         "LARGEST HOLDER",
     ];
     let heard = ranks.iter().filter_map(|rank| rank.rank).collect();
-    filled_columns(&headings, lines) + &missing(&heard, ranks[0].ranks, usize::MAX)
+    table_without_empty_columns(&headings, lines, "", "") + &missing(&heard, ranks[0].ranks, fit::UNLIMITED)
 }
 
 pub fn peaks(peaks: &[Peak]) -> String {

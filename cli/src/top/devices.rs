@@ -1,13 +1,15 @@
 //! Devices, summed over the processes that use them.
 
 use crate::view::printable;
+use itertools::Itertools;
 use std::collections::{BTreeMap, VecDeque};
 use syclscope_proto::v1::{Focus, Process};
 
 /// More than the widest sparkline takes.
 const HISTORY: usize = 256;
 
-/// The host, and what tells a device from the others there. Only Level Zero gives an address or a UUID.
+/// The host, the card and the tile. A card is known by its PCI address or UUID, which only Level Zero gives, or else by
+/// its index and name.
 type Key = (String, String, Option<u32>);
 
 #[derive(Default)]
@@ -45,7 +47,7 @@ impl Devices {
             let usage = self.by_key.entry((process.host.clone(), identity, device.tile)).or_default();
             let tile = device.tile.map(|tile| format!("tile {tile}")).unwrap_or_default();
             let parts = [if many_hosts { &process.host } else { "" }, &device.pci_address, &tile, &device.name];
-            let name = parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(" ");
+            let name = parts.into_iter().filter(|part| !part.is_empty()).join(" ");
             usage.name = if name.is_empty() { format!("device {}", device.index) } else { printable(&name).into() };
             usage.processes += 1;
             let peak = process.peaks.iter().find(|peak| peak.device == Some(device.index));

@@ -1,5 +1,6 @@
-//! Asks the collectors, away from the keyboard, so that a slow one never holds up a key.
+//! Asks the collectors in a task of its own, so that a slow collector never delays a key press.
 
+use crate::process::describe;
 use crate::source::{PATIENCE, Source};
 use crate::view::printable;
 use anyhow::{Result, anyhow};
@@ -32,7 +33,7 @@ pub struct Snapshot {
     pub collectors: usize,
     pub processes: Vec<Process>,
     pub timelines: HashMap<String, GetTimelineResponse>,
-    /// What was asked for in full, and the answer, if any collector knows it.
+    /// The id of the opened process, and the process with its holders and findings if any collector knows it.
     pub in_full: Option<(String, Option<Process>)>,
     pub trouble: Option<String>,
 }
@@ -76,9 +77,7 @@ async fn follow(mut wanted: watch::Receiver<Wanted>, snapshots: Snapshots) -> Re
             match answer.unwrap_or_else(|_| Err(anyhow!("it does not answer; is a `syclscope run` suspended?"))) {
                 Ok(one) => all.add(one),
                 Err(error) => {
-                    let why =
-                        error.downcast_ref::<Status>().map_or(error.to_string(), |status| status.message().into());
-                    all.trouble = Some(format!("A collector is left out: {}", printable(&why)));
+                    all.trouble = Some(format!("A collector is left out: {}", printable(&describe(&error))));
                 }
             }
         }
@@ -107,26 +106,20 @@ async fn details(source: &mut Source, mut processes: Vec<Process>, wanted: &Want
     processes.retain(|process| focus.device.is_none_or(|index| (index as usize) < process.devices.len()));
     for process in &mut processes {
         focus.narrow(process);
-        // The overview's figures are those of the devices, unless the host is all that there is.
+        // The overview shows the devices' peaks. With `--kind host` there are none, so the host's is shown as one.
         process.peaks.iter_mut().for_each(|peak| peak.host &= focus.kind() != MemoryKind::Host);
     }
     let mut snapshot = Snapshot { processes, ..Snapshot::default() };
     let is_here = |id: &&String| snapshot.processes.iter().any(|process| process.id == **id);
     // The one that is open is asked for even if it is not listed, since it may have ended.
     for id in wanted.timelines.iter().filter(is_here).chain(&wanted.in_full) {
-        let timeline = if_known(
-            source
-                .client
-                .get_timeline(GetTimelineRequest { process: ProcessSelector::by_id(id), focus: focus.if_any() })
-                .await,
-        )?;
+        let request = GetTimelineRequest { process: ProcessSelector::by_id(id), focus: focus.if_any() };
+        let timeline = if_known(source.client.get_timeline(request).await)?;
         snapshot.timelines.extend(timeline.map(|timeline| (id.clone(), timeline)));
     }
     if let Some(id) = &wanted.in_full {
-        let answer = source
-            .client
-            .get_process(GetProcessRequest { process: ProcessSelector::by_id(id), rules: None, focus: focus.if_any() })
-            .await;
+        let request = GetProcessRequest { process: ProcessSelector::by_id(id), rules: None, focus: focus.if_any() };
+        let answer = source.client.get_process(request).await;
         snapshot.in_full = Some((id.clone(), if_known(answer)?.and_then(|answer| answer.process)));
     }
     Ok(snapshot)

@@ -22,7 +22,7 @@ use tokio::sync::{mpsc, watch};
 /// Watch processes and devices in the terminal
 #[derive(clap::Args)]
 #[command(after_help = "\
-Enter opens a process and then a call site, Esc goes back, and q quits.
+Enter opens a process and then a holder's stack, Esc goes back, and q quits.
 
 Examples:
   syclscope top

@@ -2,7 +2,7 @@
 
 use super::devices::Usage;
 use super::state::{Order, State, sorted};
-use super::widgets::{self, Column, SIZE, SPACING, STRONG};
+use super::widgets::{self, Column, NEVER, SIZE, SPACING, STRONG};
 use crate::view::processes::rank_text;
 use crate::view::{self, counted, printable};
 use ratatui::Frame;
@@ -13,8 +13,6 @@ use syclscope_proto::names::Named;
 use syclscope_proto::v1::Process;
 use syclscope_wording::processes;
 use syclscope_wording::{size, time};
-
-const NEVER: u16 = u16::MAX;
 
 pub fn title(state: &State) -> String {
     let processes = &state.snapshot.processes;
@@ -34,9 +32,9 @@ pub fn title(state: &State) -> String {
 
 pub fn draw(frame: &mut Frame, area: Rect, state: &mut State) {
     let devices = state.devices.all();
-    // With their heading and a blank line. Processes come first where there is little room.
-    let rows = (devices.len().min(usize::from(area.height / 3)) as u16 + 2)
-        * u16::from(area.height >= 8 && !devices.is_empty());
+    // Devices get up to a third of the screen, with a heading and a blank line. A low screen has only the processes.
+    let shows_devices = area.height >= 8 && !devices.is_empty();
+    let rows = if shows_devices { devices.len().min(usize::from(area.height / 3)) as u16 + 2 } else { 0 };
     let [above, below] = area.layout(&Layout::vertical([Constraint::Length(rows), Constraint::Fill(1)]));
     draw_devices(frame, Rect { height: above.height.saturating_sub(1), ..above }, devices, state.is_live);
     state.visible.clear();
@@ -91,7 +89,7 @@ fn draw_devices(frame: &mut Frame, area: Rect, mut devices: Vec<&Usage>, is_live
 
 fn draw_processes(frame: &mut Frame, area: Rect, state: &mut State) {
     let (processes, is_live) = (sorted(&state.snapshot, state.order), state.is_live);
-    let from = |width, has: &dyn Fn(&Process) -> bool| {
+    let if_any = |width, has: &dyn Fn(&Process) -> bool| {
         if processes.iter().any(|process| has(process)) { width } else { NEVER }
     };
     let age = |process: &&Process| time(widgets::age_micros(process, is_live));
@@ -102,8 +100,8 @@ fn draw_processes(frame: &mut Frame, area: Rect, state: &mut State) {
     let columns: [Column<&Process>; _] = [
         Column::fixed(">PID", 7, 26, &|process| process.pid.to_string()),
         Column::rest("EXECUTABLE", &name),
-        Column::fixed("JOB", 10, from(110, &|process| !job(process).is_empty()), &|process| job(process)),
-        Column::fixed(">RANK", 5, from(50, &|process| view::text::rank(process).is_some()), &|process| {
+        Column::fixed("JOB", 10, if_any(110, &|process| !job(process).is_empty()), &|process| job(process)),
+        Column::fixed(">RANK", 5, if_any(50, &|process| view::text::rank(process).is_some()), &|process| {
             rank_text(process)
         }),
         Column::fixed("STATE", 17, if is_live { NEVER } else { 58 }, &|process| view::state(process)),
@@ -119,14 +117,11 @@ fn draw_processes(frame: &mut Frame, area: Rect, state: &mut State) {
     for (process, area) in processes.iter().skip(state.table.offset()).zip(sparklines) {
         state.visible.push(process.id.clone());
         if let Some(timeline) = state.snapshot.timelines.get(&process.id) {
-            widgets::sparkline(
-                frame,
-                area,
-                widgets::highest(timeline, widgets::age_micros(process, is_live), area.width),
-            );
+            let age = widgets::age_micros(process, is_live);
+            widgets::sparkline(frame, area, timeline.highest_in_columns(age, area.width.into()));
         }
     }
-    // A change of order alone is no reason to ask again.
+    // Sorted, so that a mere change of order does not make the feed ask again.
     state.visible.sort();
 }
 

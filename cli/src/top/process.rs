@@ -1,7 +1,7 @@
 //! The pages of one process: its holders, and the stack of one of them.
 
 use super::state::{Opened, key_of};
-use super::widgets::{self, Column, SIZE, SPACING, STRONG};
+use super::widgets::{self, Column, NEVER, SIZE, SPACING, STRONG};
 use crate::view::{self, counted, findings, fit, holders};
 use ratatui::Frame;
 use ratatui::layout::{Constraint, Layout, Rect};
@@ -11,8 +11,8 @@ use syclscope_proto::names::Named;
 use syclscope_proto::v1::{End, Holder, Process};
 use syclscope_wording::{processes, size, time};
 
-const COUNT: u16 = 11;
-/// A narrower table has no counts.
+const COUNT_WIDTH: u16 = 11;
+/// The table must be this wide to have the column of counts, or that of devices.
 const WITH_COUNTS: u16 = 60;
 const WITH_PLACES: u16 = 48;
 
@@ -22,21 +22,21 @@ pub fn title(opened: &Opened) -> String {
 }
 
 pub fn draw(frame: &mut Frame, area: Rect, opened: &mut Opened) {
-    if opened.stacks.is_some() {
+    if opened.stack_scroll.is_some() {
         return draw_stack(frame, area, opened);
     }
-    let verdicts = verdicts(&opened.process, area);
+    let finding_lines = finding_lines(&opened.process, area);
     let chart_rows = if area.height < 10 { 0 } else { area.height / 4 };
     let [totals, chart, below_chart, sites] = area.layout(&Layout::vertical([
         Constraint::Length((area.height >= 4).into()),
         Constraint::Length(chart_rows),
-        Constraint::Length(verdicts.len() as u16 + chart_rows.min(1)),
+        Constraint::Length(finding_lines.len() as u16 + chart_rows.min(1)),
         Constraint::Fill(1),
     ]));
     frame.render_widget(Line::from(self::totals(&opened.process)), totals);
     let age = widgets::age_micros(&opened.process, opened.is_live);
-    widgets::sparkline(frame, chart, widgets::highest(&opened.timeline, age, chart.width));
-    frame.render_widget(Text::from(verdicts), below_chart);
+    widgets::sparkline(frame, chart, opened.timeline.highest_in_columns(age, chart.width.into()));
+    frame.render_widget(Text::from(finding_lines), below_chart);
     draw_holders(frame, sites, opened);
 }
 
@@ -50,7 +50,7 @@ fn totals(process: &Process) -> String {
 }
 
 /// A line for each of the weightiest findings.
-fn verdicts(process: &Process, area: Rect) -> Vec<Line<'static>> {
+fn finding_lines(process: &Process, area: Rect) -> Vec<Line<'static>> {
     let room = usize::from(area.height / 6);
     let shown = if process.findings.len() > room { room.saturating_sub(1) } else { process.findings.len() };
     let (shown, rest) = process.findings.split_at(shown);
@@ -80,21 +80,21 @@ fn moment(opened: &Opened) -> &'static str {
 fn draw_holders(frame: &mut Frame, area: Rect, opened: &mut Opened) {
     let all = opened.holders();
     if all.is_empty() {
-        let text = if opened.is_full { format!("Nothing is held {}.", moment(opened)) } else { "Asking...".into() };
+        let text = if opened.has_details { format!("Nothing is held {}.", moment(opened)) } else { "Asking...".into() };
         return frame.render_widget(Line::from(text), area);
     }
     let held = format!(">HELD {}", moment(opened).to_uppercase());
     let held_width = SIZE.max(held.len() as u16 - 1);
     let places = Vec::from_iter(all.iter().map(|holder| holders::whereabouts(holder)));
     let place_width = places.iter().map(String::len).max().unwrap_or(0) as u16;
-    let with_places = if places.iter().all(|place| *place == places[0]) { u16::MAX } else { WITH_PLACES };
+    let with_places = if places.iter().all(|place| *place == places[0]) { NEVER } else { WITH_PLACES };
     let optional =
-        [(COUNT, WITH_COUNTS), (place_width, with_places)].into_iter().filter(|&(_, from)| area.width >= from);
+        [(COUNT_WIDTH, WITH_COUNTS), (place_width, with_places)].into_iter().filter(|&(_, from)| area.width >= from);
     let taken = held_width + SPACING + optional.map(|(width, _)| width + SPACING).sum::<u16>();
     let name = |holder: &&Holder| holders::name(holder, area.width.saturating_sub(taken).into());
     let columns: [Column<&Holder>; _] = [
         Column::fixed(&held, held_width, 0, &|holder| size(holder.bytes)),
-        Column::fixed(">ALLOCATIONS", COUNT, WITH_COUNTS, &|holder| holder.count.to_string()),
+        Column::fixed(">ALLOCATIONS", COUNT_WIDTH, WITH_COUNTS, &|holder| holder.count.to_string()),
         Column::fixed("ON", place_width, with_places, &|holder| holders::whereabouts(holder)),
         Column::rest("HOLDER", &name),
     ];
@@ -122,7 +122,7 @@ fn draw_stack(frame: &mut Frame, area: Rect, opened: &mut Opened) {
             }));
         }
     }
-    let scrolled = opened.stacks.unwrap_or(0).min(lines.len().saturating_sub(area.height.into()));
-    opened.stacks = Some(scrolled);
+    let scrolled = opened.stack_scroll.unwrap_or(0).min(lines.len().saturating_sub(area.height.into()));
+    opened.stack_scroll = Some(scrolled);
     frame.render_widget(Text::from(lines.split_off(scrolled)), area);
 }

@@ -14,7 +14,7 @@ use std::mem::ManuallyDrop;
 
 /// Gives the terminal back when it is dropped. ratatui does so after a panic.
 pub struct Screen {
-    /// Its own `drop` would panic once the terminal has hung up.
+    /// Never dropped, since its `drop` panics once the terminal has hung up.
     terminal: ManuallyDrop<DefaultTerminal>,
     has_colour: bool,
 }
@@ -40,7 +40,7 @@ impl Screen {
         Ok(())
     }
 
-    /// The next drawing is whole.
+    /// Makes the next drawing repaint the whole screen.
     pub fn clear(&mut self) -> io::Result<()> {
         let size = self.terminal.size()?;
         self.terminal.resize(size.into())

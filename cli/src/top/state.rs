@@ -27,12 +27,12 @@ pub enum Order {
 
 pub struct State {
     pub is_live: bool,
-    /// It names no moment.
+    /// The device and the kind of memory to show. It never names a moment.
     pub focus: Focus,
     pub snapshot: Arc<Snapshot>,
     pub devices: Devices,
     pub order: Order,
-    /// The id of the chosen process, which stays chosen as the order changes. The first while it is `None`.
+    /// The id of the chosen process, which stays chosen as the order changes. `None` means the first row.
     pub chosen: Option<String>,
     pub table: TableState,
     /// The ids of the processes that were last drawn.
@@ -46,18 +46,18 @@ pub struct Opened {
     pub is_live: bool,
     pub process: Process,
     pub timeline: GetTimelineResponse,
-    /// Its holders and findings have come.
-    pub is_full: bool,
+    /// Whether its holders and findings have arrived.
+    pub has_details: bool,
     /// No collector knows it any more.
     pub is_gone: bool,
     pub at_peak: bool,
     pub chosen: Option<HolderKey>,
     pub table: TableState,
-    /// While the stack of the chosen holder is shown: how far it is scrolled.
-    pub stacks: Option<usize>,
+    /// How far the chosen holder's stack is scrolled, or `None` while the table of holders is shown.
+    pub stack_scroll: Option<usize>,
 }
 
-/// What stays the same of a holder between two answers.
+/// A holder's name, device and kind, by which it stays chosen when the table is refreshed.
 pub type HolderKey = (String, Option<u32>, i32);
 
 pub fn key_of(holder: &Holder) -> HolderKey {
@@ -115,7 +115,8 @@ impl State {
             (KeyCode::End | KeyCode::Char('G'), _) => self.step(isize::MAX),
             (KeyCode::Enter | KeyCode::Right | KeyCode::Char('l'), _) => self.open(),
             (KeyCode::Esc | KeyCode::Left | KeyCode::Backspace | KeyCode::Char('h'), _) => {
-                self.opened.take_if(|opened| opened.stacks.take().is_none());
+                // Close the stack if it is shown, and otherwise the process.
+                self.opened.take_if(|opened| opened.stack_scroll.take().is_none());
             }
             (KeyCode::Tab, _) => self.opened.iter_mut().for_each(|opened| opened.at_peak = !opened.at_peak),
             (KeyCode::Char('s'), _) => {
@@ -132,7 +133,7 @@ impl State {
 
     fn step(&mut self, step: isize) {
         match &mut self.opened {
-            Some(Opened { stacks: Some(scrolled), .. }) => *scrolled = scrolled.saturating_add_signed(step),
+            Some(Opened { stack_scroll: Some(scrolled), .. }) => *scrolled = scrolled.saturating_add_signed(step),
             Some(opened) => {
                 let holders = opened.holders();
                 let to = moved(opened.table.selected(), step, holders.len());
@@ -150,7 +151,7 @@ impl State {
         // What is under the cursor becomes the choice.
         self.step(0);
         if let Some(opened) = &mut self.opened {
-            opened.stacks = opened.stacks.or(opened.chosen.as_ref().map(|_| 0));
+            opened.stack_scroll = opened.stack_scroll.or(opened.chosen.as_ref().map(|_| 0));
             return;
         }
         let chosen = self.snapshot.processes.iter().find(|process| Some(&process.id) == self.chosen.as_ref());
@@ -182,7 +183,7 @@ impl Opened {
         let Some((_, answer)) = snapshot.in_full.as_ref().filter(|(id, _)| *id == self.process.id) else { return };
         self.is_gone = answer.is_none();
         if let Some(process) = answer {
-            (self.process, self.is_full) = (process.clone(), true);
+            (self.process, self.has_details) = (process.clone(), true);
             self.timeline = snapshot.timelines.get(&process.id).cloned().unwrap_or_default();
         }
     }

@@ -6,30 +6,32 @@ use ratatui::style::{Color, Style};
 use ratatui::text::Line;
 use ratatui::widgets::{Row, Sparkline, Table, TableState};
 use std::time::{SystemTime, UNIX_EPOCH};
-use syclscope_proto::v1::{End, GetTimelineResponse, Process};
+use syclscope_proto::v1::{End, Process};
 
 pub const STRONG: Style = Style::new().bold();
-/// Holds `1023.9 MiB`.
+/// Wide enough for `1023.9 MiB`.
 pub const SIZE: u16 = 10;
+/// As a column's `min_table_width`, it hides the column.
+pub const NEVER: u16 = u16::MAX;
 pub const SPACING: u16 = 2;
 
 pub struct Column<'a, T> {
     /// One that starts with `>` is set to the right.
-    pub heading: &'a str,
-    pub width: Constraint,
-    /// It is left out of a narrower table.
-    pub from: u16,
-    pub cell: &'a dyn Fn(&T) -> String,
+    heading: &'a str,
+    width: Constraint,
+    /// In a table that is narrower than this, the column is left out.
+    min_table_width: u16,
+    cell: &'a dyn Fn(&T) -> String,
 }
 
 impl<'a, T> Column<'a, T> {
-    pub fn fixed(heading: &'a str, width: u16, from: u16, cell: &'a dyn Fn(&T) -> String) -> Self {
-        Self { heading, width: Constraint::Length(width), from, cell }
+    pub fn fixed(heading: &'a str, width: u16, min_table_width: u16, cell: &'a dyn Fn(&T) -> String) -> Self {
+        Self { heading, width: Constraint::Length(width), min_table_width, cell }
     }
 
     /// It takes the room that the others leave.
     pub fn rest(heading: &'a str, cell: &'a dyn Fn(&T) -> String) -> Self {
-        Self { heading, width: Constraint::Fill(1), from: 0, cell }
+        Self { heading, width: Constraint::Fill(1), min_table_width: 0, cell }
     }
 
     fn line(&self, text: String) -> Line<'static> {
@@ -38,7 +40,7 @@ impl<'a, T> Column<'a, T> {
 }
 
 pub fn table<T>(frame: &mut Frame, area: Rect, columns: &[Column<T>], items: &[T], state: &mut TableState) {
-    let columns: Vec<_> = columns.iter().filter(|column| column.from <= area.width).collect();
+    let columns: Vec<_> = columns.iter().filter(|column| column.min_table_width <= area.width).collect();
     let headings = columns.iter().map(|column| column.line(column.heading.trim_start_matches('>').into()));
     let rows = items.iter().map(|item| Row::new(columns.iter().map(|column| column.line((column.cell)(item)))));
     let table = Table::new(rows, columns.iter().map(|column| column.width))
@@ -52,7 +54,7 @@ pub fn table<T>(frame: &mut Frame, area: Rect, columns: &[Column<T>], items: &[T
 pub fn sparkline(frame: &mut Frame, area: Rect, values: impl IntoIterator<Item = u64>) {
     let values = Vec::from_iter(values);
     let (most, eighths) = (values.iter().copied().max().unwrap_or(0).max(1), u64::from(area.height) * 8);
-    // Rounded up, so that only nothing looks like nothing.
+    // Rounded up, so that a small value does not look like zero.
     let heights = values.iter().map(|&value| (u128::from(value) * u128::from(eighths)).div_ceil(most.into()) as u64);
     frame.render_widget(Sparkline::default().data(heights).max(eighths).style(Color::Cyan), area);
 }
@@ -63,18 +65,4 @@ pub fn age_micros(process: &Process, is_live: bool) -> u64 {
     let running =
         if is_live && process.end() == End::Running { now.saturating_sub(process.start_unix_micros) } else { 0 };
     process.duration_micros.max(running)
-}
-
-/// The most that was live in each of `parts` equal parts of a life, so that no peak is hidden.
-pub fn highest(timeline: &GetTimelineResponse, age_micros: u64, parts: u16) -> Vec<u64> {
-    let (mut points, mut live) = (timeline.points.iter().peekable(), 0);
-    let part = |number: u16| {
-        let end = if number == parts { u64::MAX } else { (age_micros / u64::from(parts)) * u64::from(number) };
-        let mut most = live;
-        while let Some(point) = points.next_if(|point| point.start_micros < end) {
-            (most, live) = (most.max(point.max_bytes), point.live_bytes);
-        }
-        most
-    };
-    (1..=parts).map(part).collect()
 }

@@ -1,26 +1,27 @@
 //! What `advise` prints, and the line about it in the summary of `run`.
 
-use super::fit::{self, COLUMNS};
+use super::fit::{self, COLUMNS, UNLIMITED};
 use super::style::{DOUBTFUL, PLACE, STRONG, paint, paint_lines};
-use super::{facts, headline};
+use super::text::{headline, labelled};
 use syclscope_proto::names::Named;
 use syclscope_proto::v1::{Advice, Process, ProcessAdvice};
 use syclscope_wording::advice::{self, Section};
 use syclscope_wording::{processes, size};
 
-/// The summary of `run` tells of advice that gains one in this many of a peak's bytes.
-const WORTH_A_LINE: u64 = 10;
+/// The summary of `run` mentions advice only if it lowers a peak by at least this share.
+const NOTABLE_PERCENT: u64 = 10;
 const INDENT: &str = "     ";
 
 pub fn of(all: &[(Process, ProcessAdvice)]) -> String {
     let each = Vec::from_iter(all.iter().map(|(process, advice)| of_process(process, advice)));
     let mut devices = all.iter().flat_map(|(_, advice)| &advice.devices);
     let has_any = devices.any(|device| !device.advice.is_empty() || !device.conditional_advice.is_empty());
-    each.join("\n") + &if has_any { format!("\n{}", fit::wrapped("", advice::CHECK, COLUMNS)) } else { String::new() }
+    let next_step = if has_any { advice::CHECK } else { "`syclscope show` says who held each peak." };
+    format!("{}\n{}", each.join("\n"), fit::wrapped("", next_step, COLUMNS))
 }
 
 fn of_process(process: &Process, found: &ProcessAdvice) -> String {
-    let mut text = paint_lines(STRONG, &headline(process, usize::MAX));
+    let mut text = paint_lines(STRONG, &headline(process, UNLIMITED));
     if found.devices.is_empty() {
         return text + "  It had no memory on a device.\n";
     }
@@ -34,12 +35,12 @@ fn of_process(process: &Process, found: &ProcessAdvice) -> String {
             }
         }
     }
-    let notes: String = found.notes.iter().map(|note| facts::labelled("note", note, COLUMNS)).collect();
+    let notes: String = found.notes.iter().map(|note| labelled("note", note, COLUMNS)).collect();
     if notes.is_empty() { text } else { format!("{text}\n{notes}") }
 }
 
 fn one(number: usize, piece: &Advice) -> String {
-    let name = fit::holder(piece.call_site.as_ref(), piece.part.as_ref(), usize::MAX);
+    let name = fit::holder(piece.call_site.as_ref(), piece.part.as_ref(), UNLIMITED);
     [
         format!("\n{number:>3}. {}: {}\n", paint(DOUBTFUL, &piece.kind().name()), advice::amount(piece)),
         format!("{INDENT}{}\n", paint(PLACE, &name)),
@@ -55,11 +56,12 @@ pub fn hint(found: Option<&ProcessAdvice>, is_one_of_many: bool) -> String {
     let line = found.and_then(|found| {
         let gains =
             found.devices.iter().map(|device| (device.peak_bytes.saturating_sub(device.possible_peak_bytes), device));
-        let worthwhile = gains.filter(|(gain, device)| *gain >= device.peak_bytes.div_ceil(WORTH_A_LINE).max(1));
+        let worthwhile =
+            gains.filter(|(gain, device)| *gain >= device.peak_bytes.div_ceil(100 / NOTABLE_PERCENT).max(1));
         let (_, device) = worthwhile.max_by_key(|&(gain, _)| gain)?;
         let pid = if is_one_of_many { format!(" {}", found.pid) } else { String::new() };
         let place = processes::space(Some(device.index), false);
         Some(format!("{} would do on {place}: see `syclscope advise{pid}`", size(device.possible_peak_bytes)))
     });
-    line.map(|line| facts::labelled("advice", &line, COLUMNS)).unwrap_or_default()
+    line.map(|line| labelled("advice", &line, COLUMNS)).unwrap_or_default()
 }

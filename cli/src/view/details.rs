@@ -1,15 +1,12 @@
 //! All that `show` says of one process.
 
 use super::findings::{self, Room};
+use super::fit::UNLIMITED;
 use super::style::{STRONG, paint_lines};
 use super::text::{headline, line, user};
 use super::{facts, in_flight, tables};
 use syclscope_proto::v1::{Job, Process};
-use syclscope_wording::counted;
-use syclscope_wording::{size, time};
-
-/// Nothing is cut or wrapped.
-const ALL: usize = usize::MAX;
+use syclscope_wording::{counted, size, time};
 
 pub fn of(process: &Process, with_suppressed: bool) -> String {
     let suppressed = match syclscope_wording::findings::count(process, true) {
@@ -19,20 +16,20 @@ pub fn of(process: &Process, with_suppressed: bool) -> String {
         _ => facts::suppressed(process),
     };
     [
-        paint_lines(STRONG, &headline(process, ALL)),
+        paint_lines(STRONG, &headline(process, UNLIMITED)),
         started(process),
         process.job.as_ref().map(job).unwrap_or_default(),
-        facts::peaks(process, ALL, false, ALL),
-        facts::totals(process, ALL),
-        facts::pins(process, ALL, ALL),
+        facts::peaks(process, UNLIMITED, false, UNLIMITED),
+        facts::totals(process, UNLIMITED),
+        facts::pins(process, UNLIMITED, UNLIMITED),
         moved(process),
         tables::of(process),
         history(process),
-        facts::unexplained(process, ALL),
-        facts::caches(process, ALL),
-        facts::notes(process, ALL),
-        facts::verdict(process, ALL),
-        in_flight::of(process, ALL, ALL),
+        facts::unexplained(process, UNLIMITED),
+        facts::caches(process, UNLIMITED),
+        facts::notes(process, UNLIMITED),
+        facts::verdict(process, UNLIMITED),
+        in_flight::of(process, UNLIMITED, UNLIMITED),
         findings::of(process, false, Room::ALL),
         suppressed,
     ]

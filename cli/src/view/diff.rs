@@ -1,7 +1,7 @@
-//! Two profiles side by side.
+//! What `diff` prints.
 
-use super::fit;
-use super::text::table;
+use super::fit::{self, UNLIMITED};
+use super::text::{table, table_without_empty_columns};
 use syclscope_report::diff::{Change, Diff, Peaks};
 use syclscope_wording::{counted, printable, size};
 
@@ -35,13 +35,14 @@ pub fn of(diff: &Diff) -> String {
 
 fn changes(all: &[Change], with_places: bool) -> String {
     let (first, rest) = all.split_at(all.len().min(ROWS));
-    let row =
-        |bytes, place, name| columns(bytes).into_iter().chain(with_places.then_some(place)).chain([name]).collect();
+    let row = |bytes, place, name| {
+        columns(bytes).into_iter().chain([if with_places { place } else { String::new() }, name]).collect()
+    };
     let rows = first.iter().map(|it| {
         let name = if it.others.is_some() {
             it.name.clone()
         } else {
-            fit::holder(it.call_site.as_ref(), it.part.as_ref(), usize::MAX)
+            fit::holder(it.call_site.as_ref(), it.part.as_ref(), UNLIMITED)
         };
         row(it.bytes, it.place(), name)
     });
@@ -50,7 +51,6 @@ fn changes(all: &[Change], with_places: bool) -> String {
         let count = rest.iter().map(|it| it.others.unwrap_or(1)).sum();
         row(bytes, String::new(), format!("{}; --json has more", counted(count, "smaller change")))
     });
-    let headings =
-        [">CHANGE", ">HELD IN A", ">HELD IN B"].into_iter().chain(with_places.then_some("ON")).chain(["HOLDER"]);
-    table(&Vec::from_iter(headings), rows.chain(rest), "")
+    let headings = [">CHANGE", ">HELD IN A", ">HELD IN B", "ON", "HOLDER"];
+    table_without_empty_columns(&headings, rows.chain(rest).collect(), "", "")
 }

@@ -1,18 +1,14 @@
 //! The lines about a process that `run` and `show` have in common. Each function is told how long a line may be.
 
 use super::style::{DOUBTFUL, GOOD, paint_lines};
+use super::text::{LABEL_COLUMNS, labelled};
 use super::{fit, holders};
 use std::cmp::Reverse;
 use syclscope_proto::v1::{End, ObjectCounts, Peak, Process};
-use syclscope_wording::counted;
 use syclscope_wording::{caches, devices, findings, losses, marks, processes, tensors};
-use syclscope_wording::{size, time};
+use syclscope_wording::{counted, size, time};
 
-pub fn labelled(label: &str, value: &str, columns: usize) -> String {
-    fit::wrapped(&format!("  {label:<8} "), value, columns)
-}
-
-/// Each device's peak, and the host's. Of more than `most`, the fullest.
+/// Each device's peak, and the host's. Beyond the `most` fullest devices, the rest share one line.
 pub fn peaks(process: &Process, most: usize, with_holders: bool, columns: usize) -> String {
     let mut devices = Vec::from_iter(processes::device_peaks(process));
     devices.sort_by_key(|peak| Reverse(peak.bytes));
@@ -23,7 +19,7 @@ pub fn peaks(process: &Process, most: usize, with_holders: bool, columns: usize)
         let figures =
             format!("peak {} at {}{mark}, {} live", size(peak.bytes), time(peak.time_micros), size(peak.live_bytes));
         let largest = peak.holders.first().filter(|holder| with_holders && holder.others.is_none()).map(|holder| {
-            let lead = format!("{:11}{} of it by ", "", size(holder.bytes));
+            let lead = format!("{:LABEL_COLUMNS$}{} of it by ", "", size(holder.bytes));
             format!("{lead}{}\n", holders::name(holder, columns - lead.len()))
         });
         let purposes = (!peak.purposes.is_empty()).then(|| labelled("", &tensors::purposes(&peak.purposes), columns));
@@ -46,9 +42,12 @@ pub fn totals(process: &Process, columns: usize) -> String {
     let (totals, mut text) = (process.totals.unwrap_or_default(), String::new());
     text.extend(tensors::caches(process).map(|caches| line("PyTorch", &caches)));
     if process.peak_reserved_bytes > 0 {
-        // At exit the runtime gives back its pools, whatever is still live in them.
+        // At exit the runtime gives back its pools even with leaks in them, so an ended process has no useful "now".
         let now = (process.end() == End::Running).then(|| format!(", {} now", size(process.reserved_bytes)));
-        text += &line("reserved", &format!("peak {}{}", size(process.peak_reserved_bytes), now.unwrap_or_default()));
+        // Without these words, the host's share would look like idle memory on the device.
+        let host = if processes::host_peak(process).is_some() { ", with pinned host memory" } else { "" };
+        let (peak, now) = (size(process.peak_reserved_bytes), now.unwrap_or_default());
+        text += &line("reserved", &format!("peak {peak}{now}{host}"));
     }
     if process.imported_bytes > 0 {
         text += &line("imported", &size(process.imported_bytes));
@@ -94,7 +93,7 @@ pub fn unexplained(process: &Process, columns: usize) -> String {
     process.devices.iter().filter_map(devices::unexplained).map(|causes| labelled("driver", &causes, columns)).collect()
 }
 
-/// What the findings, or their absence, are worth.
+/// Says how far the findings can be trusted, or that there are none.
 pub fn verdict(process: &Process, columns: usize) -> String {
     let lost = losses::lost(&process.losses);
     if process.incomplete {

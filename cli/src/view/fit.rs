@@ -7,6 +7,8 @@ use textwrap::core::display_width;
 
 /// The narrowest terminal in common use.
 pub const COLUMNS: usize = 80;
+/// As a number of columns, rows or items: nothing is cut or wrapped.
+pub const UNLIMITED: usize = usize::MAX;
 const CUT: &str = "...";
 
 /// How many rows of a screen `text` takes.
@@ -14,7 +16,7 @@ pub fn rows(text: &str) -> usize {
     text.lines().map(|line| display_width(line).div_ceil(COLUMNS).max(1)).sum()
 }
 
-/// `text` has no colours.
+/// As much of `text` as fits, with `...` if it was cut. `text` must have no colours.
 pub fn start_of(text: &str, columns: usize) -> String {
     if display_width(text) <= columns {
         return text.into();
@@ -32,7 +34,8 @@ pub fn located(frame: &Frame) -> String {
     printable(&frames::located(frame, Paths::FromHere)).into()
 }
 
-/// A holder's name. The directories of its call site go first, then its outer scopes, and then the end.
+/// A holder's name in at most `columns`. To fit, it loses the directories of its call site, then its outer scopes, and
+/// then its end.
 pub fn holder(call_site: Option<&Frame>, part: Option<&Part>, columns: usize) -> String {
     let mut part = part.cloned();
     let is_too_wide = |part: &Part| display_width(&holders::name(call_site, Some(part))) > columns;
@@ -44,13 +47,14 @@ pub fn holder(call_site: Option<&Frame>, part: Option<&Part>, columns: usize) ->
     }
     let name =
         |spell: &dyn Fn(&Frame) -> String| printable(&holders::name_with(call_site, part.as_ref(), spell)).into_owned();
+    // The call site keeps room for its function and file name, up to two thirds of the line.
     let least =
         call_site.map_or(0, |frame| display_width(&frames::located(frame, Paths::FileName)).min(columns / 3 * 2));
     let left = columns.saturating_sub(display_width(&name(&|_| String::new()))).max(least);
     start_of(&name(&|frame| place(frame, left)), columns)
 }
 
-/// Gives up the directories of the path from the first on, and then the end of the function's name.
+/// A frame in at most `columns`. To fit, it loses its directories from the left, and then the end of its function's name.
 pub fn place(frame: &Frame, columns: usize) -> String {
     let (mut frame, whole) = (frame.clone(), frame.file.clone());
     let excess = |frame: &Frame| display_width(&located(frame)).saturating_sub(columns);

@@ -1,7 +1,7 @@
 //! Tables of holders.
 
-use super::fit;
-use super::text::table;
+use super::fit::{self, UNLIMITED};
+use super::text::{table, table_without_empty_columns};
 use syclscope_proto::names::Named;
 use syclscope_proto::v1::{Holder, MemoryKind};
 use syclscope_wording::{holders, number, processes, size};
@@ -24,35 +24,28 @@ pub fn whereabouts(holder: &Holder) -> String {
 
 /// The first `most`, and one row for the rest, so that the table adds up.
 pub fn table_of(heading: &str, all: &[Holder], most: usize, indent: &str, columns: usize) -> String {
+    // One holder takes no more room than the row for the rest would.
     let (first, rest) = all.split_at(if all.len() > most.saturating_add(1) { most } else { all.len() });
-    let sum = |of: fn(&Holder) -> u64| rest.iter().map(of).fold(0, u64::saturating_add);
-    let others = sum(|holder| holder.others.unwrap_or(1));
-    let is_mixed = all.iter().any(|holder| whereabouts(holder) != whereabouts(&all[0]));
-    let widest = all.iter().map(|holder| whereabouts(holder).len() + 2).max().filter(|_| is_mixed).unwrap_or(0);
-    // Where room is short, the names matter more than the news that all is in use.
-    let is_worth = |micros| micros >= 1_000_000 || columns == usize::MAX;
-    let has_uses = first.iter().any(|holder| holder.never_used || holder.unused_micros.is_some_and(is_worth));
-    let left = columns
-        - indent.len()
-        - "1023.9 MiB  ALLOCATIONS  ".len()
-        - widest
-        - usize::from(has_uses) * "99.99 s ago  ".len();
-    let row = |bytes, count, used, place, name| {
-        let optional = [has_uses.then_some(used), is_mixed.then_some(place)];
-        [size(bytes), number(count)].into_iter().chain(optional.into_iter().flatten()).chain([name]).collect()
-    };
-    let rows = first.iter().map(|it| row(it.bytes, it.count, holders::last_used(it), whereabouts(it), name(it, left)));
-    let rest = (!rest.is_empty())
-        .then(|| row(sum(|it| it.bytes), sum(|it| it.count), String::new(), String::new(), holders::others(others)));
-    let heading = format!(">{heading}");
-    let headings = [
-        Some(&*heading),
-        Some(">ALLOCATIONS"),
-        has_uses.then_some(">LAST USED"),
-        is_mixed.then_some("ON"),
-        Some("HOLDER"),
-    ];
-    table(&Vec::from_iter(headings.into_iter().flatten()), rows.chain(rest), indent)
+    let has_places = all.iter().any(|holder| whereabouts(holder) != whereabouts(&all[0]));
+    // On a narrow screen the names need the room, so last uses are shown only if something has lain unused for a second.
+    let is_notable = |unused_micros| unused_micros >= 1_000_000 || columns == UNLIMITED;
+    let has_uses = first.iter().any(|holder| holder.never_used || holder.unused_micros.is_some_and(is_notable));
+    let used = |holder| if has_uses { holders::last_used(holder) } else { String::new() };
+    let place = |holder| if has_places { whereabouts(holder) } else { String::new() };
+
+    let places_width = all.iter().map(|holder| place(holder).len() + 2).max().filter(|_| has_places).unwrap_or(0);
+    let uses_width = if has_uses { "99.99 s ago  ".len() } else { 0 };
+    let name_width = columns - indent.len() - "1023.9 MiB  ALLOCATIONS  ".len() - places_width - uses_width;
+    let mut rows = Vec::from_iter(
+        first.iter().map(|it| vec![size(it.bytes), number(it.count), used(it), place(it), name(it, name_width)]),
+    );
+    if !rest.is_empty() {
+        let sum = |of: fn(&Holder) -> u64| rest.iter().map(of).fold(0, u64::saturating_add);
+        let name = holders::others(sum(|holder| holder.others.unwrap_or(1)));
+        rows.push(vec![size(sum(|it| it.bytes)), number(sum(|it| it.count)), String::new(), String::new(), name]);
+    }
+    let headings = [&format!(">{heading}"), ">ALLOCATIONS", ">LAST USED", "ON", "HOLDER"];
+    table_without_empty_columns(&headings, rows, "", indent)
 }
 
 /// The first `most` of those whose blocks pin idle memory.

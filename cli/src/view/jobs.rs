@@ -1,22 +1,24 @@
 //! Jobs with ranks: which ranks are the worst, and which were not recorded.
 
-use super::processes::{weight, worst};
+use super::fit::{self, UNLIMITED};
+use super::processes::worst;
 use super::style::{DOUBTFUL, STRONG, paint_lines};
-use super::text::user;
-use super::{facts, fit};
+use super::text::{labelled, user};
+use itertools::Itertools;
 use std::collections::{BTreeSet, HashMap};
 use syclscope_proto::v1::{Job, Process};
-use syclscope_wording::ranks;
-use syclscope_wording::{counted, printable};
+use syclscope_wording::processes::weight;
+use syclscope_wording::{counted, printable, ranks};
 
 const WORST_RANKS: usize = 5;
 const DISTINCTION_COLUMNS: usize = 40;
-/// Each rank costs `ps` a question.
+/// `ps` has to ask for each rank's findings, so it sums up only this many of the latest jobs.
 const JOBS_IN_LISTING: usize = 5;
 
+/// The ranks that were started together.
 pub struct Launch<'a> {
     pub ranks: ranks::Launch<'a>,
-    /// What tells it from the others with its job's id.
+    /// Tells it from other launches with the same job id. Empty if there are none.
     distinction: String,
 }
 
@@ -38,11 +40,11 @@ fn distinction(job: &Job, uid: u32, same_id: &[(&Job, u32)]) -> String {
         same_id.iter().any(|(other, _)| other.namespace != job.namespace).then(|| job.namespace.clone()),
         same_id.iter().any(|&(_, other)| other != uid).then(|| user(uid)),
     ];
-    let text = Vec::from_iter(parts.into_iter().flatten().filter(|part| !part.is_empty())).join(", ");
+    let text = parts.into_iter().flatten().filter(|part| !part.is_empty()).join(", ");
     if text.is_empty() { text } else { format!(" ({})", fit::start_of(&printable(&text), DISTINCTION_COLUMNS)) }
 }
 
-/// What `ps` needs the findings of.
+/// The ranks of the latest jobs, whose findings `ps` needs.
 pub fn ranks_of_latest(processes: &[Process]) -> impl Iterator<Item = &Process> {
     launches(processes)
         .into_iter()
@@ -51,7 +53,7 @@ pub fn ranks_of_latest(processes: &[Process]) -> impl Iterator<Item = &Process> 
         .flat_map(|launch| launch.ranks.by_rank.into_values().flatten())
 }
 
-/// What `ps` says of the other jobs.
+/// The line of `ps` about the earlier jobs.
 pub fn left_out(processes: &[Process]) -> String {
     match launches(processes).len().saturating_sub(JOBS_IN_LISTING) as u64 {
         0 => String::new(),
@@ -61,8 +63,8 @@ pub fn left_out(processes: &[Process]) -> String {
 
 pub fn of(processes: &[Process]) -> String {
     let one = |launch: &Launch| {
-        let difference = launch.difference(usize::MAX, usize::MAX);
-        format!("\n{}{}{difference}", launch.coverage(usize::MAX), launch.worst(WORST_RANKS))
+        let difference = launch.difference(UNLIMITED, UNLIMITED);
+        format!("\n{}{}{difference}", launch.coverage(UNLIMITED), launch.worst(WORST_RANKS))
     };
     launches(processes).iter().map(one).collect()
 }
@@ -109,9 +111,9 @@ impl<'a> Launch<'a> {
 /// A line that names the ranks that were launched and not `found`, if there can be any. Its list takes at most `columns`.
 pub fn missing(found: &BTreeSet<u32>, size: Option<u32>, columns: usize) -> String {
     let mut list = ranks::missing(found, size);
-    // Between two ranges, since a part of a number is another number.
+    // Cut between two ranges, since "12" cut from "123" would name the wrong rank.
     if let Some((start, _)) = list.get(..columns).and_then(|fitting| fitting.rsplit_once(", ")) {
         list = format!("{start}, ...");
     }
-    if list.is_empty() { list } else { paint_lines(DOUBTFUL, &facts::labelled("missing", &list, fit::COLUMNS)) }
+    if list.is_empty() { list } else { paint_lines(DOUBTFUL, &labelled("missing", &list, fit::COLUMNS)) }
 }

@@ -1,7 +1,8 @@
-//! The table of `show` that follows each GPU's memory down through the layers.
+//! The table of `show` that compares each GPU's memory as the program, Level Zero, the kernel and the device count it.
 
 use super::style::headed;
 use super::text::table;
+use itertools::Itertools;
 use syclscope_proto::v1::{Device, End, Process};
 use syclscope_wording::size;
 
@@ -52,7 +53,7 @@ pub fn of(process: &Process) -> String {
 fn name(device: &Device) -> String {
     let address = Some(device.pci_address.clone()).filter(|address| !address.is_empty());
     let parts = [Some(device.index.to_string()), address, device.tile.map(|tile| format!("tile {tile}"))];
-    Vec::from_iter(parts.into_iter().flatten()).join(" ")
+    parts.into_iter().flatten().join(" ")
 }
 
 fn latest(device: &Device) -> Figures {

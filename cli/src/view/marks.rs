@@ -1,6 +1,7 @@
 //! The table of marks, with the peak of the phase that each begins.
 //!
-//! A few marks have a row each. Of many, each name has one, and then each series such as `step 1`, `step 2`.
+//! If there are few marks, each has a row. If there are many, each name has one. If there are many names too, a series
+//! such as `step 1`, `step 2` and so on shares one.
 
 use super::style::headed;
 use super::text::table;
@@ -19,7 +20,7 @@ struct Row {
     time_micros: u64,
     /// Known if the row is one mark.
     live_bytes: Option<u64>,
-    /// Each with the mark that it came after, as `--at` takes it, if that is known.
+    /// Each with the mark that it came after, spelt as for `--at`, or empty if that is not known.
     peaks: Vec<(PhasePeak, String)>,
 }
 
@@ -56,6 +57,7 @@ fn of_phase(phase: &Phase, process: &Process) -> Row {
     }
 }
 
+/// Merges the rows whose names differ only in their numbers.
 fn by_series(rows: Vec<Row>) -> Vec<Row> {
     let mut merged = Vec::<(String, Row)>::new();
     for row in rows {
@@ -72,6 +74,7 @@ fn by_series(rows: Vec<Row>) -> Vec<Row> {
 }
 
 fn rows(process: &Process) -> Vec<Row> {
+    // The first phase is the one before any mark.
     let (start, named) = process.phases.split_at(process.phases.len().min(1));
     let is_repeated = |mark: &Mark| marks::is_repeated(process, &mark.name);
     let rows = match named.iter().map(|phase| of_phase(phase, process)) {
@@ -85,7 +88,10 @@ fn rows(process: &Process) -> Vec<Row> {
 /// Empty if the process has no marks.
 pub fn of(process: &Process) -> String {
     let mut rows = rows(process);
-    // The first, the last, and the one with the highest peak.
+    if rows.is_empty() {
+        return String::new();
+    }
+    // Of too many rows, keep the first ones, the last ones, and the one with the highest peak.
     let (count, highest) = (rows.len(), (0..rows.len()).max_by_key(|&place| rows[place].bytes(false)));
     let mut places = 0..;
     rows.retain(|_| places.next().is_some_and(|it| it <= ROWS / 2 || it + ROWS / 2 >= count || Some(it) == highest));
@@ -111,9 +117,6 @@ pub fn of(process: &Process) -> String {
     ];
     let (headings, cells): (Vec<_>, Vec<_>) = columns.iter().filter(|it| it.0).map(|it| (it.1, it.2)).unzip();
     let table = table(&headings, rows.iter().map(|row| cells.iter().map(|cell| cell(row)).collect()), "  ");
-    if rows.is_empty() {
-        return String::new();
-    }
     format!(
         "\n  At each mark, and the peak from there to the next:\n{}{}",
         headed(&table),

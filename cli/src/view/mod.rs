@@ -23,4 +23,4 @@ pub mod text;
 
 pub use output::{emit, json, json_of, wants_colour};
 pub use syclscope_wording::{counted, printable};
-pub use text::{headline, state, table};
+pub use text::{headline, state, table, table_without_empty_columns};

@@ -1,5 +1,6 @@
 //! What `show` says of one process with `--at` or `--since`.
 
+use super::fit::UNLIMITED;
 use super::style::{STRONG, headed, paint_lines};
 use super::text::headline;
 use super::{facts, holders};
@@ -10,11 +11,10 @@ use syclscope_proto::v1::{End, Focus, Held, Holder, Peak, Process, When};
 use syclscope_wording::{counted, marks, printable, processes, size, time};
 
 const ROWS: usize = 20;
-const ALL: usize = usize::MAX;
 
 pub fn of(process: &Process, held: &Held, focus: &Focus) -> String {
-    let mut text = paint_lines(STRONG, &headline(process, ALL));
-    text.extend(process.incomplete.then(|| facts::verdict(process, ALL)));
+    let mut text = paint_lines(STRONG, &headline(process, UNLIMITED));
+    text.extend(process.incomplete.then(|| facts::verdict(process, UNLIMITED)));
     let memory = if focus.kind == 0 { "memory".into() } else { format!("{} memory", focus.kind().name()) };
     let (verb, at) = match (held.at_micros, focus.at.as_ref().filter(|&at| *at != When::END), process.end()) {
         (None, ..) => ("was", "at the peak".into()),
@@ -40,7 +40,7 @@ pub fn of(process: &Process, held: &Held, focus: &Focus) -> String {
         text += &format!("\n  {}: {}\n", printable(&place), if there.is_empty() { "nothing" } else { &amount });
         let peak = held.stretch_peaks.iter().find(|peak| Space::of_peak(peak) == space);
         text.extend(peak.map(|peak| highest(peak, process, held)));
-        text.extend((!there.is_empty()).then(|| headed(&holders::table_of("HELD", &there, ROWS, "  ", ALL))));
+        text.extend((!there.is_empty()).then(|| headed(&holders::table_of("HELD", &there, ROWS, "  ", UNLIMITED))));
     }
     text + if spaces.is_empty() { "\n  nothing\n" } else { "" }
 }

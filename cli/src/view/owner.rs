@@ -1,10 +1,10 @@
-//! The chain from an address to its device.
+//! What `whois` prints: the chain from an address, through its allocation, segment and slab, to its device.
 
 use super::text::{line, stack};
+use itertools::Itertools;
 use syclscope_proto::names::Named;
 use syclscope_proto::v1::locate_address_response::{Nearest, Owner};
-use syclscope_wording::printable;
-use syclscope_wording::{counted, size, time, work};
+use syclscope_wording::{counted, printable, size, time, work};
 
 pub fn of(address: u64, owner: &Owner) -> String {
     let what = match &owner.allocation {
@@ -90,7 +90,7 @@ fn chain(address: u64, what: &str, owner: &Owner) -> String {
             device.pci_address.clone(),
             device.uuid.clone(),
         ];
-        text += &line("device", &parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(", "));
+        text += &line("device", &parts.into_iter().filter(|part| !part.is_empty()).join(", "));
     }
     text
 }

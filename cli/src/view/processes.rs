@@ -1,27 +1,23 @@
 //! A line for each process.
 
 use super::style::headed;
-use super::text::{rank, state, user};
+use super::text::{rank, state, table_without_empty_columns, user};
 use super::{findings, fit};
 use std::collections::{HashMap, HashSet};
 use syclscope_proto::v1::{Job, Process};
-use syclscope_wording::printable;
-use syclscope_wording::{size, time};
-
-pub use syclscope_wording::processes::weight;
 use syclscope_wording::processes::{device_peaks, host_peak, live_bytes, peak_bytes};
+use syclscope_wording::{printable, size, time};
 
+/// A heading, and how to fill its cell. A column whose cells are all empty is left out.
 type Column<'a> = (&'a str, &'a dyn Fn(&Process) -> String);
 
-/// A column that is empty in every row is left out.
 fn table_of(columns: &[Column], processes: &[&Process], indent: &str) -> String {
-    let (headings, cells): (Vec<_>, Vec<_>) =
-        columns.iter().filter(|(_, cell)| processes.iter().any(|process| !cell(process).is_empty())).copied().unzip();
-    let or_dash = |cell: String| if cell.is_empty() { "-".into() } else { cell };
-    let rows = processes.iter().map(|process| cells.iter().map(|cell| or_dash(cell(process))).collect());
-    super::text::table(&headings, rows, indent)
+    let headings = Vec::from_iter(columns.iter().map(|&(heading, _)| heading));
+    let rows = processes.iter().map(|process| columns.iter().map(|(_, cell)| cell(process)).collect());
+    table_without_empty_columns(&headings, rows.collect(), "-", indent)
 }
 
+/// The table of `ps`.
 pub fn table(processes: &[Process]) -> String {
     let Some(first) = processes.first() else { return String::new() };
     let many_hosts = processes.iter().any(|process| process.host != first.host);
@@ -30,6 +26,7 @@ pub fn table(processes: &[Process]) -> String {
         users.iter_mut().for_each(|(&uid, name)| *name = user(uid));
     }
     let pids = HashSet::<_>::from_iter(processes.iter().map(|process| process.pid));
+    // A PID is not enough where two processes share it, or where it is a container's own.
     let needs_ids = pids.len() < processes.len() || processes.iter().any(|process| process.host != process.node);
     let columns: [Column; _] = [
         (">PID", &|process| process.pid.to_string()),
@@ -38,11 +35,9 @@ pub fn table(processes: &[Process]) -> String {
         ("STATE", &state),
         (">LIVE", &|process| size(live_bytes(process))),
         (">PEAK", &peak),
-        (">DEVICES", &|process| {
-            Some(device_peaks(process).count())
-                .filter(|&count| count > 1)
-                .map(|count| count.to_string())
-                .unwrap_or_default()
+        (">DEVICES", &|process| match device_peaks(process).count() {
+            0 | 1 => String::new(),
+            count => count.to_string(),
         }),
         (">HOST PEAK", &|process| host_peak(process).map(|peak| size(peak.bytes)).unwrap_or_default()),
         (">RESERVED", &|process| size(process.reserved_bytes)),

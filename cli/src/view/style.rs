@@ -12,7 +12,7 @@ pub fn paint(style: Style, text: &str) -> String {
     format!("{style}{text}{style:#}")
 }
 
-/// Each line by itself, so that a pager or a cut loses nothing.
+/// Paints each line by itself, so that the colours stay right when a pager or a cut drops some lines.
 pub fn paint_lines(style: Style, text: &str) -> String {
     text.lines().map(|line| paint(style, line) + "\n").collect()
 }

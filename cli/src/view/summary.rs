@@ -6,18 +6,19 @@ use super::style::{STRONG, paint, paint_lines};
 use super::text::headline;
 use super::{advice, facts, in_flight, jobs, processes};
 use syclscope_proto::v1::{Process, ProcessAdvice};
+use syclscope_wording::processes::weight;
 use syclscope_wording::{counted, printable};
 
-/// Of 24. The others are for the verdict of `--fail-on`, and for the prompt.
+/// A screen has 24 rows. Two are left for the verdict of `--fail-on` and for the prompt.
 const ROWS: usize = 22;
 const WORST: usize = 3;
 const JOBS: usize = 2;
-/// Findings and frames, from the most that is worth showing to the least that will do.
+/// How many findings to show, and how many frames of each. They are tried in turn until the summary fits.
 const CUTS: [(usize, usize); 7] = [(4, 3), (4, 2), (3, 2), (3, 1), (2, 2), (2, 1), (1, 1)];
 const PREFIX: &str = "syclscope: ";
 
-/// If this `run` `is_one_rank` of many, the others are not missing: other runs have them.
-/// `uncached` is a line on how to see into a cache.
+/// `is_one_rank` says that each rank has its own `run`, so the ranks that are not here are not missing.
+/// `uncached` is the line that tells how to record without a framework's cache.
 pub fn of_run(
     processes: &[Process],
     advice: Option<&ProcessAdvice>,
@@ -37,10 +38,10 @@ pub fn of_run(
     let next = format!("{hint}{uncached}Next: {}\n", paint(STRONG, &printable(next_command)));
 
     let mut worst_first = Vec::from_iter(processes);
-    worst_first.sort_by_cached_key(|process| processes::weight(process));
+    worst_first.sort_by_cached_key(|process| weight(process));
     let mut text = overview(processes, &worst_first, is_one_rank);
     let left = |text: &str| ROWS.saturating_sub(rows(text) + rows(&next));
-    text += &within(worst_first[0], left(&text));
+    text += &fitted_or_cut(worst_first[0], left(&text));
     for process in worst_first[1..].iter().take_while(|process| !process.findings.is_empty() || process.incomplete) {
         let Some(more) = fitted(process, left(&text)) else { break };
         text += &more;
@@ -48,7 +49,7 @@ pub fn of_run(
     text + &next
 }
 
-/// Nothing for a lone process that is no part of more.
+/// The lines about all processes together. Empty for a single process outside a job.
 fn overview(all: &[Process], worst_first: &[&Process], is_one_rank: bool) -> String {
     let launches = if is_one_rank { Vec::new() } else { jobs::launches(all) };
     let mut text = String::new();
@@ -71,8 +72,8 @@ fn overview(all: &[Process], worst_first: &[&Process], is_one_rank: bool) -> Str
     }
 }
 
-/// As much as fits. Where not even the least does, its end goes.
-fn within(process: &Process, room: usize) -> String {
+/// Like [`fitted`], but if even the shortest form is too long, its last lines are dropped.
+fn fitted_or_cut(process: &Process, room: usize) -> String {
     fitted(process, room).unwrap_or_else(|| {
         let mut taken = 0;
         let fits = |line: &&str| {
@@ -83,12 +84,13 @@ fn within(process: &Process, room: usize) -> String {
     })
 }
 
+/// The fullest form of the summary that takes at most `room` rows.
 fn fitted(process: &Process, room: usize) -> Option<String> {
     let briefs = CUTS.into_iter().flat_map(|cut| [true, false].map(|is_roomy| (cut, is_roomy)));
     briefs.map(|(cut, is_roomy)| brief(process, cut, is_roomy)).find(|text| rows(text) <= room)
 }
 
-/// Last uses, and that no work was in flight, are the first to go.
+/// Unless `is_roomy`, it leaves out last uses and the line that says that no work was in flight.
 fn brief(process: &Process, (findings, frames): (usize, usize), is_roomy: bool) -> String {
     let has_work = process.in_flight.as_ref().is_some_and(|all| all.count > 0);
     [

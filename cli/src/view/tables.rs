@@ -1,17 +1,18 @@
 //! The tables of `show`. One with no rows is left out.
 
+use super::fit::{self, UNLIMITED};
 use super::style::headed;
 use super::text::table;
-use super::{fit, holders, layers, marks};
+use super::{holders, layers, marks};
 use syclscope_proto::names::Named;
 use syclscope_proto::v1::{End, Holder, Process};
 use syclscope_wording::holders::scope as scope_path;
 use syclscope_wording::{number, printable, processes, size, transfers};
 
 pub fn of(process: &Process) -> String {
-    // Otherwise the findings say who held memory at the end.
-    let lacks_verdict = process.end() == End::Running || process.incomplete;
-    let now = held("HELD NOW", &process.held_now).filter(|_| lacks_verdict);
+    // For an ended, complete process the leak findings already say who held memory at the end.
+    let has_no_leak_verdict = process.end() == End::Running || process.incomplete;
+    let now = held("HELD NOW", &process.held_now).filter(|_| has_no_leak_verdict);
     let shown = |table: Option<String>| table.map(|table| format!("\n{}", headed(&table)));
     let tables = [
         shown(now),
@@ -31,7 +32,7 @@ pub fn of(process: &Process) -> String {
     peaks.chain(tables.into_iter().flatten()).collect::<String>() + "\n"
 }
 
-/// The scopes of a series have one row.
+/// A series of scopes, such as `step 1`, `step 2` and so on, has one row.
 fn scopes(process: &Process) -> Option<String> {
     let rows = process.scopes.iter().filter(|scope| !scope.in_series).map(|scope| {
         let sizes = [scope.peak_bytes, scope.own_peak_bytes, scope.live_bytes].map(size);
@@ -46,7 +47,7 @@ fn scopes(process: &Process) -> Option<String> {
 }
 
 fn held(heading: &str, all: &[Holder]) -> Option<String> {
-    (!all.is_empty()).then(|| holders::table_of(heading, all, usize::MAX, "  ", usize::MAX))
+    (!all.is_empty()).then(|| holders::table_of(heading, all, UNLIMITED, "  ", UNLIMITED))
 }
 
 fn unless_empty(headings: &[&str], rows: impl Iterator<Item = Vec<String>>) -> Option<String> {
@@ -89,7 +90,7 @@ fn transfer_sites(process: &Process) -> Option<String> {
     let rows = process.transfer_sites.iter().map(|site| {
         let name = match site.others {
             Some(_) => site.name.clone(),
-            None => fit::holder(site.call_site.as_ref(), site.part.as_ref(), usize::MAX),
+            None => fit::holder(site.call_site.as_ref(), site.part.as_ref(), UNLIMITED),
         };
         vec![size(site.bytes), number(site.count), transfers::direction(site.direction()).into(), name]
     });

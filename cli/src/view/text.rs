@@ -5,9 +5,17 @@ use comfy_table::{CellAlignment, Table, presets};
 use syclscope_proto::v1::{Frame, Process};
 use syclscope_wording::{printable, processes, time};
 
-/// A labelled line of a summary.
+/// Where the value of a labelled line begins.
+pub const LABEL_COLUMNS: usize = 11;
+
+/// A line of a summary, such as `  calls    3 allocations`. A value that passes `columns` is wrapped.
+pub fn labelled(label: &str, value: &str, columns: usize) -> String {
+    fit::wrapped(&format!("  {label:<0$} ", LABEL_COLUMNS - 3), value, columns)
+}
+
+/// A labelled line that is never wrapped.
 pub fn line(label: &str, value: &str) -> String {
-    format!("  {label:<8} {}\n", printable(value))
+    labelled(label, value, fit::UNLIMITED)
 }
 
 pub fn stack(frames: &[Frame]) -> String {
@@ -47,4 +55,12 @@ pub fn table(headings: &[&str], rows: impl IntoIterator<Item = Vec<String>>, ind
         }
     }
     table.lines().map(|line| format!("{indent}{}\n", line.trim_end())).collect()
+}
+
+/// A [`table`] without the columns that are empty in every row. The empty cells of the others show `filler`.
+pub fn table_without_empty_columns(headings: &[&str], rows: Vec<Vec<String>>, filler: &str, indent: &str) -> String {
+    let kept = Vec::from_iter((0..headings.len()).filter(|&column| rows.iter().any(|row| !row[column].is_empty())));
+    let cell = |text: &String| if text.is_empty() { filler.into() } else { text.clone() };
+    let rows = rows.iter().map(|row| kept.iter().map(|&column| cell(&row[column])).collect());
+    table(&Vec::from_iter(kept.iter().map(|&column| headings[column])), rows, indent)
 }

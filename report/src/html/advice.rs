@@ -1,10 +1,10 @@
 //! How much less each device would do with.
 
-use super::{frames, width};
+use super::{frames, only_for, width};
 use crate::budget::Share;
 use crate::gather::Subject;
 use crate::source::Sources;
-use crate::text::{self, tame};
+use crate::text::{self, tame, tame_prose};
 use maud::{Markup, html};
 use syclscope_proto::names::Named;
 use syclscope_proto::v1::{Advice, Certainty, Process, ProcessAdvice};
@@ -21,10 +21,7 @@ pub fn section(subjects: &[Subject], sources: &Sources, share: Share) -> Markup 
             h2 { "How much less would do" }
             @for Subject { process, detail, .. } in subjects {
                 @if let Some(detail) = detail {
-                    div data-facts=(tame(&process.id)) {
-                        @if subjects.len() > 1 { p { b { (text::process_label(process)) } } }
-                        (of_process(process, &detail.advice, sources, share))
-                    }
+                    (only_for(process, subjects, of_process(process, &detail.advice, sources, share)))
                 }
             }
         }
@@ -42,17 +39,19 @@ fn of_process(process: &Process, found: &ProcessAdvice, sources: &Sources, share
                 @for piece in share.cut(&pieces, PIECES).0 { (one(process, piece, device.peak_bytes, sources)) }
             }
         }
-        @for note in share.cut(&found.notes, PIECES).0 { p.note { (tame(note)) } }
+        @for note in share.cut(&found.notes, PIECES).0 { p.note { (tame_prose(note)) } }
         @if has_any { p.note { (advice::CHECK) } }
     }
 }
 
 fn one(process: &Process, piece: &Advice, peak_bytes: u64, sources: &Sources) -> Markup {
     let site = piece.call_site.as_ref();
-    // The line to edit is the caller's where a constructor or a helper allocates.
+    // Where a constructor or a helper allocates, the line to edit is its caller's.
     let owner = piece.part.as_ref().and_then(|part| part.callers.last()).or(site);
     let places = piece.after.iter().chain(&piece.before);
     let uses = places.filter_map(|place| place.outer_call.as_ref().or(place.call_site.as_ref()));
+    let uses = uses.take(EXCERPTS).map(|frame| ("Used", frame));
+    let excerpts = owner.map(|frame| ("Allocated", frame)).into_iter().chain(uses);
     let gained = piece.peak_before_bytes.saturating_sub(piece.peak_after_bytes);
     html! {
         details.change {
@@ -66,13 +65,13 @@ fn one(process: &Process, piece: &Advice, peak_bytes: u64, sources: &Sources) ->
                     b { (size(piece.peak_after_bytes)) }
                 }
                 p {
-                    (tame(&piece.change)) " " (advice::gain(piece)) " "
+                    (tame_prose(&piece.change)) " " (advice::gain(piece)) " "
                     span.doubtful[piece.certainty() != Certainty::Sure] { (advice::certainty(piece)) }
                 }
             }
             div.halves {
                 div {
-                    @for (heading, frame) in owner.map(|owner| ("Allocated", owner)).into_iter().chain(uses.take(EXCERPTS).map(|frame| ("Used", frame))) {
+                    @for (heading, frame) in excerpts {
                         h3 { (heading) " at " (text::short_place(frame)) }
                         (frames::excerpt(frame, process.start_unix_micros, sources))
                     }

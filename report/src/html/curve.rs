@@ -6,7 +6,7 @@ use syclscope_proto::v1::GetTimelineResponse;
 
 const HEIGHT: u64 = 100;
 
-/// What the pictures that stand side by side have in common.
+/// The axes that several pictures share, so that they can be compared.
 #[derive(Clone, Copy)]
 pub struct Scale {
     pub columns: u64,
@@ -20,16 +20,11 @@ impl Scale {
             as usize
     }
 
-    /// The most that was live in each column, so that no peak is hidden.
+    /// One for each column up to the end of the process, which may be shorter than the scale.
     fn heights(self, curve: &GetTimelineResponse, end_micros: u64) -> Vec<u64> {
-        let (mut heights, mut carried) = (Vec::new(), 0);
-        for point in &curve.points {
-            let column = self.column(point.start_micros);
-            heights.resize(heights.len().max(column + 1), carried);
-            heights[column] = heights[column].max(point.max_bytes);
-            carried = point.live_bytes;
-        }
-        heights.resize(heights.len().max(self.column(end_micros) + 1), carried);
+        let last_micros = curve.points.last().map_or(0, |point| point.start_micros).max(end_micros);
+        let mut heights = curve.highest_in_columns(self.micros, self.columns);
+        heights.truncate(self.column(last_micros) + 1);
         heights
     }
 

@@ -2,13 +2,13 @@
 
 use maud::{Markup, html};
 
-pub fn sections(has_choice: bool) -> Markup {
+pub fn sections(has_several_processes: bool) -> Markup {
     html! {
         noscript { p.note { "The timeline, the flame graph and the searchable tables need JavaScript." } }
         section #timeline .scripted {
             div.toolbar {
                 h2 { "Live bytes by call site" }
-                select #process aria-label="Process" hidden[!has_choice] autocomplete="off" {}
+                select #process aria-label="Process" hidden[!has_several_processes] autocomplete="off" {}
                 select #view aria-label="Device and kind of memory" autocomplete="off" {}
                 select #go-to aria-label="Go to a moment" autocomplete="off" {}
                 span.group {
@@ -68,7 +68,7 @@ pub fn flame(measures: &[(&str, &str)]) -> Markup {
     }
 }
 
-/// One of several, at first the first.
+/// A group of radio buttons, with the first one checked.
 fn choice(name: &str, options: &[(&str, &str)]) -> Markup {
     html! {
         span.group #(name) role="radiogroup" aria-label="What to show" {

@@ -14,10 +14,11 @@ use syclscope_wording::{fragmentation, size, time};
 
 /// So that a flood of one kind does not crowd out the others.
 const PER_KIND: usize = 64;
+/// The rest are folded under "more findings".
 const IN_SIGHT: usize = 5;
 const NAMED_PROCESSES: usize = 12;
 
-/// `omitted` findings were in no answer.
+/// `omitted` counts the findings that the collector left out of its answers.
 pub fn list(shared: &[SharedFinding], omitted: u64, process_count: usize, sources: &Sources, share: Share) -> Markup {
     let kinds = shared.chunk_by(|first, second| first.finding.kind == second.finding.kind);
     let kept: Vec<_> = kinds.flat_map(|kind| share.cut(kind, PER_KIND).0).collect();
@@ -35,7 +36,7 @@ pub fn list(shared: &[SharedFinding], omitted: u64, process_count: usize, source
     }
 }
 
-fn gravity(kind: FindingKind) -> &'static str {
+fn severity_class(kind: FindingKind) -> &'static str {
     match findings::kind(kind).severity {
         Severity::Grave => "grave",
         Severity::Serious => "serious",
@@ -51,15 +52,18 @@ fn one(
 ) -> Markup {
     let (site, worst) = (finding.call_site.as_ref(), processes[0]);
     let names: Vec<_> = processes.iter().take(NAMED_PROCESSES).map(|process| text::process_label(process)).collect();
+    let is_in_all = processes.len() == process_count;
     html! {
-        details.finding.(gravity(finding.kind())) open[is_open] {
+        details.finding.(severity_class(finding.kind())) open[is_open] {
             summary {
                 span.kind { (finding.kind().name()) }
                 b { (findings::claim(finding, worst)) }
-                @if processes.len() > 1 {
-                    span.among { "in " (processes.len()) " of the " (process_count) " processes here" }
+                @if processes.len() > 1 && is_in_all {
+                    span.badge { "in all " (process_count) " processes here" }
+                } @else if processes.len() > 1 {
+                    span.badge { "in " (processes.len()) " of the " (process_count) " processes here" }
                 } @else if process_count > 1 {
-                    span.among { "in " (text::process_name(worst)) }
+                    span.badge { "in " (text::process_name(worst)) }
                 }
                 @if site.is_some() { (frames::site(site, finding.part.as_ref())) }
                 @if let Some(line) = site.and_then(|site| sources.line(site)) { code { (line) } }
@@ -68,7 +72,7 @@ fn one(
                 div {
                     @if let Some(site) = site { (frames::excerpt(site, worst.start_unix_micros, sources)) }
                     p {
-                        @if processes.len() > 1 { "This is the case of " (text::process_name(worst)) ". " }
+                        @if processes.len() > 1 { "These details are from the worst process, " (text::process_name(worst)) ". " }
                         @if !finding.evidence.is_empty() {
                             (text::capitalised(text::tame_prose(&finding.evidence).trim_end_matches('.'))) ". "
                         }
@@ -76,8 +80,8 @@ fn one(
                         "It began at " (time(finding.since_micros)) "."
                         @if finding.call_paths > 1 { " The stack is one of " (counted(finding.call_paths, "call path")) "." }
                     }
-                    p.advice { (tame(&finding.advice)) }
-                    @if process_count > 1 {
+                    p.advice { (text::tame_prose(&finding.advice)) }
+                    @if !is_in_all {
                         p.note { "In " (names.join(", ")) @if processes.len() > names.len() { " and others" } "." }
                     }
                 }
@@ -94,6 +98,7 @@ fn one(
     }
 }
 
+/// A table of holders. `heading` is that of the column of sizes.
 pub fn holders(heading: &str, holders: &[Holder]) -> Markup {
     let has_uses = holders.iter().any(|holder| !last_used(holder).is_empty());
     let row = |holder: &Holder| {
@@ -104,5 +109,5 @@ pub fn holders(heading: &str, holders: &[Holder]) -> Markup {
     };
     let headings =
         [Some(heading), Some(">Allocations"), has_uses.then_some(">Last used"), Some("Kind"), Some("Holder")];
-    table(&Vec::from_iter(headings.into_iter().flatten()), holders.iter().map(row))
+    html! { div.named-last { (table(&Vec::from_iter(headings.into_iter().flatten()), holders.iter().map(row))) } }
 }

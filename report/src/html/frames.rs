@@ -7,18 +7,18 @@ use syclscope_proto::v1::{Frame, Holder, Part};
 use syclscope_wording::holders;
 
 const CONTEXT_LINES: u32 = 2;
-/// As in `stacks.js`.
+/// Up to this many frames below the call site stay in view. `stacks.js` has the same number.
 const UNFOLDED_FRAMES: usize = 2;
 
-/// `load app.cpp:18`
+/// `load app.cpp:18`. The style sheet cuts it where room is short, so its tooltip has the whole name.
 pub fn site(frame: Option<&Frame>, part: Option<&Part>) -> Markup {
     html! {
-        span.site {
+        span.site title=[part.map(|_| text::tame(&holders::name(frame, part)))] {
             @if let Some(label) = holders::label(part) { b { (text::tame(&label)) ": " } }
             @if let Some(frame) = frame {
                 span.function { (text::function(frame)) } " " span.place { (text::short_place(frame)) }
             } @else { span.place { "no stack" } }
-            @if let Some(part) = part { " " span.place { (text::tame(&holders::path(part))) } }
+            @if let Some(part) = part { " " span.place.part { (text::tame(&holders::path(part))) } }
         }
     }
 }
@@ -30,7 +30,7 @@ pub fn holder(holder: &Holder) -> Markup {
     }
 }
 
-/// Innermost first, each frame with its line of source. Many frames within the call site are folded away.
+/// Innermost first, each frame with its line of source. The frames below the call site are folded away.
 pub fn stack(frames: &[Frame], call_site: Option<&Frame>, sources: &Sources) -> Markup {
     let within = frames.iter().position(|frame| Some(frame) == call_site).filter(|&count| count > UNFOLDED_FRAMES);
     let (folded, rest) = frames.split_at(within.unwrap_or(0));

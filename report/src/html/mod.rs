@@ -1,4 +1,5 @@
-//! The two pages. `maud` escapes every value, so only our own scripts and styles are written as they are.
+//! The markup of the report and of the diff. `maud` escapes every value, so only our own scripts and styles are
+//! written as they are.
 
 mod advice;
 mod curve;
@@ -19,8 +20,9 @@ pub use diff::page as diff;
 use crate::budget::{self, DATA_BYTES, MARKUP_BYTES};
 use crate::gather::Subject;
 use crate::source::Sources;
-use crate::{data, verdict};
+use crate::{data, text, verdict};
 use maud::{Markup, html};
+use syclscope_proto::v1::Process;
 
 pub fn report(subjects: &[Subject], sources: &Sources) -> String {
     let shared = verdict::shared_findings(subjects);
@@ -59,6 +61,16 @@ pub fn report(subjects: &[Subject], sources: &Sources) -> String {
         ]);
     }
     shell::page(&overview::title(subjects), &links, &body, &data, &[shell::ECHARTS, shell::REPORT])
+}
+
+/// The part of a section that is about one of `subjects`. The scripts show it only while that process is chosen.
+fn only_for(process: &Process, subjects: &[Subject], content: Markup) -> Markup {
+    html! {
+        div data-only-for=(text::tame(&process.id)) {
+            @if subjects.len() > 1 { p { b { (text::process_label(process)) } } }
+            (content)
+        }
+    }
 }
 
 /// Columns whose heading starts with `>` are set to the right. With no rows there is no table.

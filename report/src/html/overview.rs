@@ -2,7 +2,7 @@
 
 use super::{frames, in_flight};
 use crate::gather::Subject;
-use crate::text::{self, counted, number, tame};
+use crate::text::{self, counted, number, tame, tame_prose};
 use crate::verdict::SharedFinding;
 use maud::{Markup, html};
 use std::collections::BTreeSet;
@@ -31,6 +31,7 @@ pub fn title(subjects: &[Subject]) -> String {
     parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
 }
 
+/// The headline, the main figures, and all that limits what the page can be trusted for.
 pub fn of(subjects: &[Subject], shared: &[SharedFinding]) -> Markup {
     let processes: Vec<_> = subjects.iter().map(|subject| subject.process).collect();
     let count = |of: fn(&Process) -> u64| processes.iter().map(|process| of(process)).fold(0, u64::saturating_add);
@@ -73,7 +74,7 @@ pub fn of(subjects: &[Subject], shared: &[SharedFinding]) -> Markup {
         @for (launch, list) in missing.iter().take(NOTES) {
             p.warning {
                 "This report has " (launch.recorded()) @if !launch.job.id.is_empty() { " of job " (tame(&launch.job.id)) }
-                ". Missing: " (tame(list)) "."
+                ". Missing ranks: " (tame(list)) "."
             }
         }
         @if incomplete > 0 {
@@ -83,9 +84,9 @@ pub fn of(subjects: &[Subject], shared: &[SharedFinding]) -> Markup {
                 ". The totals may be off, and no leak is claimed there."
             }
         }
-        @for remark in caches::remarks(processes.iter().copied()).iter().take(NOTES) { p.warning { (tame(remark)) } }
+        @for remark in caches::remarks(processes.iter().copied()).iter().take(NOTES) { p.warning { (tame_prose(remark)) } }
         @if running > 0 { p.note { "Still running: " (counted(running, "process")) ". Leaks are known once a process ends." } }
-        @for note in notes.iter().take(NOTES) { p.note { (tame(note)) } }
+        @for note in notes.iter().take(NOTES) { p.note { (tame_prose(note)) } }
         @if notes.len() > NOTES { p.note { "Left out: " (counted((notes.len() - NOTES) as u64, "note")) "." } }
         @if suppressed > 0 {
             p.note { (counted(suppressed, "suppressed finding")) "; " code { "syclscope show --suppressed" } " prints them." }
@@ -111,6 +112,7 @@ fn figures(processes: &[&Process]) -> Markup {
     let host = processes.iter().filter_map(|process| host_peak(process)).map(|peak| peak.bytes).max();
     let failed = sum(|totals| totals.failed_allocations);
     let failed = if failed > 0 { format!(", {} failed", number(failed)) } else { String::new() };
+    let reserved_remark = if host.is_some() { "at most, with pinned host memory" } else { "at most" };
     let is_running = processes.iter().any(|process| process.end() == End::Running);
     let live_name = if is_running { "Live now" } else { "Live at the end" };
     html! {
@@ -119,7 +121,6 @@ fn figures(processes: &[&Process]) -> Markup {
                 @for peak in device_peaks(highest).take(DEVICES) {
                     (figure(&format!("Peak {}", on(peak)), size(peak.bytes), format!("at {}", time(peak.time_micros))))
                 }
-                @if highest.peak_reserved_bytes > 0 { (figure("Reserved", size(highest.peak_reserved_bytes), "at most".into())) }
                 (figure(live_name, live, String::new()))
             } @else {
                 @for (peak, process) in highest_of_each_device(processes).take(DEVICES) {
@@ -128,6 +129,9 @@ fn figures(processes: &[&Process]) -> Markup {
                 (figure(live_name, live, "in all".into()))
             }
             @if let Some(bytes) = host { (figure("Pinned host memory", size(bytes), "at most".into())) }
+            @if processes.len() == 1 && highest.peak_reserved_bytes > 0 {
+                (figure("Reserved", size(highest.peak_reserved_bytes), reserved_remark.into()))
+            }
             (figure("Allocations", number(sum(|totals| totals.allocations)), format!("({} freed{failed})", number(sum(|totals| totals.frees)))))
             @if processes.len() == 1 { (figure("Ran for", time(highest.duration_micros), text::ending(highest))) }
         }

@@ -1,6 +1,6 @@
 //! Each device's own peak, and who held it.
 
-use super::findings;
+use super::{findings, only_for};
 use crate::budget::Share;
 use crate::gather::Subject;
 use crate::text::{capitalised, tame};
@@ -17,14 +17,17 @@ pub fn section(subjects: &[Subject], share: Share) -> Markup {
         section #peaks {
             h2 { "Who held each peak" }
             @for Subject { process, .. } in subjects.iter().filter(|subject| subject.detail.is_some()) {
-                div data-facts=(tame(&process.id)) {
-                    @if subjects.len() > 1 { p { b { (crate::text::process_label(process)) } } }
-                    @if process.peaks.is_empty() { p { "Nothing was allocated." } }
-                    @for peak in share.cut(&process.peaks, PEAKS).0 { (one(process, peak, share)) }
-                    (scopes(process, share))
-                }
+                (only_for(process, subjects, of_process(process, share)))
             }
         }
+    }
+}
+
+fn of_process(process: &Process, share: Share) -> Markup {
+    html! {
+        @if process.peaks.is_empty() { p { "Nothing was allocated." } }
+        @for peak in share.cut(&process.peaks, PEAKS).0 { (one(process, peak, share)) }
+        (scopes(process, share))
     }
 }
 
@@ -42,7 +45,7 @@ fn one(process: &Process, peak: &Peak, share: Share) -> Markup {
     }
 }
 
-/// The scopes of a series have one row.
+/// A series of scopes, such as `step 1`, `step 2` and so on, has one row.
 fn scopes(process: &Process, share: Share) -> Markup {
     let scopes = Vec::from_iter(process.scopes.iter().filter(|scope| !scope.in_series));
     let rows = share.cut(&scopes, SCOPES).0.iter().map(|scope| {

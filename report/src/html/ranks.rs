@@ -1,10 +1,10 @@
-//! The processes side by side, on one scale.
+//! The table that compares the processes, such as the ranks of a job, on one scale.
 
 use super::curve::Scale;
 use super::{frames, table, width};
 use crate::budget::Share;
+use crate::colours;
 use crate::gather::{DETAILED_PROCESSES, DRAWN_PROCESSES, Subject};
-use crate::sites;
 use crate::text::{self, counted, tame};
 use maud::{Markup, html};
 use syclscope_proto::v1::Holder;
@@ -15,6 +15,8 @@ use syclscope_wording::{ranks, size};
 /// A peak that is this much above the median is pointed out.
 const OUTLIER_PERCENT: f64 = 10.;
 const JOBS: usize = 4;
+/// How many rows the height of `.scrolling` has room for.
+const ROWS_IN_SIGHT: usize = 11;
 
 pub fn section(subjects: &[Subject], share: Share) -> Markup {
     let (kept, left_out) = share.cut(subjects, DRAWN_PROCESSES);
@@ -22,14 +24,17 @@ pub fn section(subjects: &[Subject], share: Share) -> Markup {
     peaks.sort();
     let (lowest, median, highest) = (peaks[0], peaks[(peaks.len() - 1) / 2], peaks[peaks.len() - 1]);
     let micros = subjects.iter().map(|subject| subject.process.duration_micros).max().unwrap_or(0);
-    let (scale, coloured) = (Scale { columns: 60, micros, bytes: highest }, sites::coloured(subjects));
+    let (scale, coloured) = (Scale { columns: 60, micros, bytes: highest }, colours::holders(subjects));
     let headings =
         ["Process", "Host", "Job", "Live bytes over time", ">Peak", "Who held it", ">Live", ">Findings", "End"];
     let launches = ranks::launches(subjects.iter().map(|subject| subject.process));
     html! {
         section #processes {
             h2 { "Processes" }
-            p { "The peaks of their fullest devices range from " (size(lowest)) " to " (size(highest)) ", with a median of " (size(median)) ". The worst come first." }
+            p {
+                "The peaks of their fullest devices range from " (size(lowest)) " to " (size(highest))
+                ", with a median of " (size(median)) "."
+            }
             @for imbalance in launches.iter().take(JOBS).filter_map(|launch| launch.imbalance()) {
                 p {
                     (imbalance.headline())
@@ -40,16 +45,19 @@ pub fn section(subjects: &[Subject], share: Share) -> Markup {
                 }
             }
             ul.legend {
-                @for (colour, &site) in coloured.iter().enumerate() {
-                    li { i.swatch.{ "c" (colour) } {} (frames::holder(site)) }
+                @for (colour, &holder) in coloured.iter().enumerate() {
+                    li { i.swatch.{ "c" (colour) } {} (frames::holder(holder)) }
                 }
                 li { i.swatch {} "others" }
             }
             div.scrolling tabindex="0" role="group" aria-label="Processes" {
                 (table(&headings, kept.iter().map(|subject| row(subject, scale, [median, highest], &coloured))))
             }
-            @if subjects.len() > DETAILED_PROCESSES {
-                p.note {
+            p.note {
+                "The table has " (counted(kept.len() as u64, "process")) ", the worst first"
+                @if kept.len() > ROWS_IN_SIGHT { "; scroll it for the rest" } ". "
+                span.scripted { "Click one to see it in the sections below. " }
+                @if subjects.len() > DETAILED_PROCESSES {
                     "Charts and tables are here for the " (DETAILED_PROCESSES) " processes with the gravest findings and "
                     "the highest peaks. For another, run " code { "syclscope report PID" } "."
                     @if left_out > 0 { " Left out of this list: " (counted(left_out as u64, "process")) "." }
@@ -83,8 +91,8 @@ fn row(
         },
         html! {
             div.bar style=(width(peak(process), highest)) {
-                @for (colour, site) in coloured.iter().enumerate() {
-                    @let bytes = sites::held_by(site, process);
+                @for (colour, holder) in coloured.iter().enumerate() {
+                    @let bytes = colours::held_by(holder, process);
                     @if bytes > 0 { i.{ "c" (colour) } style=(width(bytes, peak(process))) title=(size(bytes)) {} }
                 }
             }

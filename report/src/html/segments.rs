@@ -1,9 +1,9 @@
-//! The pools' segments with their blocks, laid out like words on a page, all at one scale.
+//! Pictures of the pools' segments and their blocks. Segments are drawn at one scale, left to right, and wrap into rows.
 
-use super::{frames, table};
+use super::{frames, only_for, table};
 use crate::budget::{self, SEGMENTS_BYTES};
 use crate::gather::Subject;
-use crate::text::{self, capitalised, counted, number, tame};
+use crate::text::{capitalised, counted, number, tame};
 use indexmap::IndexSet;
 use maud::{Markup, PreEscaped, html};
 use std::collections::BTreeMap;
@@ -14,18 +14,18 @@ use syclscope_wording::{fragmentation, processes, size, time};
 
 const PICTURES: usize = 64;
 const COLOURS: usize = 10;
-/// In cells, each of which is one unit wide. The heights of the strokes are in `verdict.css`.
+/// A cell is one unit of the SVG wide. Blocks are drawn as thick horizontal strokes, whose widths `verdict.css` sets.
 const ROW_CELLS: u32 = 1000;
 const ROW_HEIGHT: u32 = 26;
 const SPACING: u32 = 3;
-/// Puts a stroke of half the height on the same base line.
+/// A sparse cell has half the height. Lowering it by this much lines its bottom up with the others.
 const SPARSE_DROP: u32 = 5;
 
 /// The names of the holders that have a colour, which is the same in all pictures of a process.
 pub struct Colours<'a>(Vec<&'a str>);
 
 impl<'a> Colours<'a> {
-    /// The first holder of each picture, then the second of each, and so on.
+    /// Colours go to the first holder of each picture, then to the second of each, and so on.
     fn of(pictures: impl Iterator<Item = &'a SegmentPicture> + Clone) -> Self {
         let lists = pictures.flat_map(|picture| &picture.fragmentation).map(|idle| &idle.holders);
         let holders = (0..COLOURS).flat_map(|place| lists.clone().filter_map(move |holders| holders.get(place)));
@@ -50,11 +50,9 @@ pub fn section(subjects: &[Subject]) -> Option<Markup> {
             section #segments {
                 h2 { "The pools' segments" }
                 @for of_one in kept.chunk_by(|first, next| first.0.id == next.0.id) {
-                    div data-facts=(tame(&of_one[0].0.id)) {
-                        @if subjects.len() > 1 { p { b { (text::process_label(of_one[0].0)) } } }
-                        @let colours = Colours::of(of_one.iter().map(|&(_, picture)| picture));
-                        @for (process, picture) in of_one { (one(process, picture, &colours)) }
-                    }
+                    @let (process, pictures) = (of_one[0].0, of_one.iter().map(|&(_, picture)| picture));
+                    @let colours = Colours::of(pictures.clone());
+                    (only_for(process, subjects, html! { @for picture in pictures { (one(process, picture, &colours)) } }))
                 }
                 @if left_out > 0 {
                     p.note {
@@ -112,10 +110,10 @@ pub fn occupants(holders: &[Holder], colours: Option<&Colours>) -> Markup {
         });
         cells
     };
-    table(&[">Pins idle", ">Blocks", ">Their size", "Holder"], holders.iter().map(row))
+    html! { div.named-last { (table(&[">Pins idle", ">Blocks", ">Their size", "Holder"], holders.iter().map(row))) } }
 }
 
-/// Adds a stroke of `cells` from the cell at `start`, which goes on in the next row where it must.
+/// Adds a stroke that covers `cells` cells from `start`, wrapping at the end of a row.
 fn stroke(path: &mut String, start: u32, cells: u32, drop: u32) {
     let (mut at, end) = (start, start + cells);
     while at < end {

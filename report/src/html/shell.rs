@@ -26,7 +26,7 @@ const STYLES: [&str; 3] = [
     include_str!("../../assets/explorer.css"),
 ];
 
-/// JSON that cannot end the element that holds it.
+/// JSON with every `<` escaped, so that no name in it can close its `script` element.
 pub fn embeddable(data: &serde_json::Value) -> String {
     data.to_string().replace('<', "\\u003c")
 }
@@ -45,7 +45,7 @@ pub fn page(title: &str, links: &[(&str, &str)], body: &str, data: &str, scripts
                 meta charset="utf-8";
                 meta http-equiv="Content-Security-Policy" content=(policy);
                 meta name="viewport" content="width=device-width, initial-scale=1";
-                // Or a browser would ask a server for one.
+                // An empty icon keeps the browser from asking a server for one.
                 link rel="icon" href="data:,";
                 title { (title) " · syclscope" }
                 style { @for style in STYLES { (PreEscaped(style)) } }

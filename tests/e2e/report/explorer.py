@@ -155,7 +155,7 @@ def missing_ranks(browser, path):
         expect(page.locator("h1")).to_have_text("No findings in the 3 of 8 ranks here")
         expect(page.locator("h1.good")).to_have_count(0)
         expect(page.locator("header")).to_contain_text("3 of 8 ranks")
-        expect(page.locator(".warning")).to_contain_text("Missing: 2-4, 6-7.")
+        expect(page.locator(".warning")).to_contain_text("Missing ranks: 2-4, 6-7.")
         expect(page.locator("#processes")).to_contain_text(
             re.compile("Rank 5 peaked at .* by load_weights")
         )

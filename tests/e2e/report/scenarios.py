@@ -187,7 +187,7 @@ def ranks(browser, path):
     """Three ranks of `training`, of which rank 1 has twice the layers."""
     with opened(browser, path) as page:
         expect(page.locator(".finding summary", has_text="leaked")).to_contain_text(
-            "in 3 of the 3 processes here"
+            "in all 3 processes here"
         )
         rows = page.locator("#processes tbody tr")
         expect(rows.locator("a")).to_have_text([re.compile("rank [012]")] * 3)
@@ -195,7 +195,7 @@ def ranks(browser, path):
         expect(holder(page, "load_weights")).to_contain_text("32 MiB")
         rows.locator("a", has_text="rank 2").press("Enter")
         expect(holder(page, "load_weights")).to_contain_text("16 MiB")
-        expect(page.locator("[data-facts]:visible")).to_contain_text(["rank 2"] * 2)
+        expect(page.locator("[data-only-for]:visible")).to_contain_text(["rank 2"] * 2)
 
 
 def diff(browser, path):
@@ -229,6 +229,20 @@ def folded(browser, path):
         stack.locator("summary").press("Enter")
         expect(inner).to_be_visible()
         expect(inner).to_contain_text("allocate")
+
+
+def llama_cpp(browser, path):
+    """The parts of the peak are named in every view, and a narrow window cuts none off."""
+    with opened(browser, path) as page:
+        for label in ["weights", "KV cache", "compute buffers"]:
+            for view in ["#peaks td", "#holders summary", "#flame-graph button"]:
+                expect(page.locator(view, has_text=f"{label}:").first).to_be_visible()
+        expect(page.locator(".figures")).to_contain_text("with pinned host memory")
+        for width in [1280, 800]:
+            page.set_viewport_size({"width": width, "height": 900})
+            assert page.locator("#peaks, #peaks .site > *").evaluate_all(
+                "all => all.every(it => it.scrollWidth <= it.clientWidth)"
+            ), width
 
 
 def fragmented(browser, path):

@@ -10,7 +10,8 @@ use std::process::ExitCode;
 pub const ARGUMENT: &str = "--self-test-child";
 
 const MIB: u64 = 1 << 20;
-/// Allocated and filled before the first reading, so that what a driver sets up at its first work is not in the growth.
+/// Allocated and filled before the first reading, so that the memory which a driver takes for its first work is not
+/// mistaken for ours.
 pub const FIRST_BYTES: u64 = 4 * MIB;
 /// Large beside a driver's rounding and pools. Each further device gets a little more, so that a mix-up shows.
 const DEVICE_BYTES: u64 = 128 * MIB;

@@ -5,6 +5,7 @@ use super::level_zero::name_of;
 use super::machine;
 use super::recorded::Readings;
 use crate::doctor::{Check, Subject};
+use itertools::Itertools;
 use std::cell::LazyCell;
 use syclscope_host_probes::{Sysman, Unreadable};
 use syclscope_proto::v1::{Device, End, MemoryKind, Process};
@@ -23,7 +24,7 @@ const REPORT: &str = "report this as a bug";
 const TOLERANCE_DIVISOR: u64 = 4;
 
 /// One device in the two readings before the allocation, and the two after it.
-struct Seen<'a> {
+struct DeviceReadings<'a> {
     before: [&'a Device; 2],
     after: [&'a Device; 2],
 }
@@ -39,7 +40,7 @@ pub fn layers(plan: &Plan, before: &Readings, after: &Readings) -> Vec<Check> {
     let sysman = LazyCell::new(Sysman::open);
     let mut checks = Vec::new();
     for gpu in &plan.gpus {
-        let Some(seen) = Seen::of(gpu, before, after) else {
+        let Some(seen) = DeviceReadings::of(gpu, before, after) else {
             checks.push(GPU.fault(format!("{} is missing from the recording", gpu.name), REPORT));
             continue;
         };
@@ -74,7 +75,7 @@ pub fn end(plan: &Plan, process: Option<&Process>) -> Check {
     )
 }
 
-impl<'a> Seen<'a> {
+impl<'a> DeviceReadings<'a> {
     fn of(gpu: &PlannedGpu, before: &'a Readings, after: &'a Readings) -> Option<Self> {
         let both = |[first, second]: &'a Readings| Some([find(first, gpu)?, find(second, gpu)?]);
         Some(Self { before: both(before)?, after: both(after)? })
@@ -100,7 +101,7 @@ fn description(device: &Device) -> String {
         device.device_total_bytes.map(size),
         machine::kernel_driver(&device.pci_address).map(|driver| format!("under {driver}")),
     ];
-    Vec::from_iter(parts.into_iter().flatten()).join(", ")
+    parts.into_iter().flatten().join(", ")
 }
 
 fn exact(subject: Subject, seen: u64, allocated: u64) -> Check {
@@ -119,7 +120,7 @@ fn growth(subject: Subject, before: u64, after: u64, allocated: u64, remedy: &st
 }
 
 /// The kernel driver's figure is for a whole card, so it is checked once, at the card's first tile.
-fn driver(plan: &Plan, seen: &Seen, process: &Process) -> Option<Check> {
+fn driver(plan: &Plan, seen: &DeviceReadings, process: &Process) -> Option<Check> {
     let device = seen.after[1];
     if device.pci_address.is_empty() {
         return Some(DRIVER.warning(
@@ -144,7 +145,7 @@ fn driver(plan: &Plan, seen: &Seen, process: &Process) -> Option<Check> {
     })
 }
 
-fn device_used(gpu: &PlannedGpu, seen: &Seen, why_unread: impl FnOnce() -> Option<Unreadable>) -> Check {
+fn device_used(gpu: &PlannedGpu, seen: &DeviceReadings, why_unread: impl FnOnce() -> Option<Unreadable>) -> Check {
     let Some([earlier, before, after, later]) = seen.series(|device| device.device_used_bytes) else {
         let (why, remedy) = match seen.after[1] {
             device if device.device_used_hidden => (

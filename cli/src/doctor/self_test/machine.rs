@@ -12,7 +12,7 @@ pub fn checks() -> Vec<Check> {
 }
 
 pub fn level_zero(plan: &Plan) -> Check {
-    // Intel's driver packs its version so.
+    // Intel's driver packs its version as 8 bits of major, 8 of minor and 16 of build number.
     let dotted = |version: &u32| format!("{}.{}.{}", version >> 24, version >> 16 & 0xff, version & 0xffff);
     let drivers = plan.driver_versions.iter().map(dotted).join(" and ");
     Subject("Level Zero").ok(format!("loader {}, driver {drivers}", plan.loader))

@@ -85,7 +85,8 @@ impl Recorded {
         }
     }
 
-    /// Once so many allocations have arrived, or the wait is over. `None` if the child is not recorded at all.
+    /// Takes both readings once this many allocations have arrived, or the wait is over. Gives `None` if the child is not
+    /// recorded at all.
     pub async fn readings(&mut self, allocations: u64) -> Result<Option<Readings>> {
         let has_all = |process: &Process| process.totals.unwrap_or_default().allocations >= allocations;
         self.wait_until(has_all).await?;

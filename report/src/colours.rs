@@ -6,16 +6,16 @@ use std::collections::BTreeMap;
 use syclscope_proto::v1::{Holder, Process};
 use syclscope_wording::processes::highest_peak;
 
-/// Of the ten colours, the rest are left to each process's timeline.
+/// There are ten colours. Each process's timeline gives the others to its own holders.
 const SHARED_COLOURS: usize = 6;
 
-/// Of the process's fullest device.
+/// The holders at the peak of the process's fullest device.
 fn at_peak(process: &Process) -> impl Iterator<Item = &Holder> {
     highest_peak(process).into_iter().flat_map(|peak| &peak.holders).filter(|holder| holder.call_site.is_some())
 }
 
-/// Those that held most at the processes' peaks. The first has colour 0.
-pub fn coloured<'a>(subjects: &[Subject<'a>]) -> Vec<&'a Holder> {
+/// The holders that had most at the processes' peaks, in the order of their colours.
+pub fn holders<'a>(subjects: &[Subject<'a>]) -> Vec<&'a Holder> {
     let mut holders = BTreeMap::new();
     for holder in subjects.iter().flat_map(|subject| at_peak(subject.process)) {
         holders.entry(&holder.name).or_insert((holder, 0u128)).1 += u128::from(holder.bytes);
