@@ -1,19 +1,18 @@
 //! Advice is followed to the letter, and the peak is then the one that was promised.
 
 use crate::assert_has;
-use crate::harness::{Run, Sandbox, Setup, assert_fails_in_one_line, json_of, line_of, record_python, source_of};
+use crate::harness::{MIB, Run, Sandbox, Setup, assert_fails_in_one_line, json_of, line_of, record_python, source_of};
 use serde_json::Value;
 use std::fs;
 use std::path::{Path, PathBuf};
 use syclscope_tests::{Component, Device, output_of, repository};
 
 const CASES: &str = "advice_cases.cpp";
-const MIB: u64 = 1 << 20;
 
-/// Only 2025.3 has the compiler. Intel's driver is slow to compile kernels, so it runs as one GPU.
+/// Intel's driver is slow to compile kernels, so it runs as one GPU.
 fn with_kernels() -> impl Iterator<Item = Setup> {
-    let has_compiler = |setup: &Setup| setup.runtime.release == "2025.3";
-    Setup::all().filter(has_compiler).chain(Setup::on_intel_driver().filter(has_compiler).filter(|it| !it.plain).last())
+    let on_intel_driver = Setup::on_intel_driver().filter(|setup| setup.has_compiler() && !setup.plain).last();
+    Setup::all().filter(Setup::has_compiler).chain(on_intel_driver)
 }
 
 fn advice_of(run: &Run) -> Value {

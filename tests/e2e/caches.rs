@@ -1,7 +1,7 @@
 //! Caches that we cannot see into, and `--uncached`.
 
 use crate::assert_has;
-use crate::harness::{Run, Sandbox, Setup, assert_fails, json_of, line_of};
+use crate::harness::{Run, Sandbox, Setup, assert_fails, json_of, line_of, single_spaced};
 use serde_json::Value;
 use std::fs;
 use std::process::Command;
@@ -14,10 +14,6 @@ name = "the <b>arena</b>"
 functions = ["Arena::*"]
 uncached = { ARENA = "off" }
 "#;
-
-fn unwrapped(text: &str) -> String {
-    Vec::from_iter(text.split_whitespace()).join(" ")
-}
 
 /// A shell that runs the command which the summary of `run` gave.
 fn pasted(run: &Run) -> Command {
@@ -59,7 +55,7 @@ fn a_plain_run_of_jax_explains_the_cache_and_its_command_names_the_leaking_line(
     let Some((run, _folder)) = descent(|script| script, &[]) else { return };
     let peak = &run.process()["peaks"][0]["bytes"];
     assert_has!(run.process()["caches"], [{"name": "XLA's cache", "device": 0, "peak_bytes": peak}, {"host": true}]);
-    assert!(unwrapped(&run.stderr).contains("GiB on device 0 is XLA's cache.") && !run.stderr.contains("staging"));
+    assert!(single_spaced(&run.stderr).contains("GiB on device 0 is XLA's cache.") && !run.stderr.contains("staging"));
 
     // The shell ignores the Python that this adds after its command.
     let mut shell = pasted(&run);
@@ -95,7 +91,7 @@ fn a_cache_of_the_users_is_told_in_every_view_and_has_its_own_switch() {
     let run = record(&[], None);
     let told = "64 MiB on device 0 is the <b>arena</b>.";
     let view = |words: &[&str]| output_of(run.sandbox.syclscope(words).arg("--suppress").arg(&rules));
-    assert!(unwrapped(&run.stderr).contains(told) && view(&["show"]).contains(told));
+    assert!(single_spaced(&run.stderr).contains(told) && view(&["show"]).contains(told));
     let diff = view(&["diff", "before", "after", "--html", "diff.html"]);
     assert!(diff.contains("Every stack holds the same") && diff.contains(told), "{diff}");
     for page in [view(&["report", "--output", "-"]), fs::read_to_string(run.sandbox.path("diff.html")).unwrap()] {
@@ -109,7 +105,9 @@ fn a_cache_of_the_users_is_told_in_every_view_and_has_its_own_switch() {
 
     // The user's own choice stays, and the command to paste sets it aside.
     let overruled = record(&["--uncached"], Some("on"));
-    assert!(overruled.stderr.contains("leaves your ARENA=on as it is") && unwrapped(&overruled.stderr).contains(told));
+    assert!(
+        overruled.stderr.contains("leaves your ARENA=on as it is") && single_spaced(&overruled.stderr).contains(told)
+    );
     for (run, setting) in [(run, None), (overruled, Some(("ARENA", "on")))] {
         output_of(setup.apply(&mut pasted(&run)).envs(setting));
         let line = line_of("arena.cpp", "field");
@@ -119,7 +117,7 @@ fn a_cache_of_the_users_is_told_in_every_view_and_has_its_own_switch() {
     fs::write(&rules, RULES.replace("off", "nothing")).unwrap();
     assert!(record(&["--uncached"], None).stderr.contains("The cache was on all the same"));
     fs::write(&rules, "caches = ['Arena::*']").unwrap();
-    let said = unwrapped(&record(&[], None).stderr);
+    let said = single_spaced(&record(&[], None).stderr);
     assert!(said.contains("is the cache of Arena::*.") && !said.contains("--uncached"), "{said}");
     fs::write(&rules, RULES.replace("ARENA", "'A; B'")).unwrap();
     assert_fails(folder.syclscope(&["show", "--suppress"]).arg(&rules), "rules.toml:2: `uncached` takes");

@@ -1,7 +1,7 @@
 //! Work that is given the wrong memory or loses it too early, what was in flight at the end, and last uses.
 
 use crate::assert_has;
-use crate::harness::{Puppet, Run, Sandbox, Setup, json_lines, line_of};
+use crate::harness::{MIB, Puppet, Run, Sandbox, Setup, frame_at, json_lines};
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 use std::fs;
@@ -10,22 +10,17 @@ use syclscope_tests::{Device, level_zero_headers, output_of};
 
 const ORDERING: &str = "in_flight.cpp";
 const POINTERS: &str = "kernel_pointers.cpp";
-const MIB: u64 = 1 << 20;
 
 /// A real GPU faults on these mistakes.
 fn setups() -> impl Iterator<Item = Setup> {
     Setup::on_cpu().chain(Setup::on_soft_gpu()).chain(Setup::on_intel_driver())
 }
 
-fn has_kernels(setup: &Setup) -> bool {
-    setup.runtime.release == "2025.3"
-}
-
 /// Without a compiler for kernels, the work of `in_flight.cpp` is fills.
 fn build(setup: &Setup, name: &str) -> Option<PathBuf> {
     let (source, headers) = (format!("tests/programs/{name}"), level_zero_headers()?);
     let flags = ["-Iinclude", "-I", headers.to_str().unwrap()];
-    match has_kernels(setup) {
+    match setup.has_compiler() {
         true => Some(setup.runtime.build_with_kernels_and(&source, &flags)),
         false => (name == ORDERING).then(|| setup.runtime.build(&source, &flags)),
     }
@@ -65,10 +60,6 @@ fn findings(run: &Run) -> &[Value] {
     run.report["processes"][0]["findings"].as_array().unwrap()
 }
 
-fn at(program: &str, name: &str) -> Value {
-    json!({"line": line_of(program, name)})
-}
-
 #[test]
 fn each_free_that_comes_too_early_is_found() {
     for setup in setups() {
@@ -79,11 +70,11 @@ fn each_free_that_comes_too_early_is_found() {
         assert_eq!(early.iter().map(|it| it["count"].as_u64().unwrap()).sum::<u64>(), ran.len() as u64, "{ran:?}");
         assert_has!(run.process(), {"findings": early, "in_flight": null});
 
-        let (call, kernel) = if has_kernels(&setup) { ("kernel", "Clear") } else { ("fill", "") };
+        let (call, kernel) = if setup.has_compiler() { ("kernel", "Clear") } else { ("fill", "") };
         let first = early.iter().min_by_key(|it| it["since_micros"].as_u64()).unwrap();
-        assert_has!(first, {"call_site": at(ORDERING, "free"), "misuse": {"call": call, "kernel": kernel}});
-        assert_has!(first["launched_at"][0], at(ORDERING, call));
-        assert_has!(first["allocated_at"][0], at(ORDERING, "allocate"));
+        assert_has!(first, {"call_site": frame_at(ORDERING, "free"), "misuse": {"call": call, "kernel": kernel}});
+        assert_has!(first["launched_at"][0], frame_at(ORDERING, call));
+        assert_has!(first["allocated_at"][0], frame_at(ORDERING, "allocate"));
     }
 }
 
@@ -97,7 +88,7 @@ fn each_way_to_wait_makes_a_free_safe() {
 
 #[test]
 fn a_kernel_that_is_given_the_wrong_memory_is_named_with_its_line() {
-    let [add, clear, free, replay] = ["add", "clear", "free", "replay"].map(|name| at(POINTERS, name));
+    let [add, clear, free, replay] = ["add", "clear", "free", "replay"].map(|name| frame_at(POINTERS, name));
     let misuse = |by_value: bool| json!({"call": "kernel", "by_value": by_value, "allocation_bytes": 1024});
     let early = |by_value| json!({"kind": "freed_in_flight", "call_site": free, "misuse": misuse(by_value)});
     let late = |line: &Value| json!({"kind": "use_after_free", "call_site": line, "misuse": misuse(*line == clear)});
@@ -122,7 +113,7 @@ fn a_kernel_that_is_given_the_wrong_memory_is_named_with_its_line() {
             for finding in findings(&run) {
                 assert_has!(finding, {"count": 1});
                 if !finding["misuse"]["allocation_bytes"].is_null() {
-                    assert_has!(finding["allocated_at"][0], at(POINTERS, "allocate"));
+                    assert_has!(finding["allocated_at"][0], frame_at(POINTERS, "allocate"));
                 }
                 if finding["kind"] == "use_after_free" {
                     assert_has!(finding["freed_at"][0], free);
@@ -159,7 +150,7 @@ fn the_new_findings_fail_a_gate_unless_a_rule_hides_them() {
 }
 
 fn line(name: &str, count: u64) -> Value {
-    json!({"count": count, "newest": {"kind": "kernel", "call_site": at(POINTERS, name)}, "device": 0})
+    json!({"count": count, "newest": {"kind": "kernel", "call_site": frame_at(POINTERS, name)}, "device": 0})
 }
 
 #[test]
@@ -176,7 +167,7 @@ fn a_crash_lists_the_work_in_flight_and_whois_gives_the_last_use() {
             String::from_utf8(output.stdout).unwrap()
         };
         let json = |address| json_lines(&whois(address, &["--json"]))[0].take();
-        let last_use = json!({"kind": "kernel", "kernel": "Add", "call_site": at(POINTERS, "add")});
+        let last_use = json!({"kind": "kernel", "kernel": "Add", "call_site": frame_at(POINTERS, "add")});
         assert_has!(json(address("used") + 8), {"owners": [{"last_use": last_use, "never_used": false}], "nearest": null});
         assert_has!(json(address("unused")), {"owners": [{"last_use": null, "never_used": true}]});
 
@@ -204,7 +195,7 @@ fn a_hang_that_is_killed_lists_the_work_in_flight() {
 fn a_lost_device_lists_the_work_that_was_in_flight_then() {
     for (setup, program) in with_kernels(Setup::on_soft_gpu()) {
         let run = setup.record_with(|run| run.env("SOFT_GPU_FATAL_FILL", "77").arg(&program).arg("lost-device"));
-        let fatal = json!({"newest": {"kind": "fill", "call_site": at(POINTERS, "fatal")}});
+        let fatal = json!({"newest": {"kind": "fill", "call_site": frame_at(POINTERS, "fatal")}});
         assert_has!(run.process()["in_flight"], {"at_device_loss": true, "lines": [fatal, line("clear", 1), line("add", 2)]});
         assert!(findings(&run)[0]["kind"] == "device_lost" && run.stderr.contains("when the device was lost"));
     }
@@ -214,7 +205,7 @@ fn a_lost_device_lists_the_work_that_was_in_flight_then() {
 fn growth_leaks_and_post_mortems_say_when_each_holder_was_last_used() {
     let Some((setup, program)) = one_gpu() else { return };
     let run = setup.record_path(&program, &["keep"]);
-    let last_use = json!({"kernel": "Add", "call_site": at(POINTERS, "add")});
+    let last_use = json!({"kernel": "Add", "call_site": frame_at(POINTERS, "add")});
     assert_has!(run.process()["findings"], [{"kind": "growth", "idleness": {"last_use": last_use, "until_freed": true}}]);
     let figure = |name| findings(&run)[0]["idleness"][name].as_u64().unwrap();
     assert!(
@@ -226,7 +217,7 @@ fn growth_leaks_and_post_mortems_say_when_each_holder_was_last_used() {
         {"failure": {"holders": [{"never_used": false}, {"never_used": true}, {"never_used": false}, {"never_used": true}]}},
         {"kind": "leak", "idleness": {"last_use": last_use, "untouched_bytes": 16 * MIB}},
         {"kind": "leak", "idleness": {"last_use": null}},
-        {"kind": "leak", "idleness": {"last_use": {"call_site": at(POINTERS, "clear")}}},
+        {"kind": "leak", "idleness": {"last_use": {"call_site": frame_at(POINTERS, "clear")}}},
     ]);
     let unused = |holder: usize| findings(&run)[0]["failure"]["holders"][holder]["unused_micros"].as_u64().unwrap();
     assert!(unused(0) > unused(2) + 1_000_000 && run.stderr.contains("LAST USED"));

@@ -1,14 +1,13 @@
 //! What real cards and kernels do to the layers beneath Level Zero, played by the software GPU and by files.
 
 use crate::assert_has;
-use crate::harness::{Daemon, Puppet, Sandbox, Setup};
+use crate::harness::{Daemon, MIB, Puppet, Sandbox, Setup, single_spaced};
 use serde_json::json;
 use std::fs;
 use std::os::unix::fs::symlink;
 use std::process::Command;
-use syclscope_tests::{output_of, recording};
+use syclscope_tests::{Device, IntelGpu, output_of, recording};
 
-const MIB: u64 = 1 << 20;
 /// Each puppet also holds 1000 bytes in a slab of this size.
 const SLAB: u64 = 64 << 10;
 
@@ -179,8 +178,51 @@ fn after_exit_the_layers_are_shown_at_their_highest() {
     assert!(first_row_of_layers(&shown).starts_with("0 0000:03:00.0 32.0 MiB 32.1 MiB 32.1 MiB 0 B"), "{shown}");
 }
 
-/// With single spaces.
-pub fn first_row_of_layers(shown: &str) -> String {
+#[test]
+fn every_layer_is_shown_and_what_is_left_is_charged_to_nobody() {
+    let Some(node) = Node::with_tiles("0") else { return };
+    let daemon = node.collector(&[]);
+    let (_unrecorded, recorded) = (node.holder_of(64 * MIB, false, &[]), node.holder_of(32 * MIB, true, &[]));
+    let pid = recorded.pid();
+    node.sandbox.charge(pid, "drm-total-gtt:\t2 MiB\ndrm-total-vram0:\t40 MiB\n");
+
+    daemon.wait_for(pid, json!({"devices": [{
+        "live_bytes": 32 * MIB + 1000, "reserved_bytes": 32 * MIB + SLAB,
+        "driver_device_bytes": 40 * MIB, "driver_system_bytes": 2 * MIB, "unexplained_bytes": 8 * MIB - SLAB,
+        "device_used_bytes": 96 * MIB + 2 * SLAB, "device_total_bytes": 512 * MIB, "device_unexplained_bytes": 56 * MIB + 2 * SLAB,
+    }]}));
+    let metrics = daemon.scrape();
+    assert!(metrics.contains(&format!(
+        r#"syclscope_reserved_bytes{{device="0",executable="endings",{}}} {}"#,
+        daemon.labels_of(pid),
+        32 * MIB + SLAB
+    )));
+    assert!(
+        ["driver_bytes", "unexplained_bytes", "device_used_bytes", "device_memory_bytes"]
+            .iter()
+            .all(|name| metrics.contains(&format!("\nsyclscope_{name}{{")))
+    );
+    assert!(output_of(&mut daemon.cli(&["show"])).contains("UNEXPLAINED"));
+}
+
+#[test]
+fn after_exit_no_layer_is_shown_smaller_than_the_one_above() {
+    let is_demo = |setup: &Setup| !setup.plain && setup.device == Device::Intel(IntelGpu::Battlemage, 2);
+    let Some(setup) = Setup::on_intel_driver().filter(is_demo).last() else { return };
+    let run = setup.record_path(&setup.runtime.build("examples/leaky.cpp", &[]), &[]);
+    let device = &run.process()["devices"][0];
+    let [live, reserved, peak] =
+        ["live_bytes", "reserved_bytes", "peak_bytes"].map(|key| device[key].as_u64().unwrap());
+    assert!(reserved < live, "the runtime no longer gives its pools back");
+    assert!(device["layer_peaks"]["reserved_bytes"].as_u64().unwrap() >= peak);
+
+    let shown = output_of(&mut run.sandbox.syclscope(&["show"]));
+    let row = first_row_of_layers(&shown);
+    let ["0", live, "MiB", reserved, "MiB", ..] = Vec::from_iter(row.split(' '))[..] else { panic!("{shown}") };
+    assert!(live.parse::<f64>().unwrap() <= reserved.parse().unwrap() && !shown.contains(" B now"), "{shown}");
+}
+
+fn first_row_of_layers(shown: &str) -> String {
     let table = shown.split_once("The most that each layer held").unwrap().1;
-    Vec::from_iter(table.lines().nth(2).unwrap().split_whitespace()).join(" ")
+    single_spaced(table.lines().nth(2).unwrap())
 }

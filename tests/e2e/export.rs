@@ -2,7 +2,7 @@
 
 use crate::assert_has;
 use crate::harness::{
-    Daemon, Puppet, Run, Sandbox, Setup, Spawned, assert_fails_in_one_line, eventually, has, json_of, send_signal,
+    Daemon, MIB, Puppet, Run, Sandbox, Setup, Spawned, assert_fails_in_one_line, eventually, has, json_of, send_signal,
 };
 use nix::sys::signal::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGXCPU};
 use serde_json::{Value, json};
@@ -10,8 +10,6 @@ use std::collections::HashSet;
 use std::fs;
 use syclscope_tests::components::views::{GO, READERS};
 use syclscope_tests::{output_of, product, repository};
-
-const MIB: u64 = 1 << 20;
 
 fn leaky() -> Option<Run> {
     let setup = Setup::any_soft_gpu()?;

@@ -1,12 +1,14 @@
 //! Each finding has a program that triggers it on an exact line, and a near miss that stays silent.
 
 use crate::assert_has;
-use crate::harness::{Daemon, Puppet, Run, Sandbox, Setup, eventually, json_of, line_of, record_python, source_of};
-use crate::level_zero::UNSUPPORTED;
+use crate::harness::{
+    Daemon, MIB, Puppet, Run, Sandbox, Setup, eventually, json_of, line_of, record_python, source_of,
+};
 use serde_json::{Value, json};
 use syclscope_tests::{Device, output_of};
 
-const MIB: u64 = 1 << 20;
+/// The exit status of a program whose feature the runtime lacks.
+const UNSUPPORTED: i32 = 77;
 
 fn mistake(setup: &Setup, arguments: &[&str]) -> Run {
     setup.record_with(|run| {

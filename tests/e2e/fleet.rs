@@ -6,7 +6,7 @@ mod devices;
 mod questions;
 mod servers;
 
-use crate::harness::{Daemon, Puppet, Sandbox, Setup, eventually, has, json_lines};
+use crate::harness::{Daemon, Puppet, Sandbox, Setup, eventually, has, json_lines, single_spaced};
 use serde_json::Value;
 use std::fs;
 use std::process::Command;
@@ -68,7 +68,7 @@ fn wait_for(mut fleet: Command, expected: Value) -> Value {
         let output = fleet.output().unwrap();
         let text = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
         if last.replace(text.clone()).as_ref() != Some(&text) {
-            println!("{}", text.split_whitespace().collect::<Vec<_>>().join(" "));
+            println!("{}", single_spaced(&text));
         }
         output.status.success().then(|| json_lines(&text)[0].take()).filter(|answer| has(answer, &expected))
     })

@@ -1,14 +1,12 @@
 //! A request that is refused while much is idle in the program's own pools.
 
 use crate::assert_has;
-use crate::harness::{Run, Setup, line_of};
+use crate::harness::{KIB, MIB, Run, Setup, line_of, single_spaced};
 use crate::report::browse;
 use serde_json::Value;
 use std::fs;
 
 const PROGRAM: &str = "fragmented.cpp";
-const KIB: u64 = 1 << 10;
-const MIB: u64 = 1 << 20;
 
 fn record(scenario: &str) -> Option<Run> {
     let setup = Setup::any_soft_gpu()?;
@@ -37,7 +35,7 @@ fn a_refusal_has_the_largest_idle_piece_and_the_line_that_pins_the_rest() {
             "call_site": {"line": line_of(PROGRAM, "label")},
         }],
     }});
-    let said = Vec::from_iter(run.stderr.split_whitespace()).join(" ");
+    let said = single_spaced(&run.stderr);
     for words in [
         "No idle piece was large enough: in 15 segments, 119.1 MiB was idle in 15 pieces, of which the largest had 7.9 MiB",
         "PINS IDLE BLOCKS THEIR SIZE HOLDER 119.1 MiB 15 960 KiB keep_label",

@@ -1,8 +1,8 @@
 //! What `diff` and `--fail-on` say of runs that differ, were refused memory, or failed.
 
 use crate::assert_has;
-use crate::harness::{Sandbox, Setup, json_lines, line_of, source_of};
-use crate::holders::{MIB, PROGRAM, assert_says, on_two_small_gpus};
+use crate::harness::{MIB, Sandbox, Setup, assert_says, json_lines, line_of, source_of};
+use crate::holders::{PROGRAM, on_two_small_gpus};
 use serde_json::Value;
 use std::fs;
 use std::path::Path;

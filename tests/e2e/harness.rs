@@ -1,22 +1,30 @@
 //! Runs the product as a user would, away from the user's own state and sockets.
 
 mod daemon;
+mod drivers;
 mod json;
 mod process;
 mod sandbox;
 mod setup;
+mod text;
 
 pub use daemon::Daemon;
+pub use drivers::{COMPOSITE, TWO_CARDS, TWO_TILES, driver_bytes, read_driver_log};
 pub use json::{ABSENT, check, has, json_lines, json_of};
 pub use process::{Puppet, Spawned, send_signal};
 pub use sandbox::Sandbox;
 pub use setup::{Run, Setup, record_python};
+pub use text::{assert_says, single_spaced};
 
+use serde_json::{Value, json};
 use std::path::PathBuf;
 use std::process::Command;
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 use syclscope_tests::repository;
+
+pub const KIB: u64 = 1 << 10;
+pub const MIB: u64 = 1 << 20;
 
 pub fn source_of(program: &str) -> PathBuf {
     repository().join("tests/programs").join(program)
@@ -26,6 +34,11 @@ pub fn source_of(program: &str) -> PathBuf {
 pub fn line_of(program: &str, name: &str) -> usize {
     let source = fs::read_to_string(source_of(program)).unwrap();
     1 + source.lines().position(|line| line.ends_with(&format!("@{name}"))).unwrap()
+}
+
+/// What a frame on that line must have, for `assert_has!`.
+pub fn frame_at(program: &str, name: &str) -> Value {
+    json!({"line": line_of(program, name)})
 }
 
 /// Waits for what is bound to happen. The limit only keeps a failure from hanging.

@@ -1,13 +1,12 @@
 //! Who holds the memory, on each device, in every view.
 
 use crate::assert_has;
-use crate::harness::{Daemon, Run, Sandbox, Setup, Spawned, eventually, line_of};
+use crate::harness::{Daemon, MIB, Run, Sandbox, Setup, Spawned, assert_says, eventually, line_of};
 use serde_json::{Value, json};
 use std::process::{Command, Stdio};
 use syclscope_tests::output_of;
 
 pub const PROGRAM: &str = "holders.cpp";
-pub const MIB: u64 = 1 << 20;
 
 pub fn on_two_small_gpus(command: &mut Command) -> &mut Command {
     command.env("SOFT_GPU_DEVICES", "2").env("SOFT_GPU_MEMORY", (128 * MIB).to_string())
@@ -23,11 +22,6 @@ fn record(arguments: &[&str]) -> Option<Run> {
 fn holder(function: &str, device: Option<u32>, mebibytes: u64) -> Value {
     let kind = if device.is_some() { "device" } else { "host" };
     json!({"call_site": {"function": function}, "device": device, "kind": kind, "bytes": mebibytes * MIB})
-}
-
-#[track_caller]
-pub fn assert_says(text: &str, all: &[&str]) {
-    all.iter().for_each(|words| assert!(text.contains(words), "{words:?} is not in:\n{text}"));
 }
 
 fn page(run: &Run) -> String {

@@ -36,3 +36,23 @@ fn only_what_is_both_freed_and_open_is_pinned_however_the_handle_travels() {
         assert_has!(daemon.wait_for(importer, json!({"end": "exited"})), {"imported_bytes": 0, "findings": []});
     }
 }
+
+#[test]
+fn imported_memory_counts_once_and_shows_as_pinned_once_freed() {
+    for setup in Setup::on_soft_gpu().filter(|setup| setup.runtime.release == "2026.2" && !setup.plain) {
+        let sandbox = Sandbox::new();
+        let daemon = Daemon::start(&sandbox, &[]);
+        let exporter = Puppet::start(&mut setup.program_under_env(&sandbox, "ipc.cpp", &["hold"]));
+        let pid = exporter.pid();
+        let shown = daemon.wait_for(pid, json!({"live_bytes": 0, "pinned": [{"bytes": 8 << 20}]}));
+        let importer = shown["pinned"][0]["by_pid"].as_u64().unwrap() as u32;
+        daemon.wait_for(importer, json!({"parent_pid": pid, "allocations": 0, "imported_bytes": 8 << 20}));
+        assert!(daemon.scrape().contains(&format!(
+            r#"syclscope_pinned_bytes{{by_pid="{importer}",executable="ipc",{}}} 8388608"#,
+            daemon.labels_of(pid)
+        )));
+        exporter.finish();
+        daemon.wait_for(pid, json!({"end": "exited", "pinned": [], "findings": []}));
+        daemon.wait_for(importer, json!({"end": "exited", "imported_bytes": 0, "findings": []}));
+    }
+}

@@ -1,7 +1,7 @@
 //! A job on many nodes, with no operator: each rank is a `syclscope run`, and all share one directory.
 
 use crate::assert_has;
-use crate::harness::{Puppet, Sandbox, Setup, eventually, has, json_lines, line_of};
+use crate::harness::{Puppet, Sandbox, Setup, eventually, has, json_lines, line_of, single_spaced};
 use nix::sys::signal::{Signal, kill, killpg};
 use nix::unistd::Pid;
 use serde_json::{Value, json};
@@ -65,7 +65,7 @@ fn slurm(rank: usize, ranks: usize) -> String {
 /// The lines from the one about the job on, with single spaces.
 fn about_the_job(text: &str) -> Vec<String> {
     let lines = text.lines().skip_while(|line| !line.contains("recorded here"));
-    lines.map(|line| line.split_whitespace().collect::<Vec<_>>().join(" ")).collect()
+    lines.map(single_spaced).collect()
 }
 
 fn leaked(kind: &str, bytes: u64) -> Value {

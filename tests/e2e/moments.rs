@@ -2,7 +2,8 @@
 
 use crate::assert_has;
 use crate::harness::{
-    Daemon, Puppet, Run, Sandbox, Setup, assert_fails_in_one_line, json_lines, json_of, line_of, source_of,
+    Daemon, MIB, Puppet, Run, Sandbox, Setup, assert_fails_in_one_line, assert_says, json_lines, json_of, line_of,
+    single_spaced, source_of,
 };
 use crate::terminal::tmux::Tmux;
 use serde_json::{Value, json};
@@ -10,7 +11,6 @@ use std::fs;
 use std::process::{Command, Stdio};
 use syclscope_tests::{Component, output_of, product, repository};
 
-const MIB: u64 = 1 << 20;
 const TWO_DEVICES: (&str, &str) = ("SOFT_GPU_DEVICES", "2");
 
 /// A holder of `phases.cpp`.
@@ -37,12 +37,7 @@ fn cli(sandbox: &Sandbox, command: &str) -> Command {
 
 /// With single spaces.
 fn text(command: &mut Command) -> String {
-    output_of(command).lines().map(|line| Vec::from_iter(line.split_whitespace()).join(" ") + "\n").collect()
-}
-
-#[track_caller]
-fn assert_says(text: &str, parts: &[&str]) {
-    parts.iter().for_each(|part| assert!(text.contains(part), "no {part:?} in\n{text}"));
+    output_of(command).lines().map(|line| single_spaced(line) + "\n").collect()
 }
 
 /// The same for a process that runs and for a stored one.

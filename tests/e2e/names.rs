@@ -1,13 +1,11 @@
 //! Names and scopes, from the C API and the Python module to every view.
 
 use crate::assert_has;
-use crate::harness::{Daemon, Run, Sandbox, Setup, json_of, line_of, record_python};
+use crate::harness::{Daemon, MIB, Run, Sandbox, Setup, assert_says, json_of, line_of, record_python};
 use crate::{caches, pytorch};
 use serde_json::{Value, json};
 use std::fs;
 use syclscope_tests::{memory_kibibytes, output_of, repository};
-
-const MIB: u64 = 1 << 20;
 
 /// The bytes of each holder with its name and scopes, as `name@outer/inner`, the smallest first.
 fn labels(holders: &Value) -> Vec<(u64, String)> {
@@ -27,9 +25,8 @@ fn assert_labels(holders: &Value, expected: &[(u64, &str)]) {
 }
 
 #[track_caller]
-fn assert_says(run: &Run, arguments: &[&str], phrases: &[&str]) {
-    let said = output_of(&mut run.sandbox.syclscope(arguments));
-    assert!(phrases.iter().all(|phrase| said.contains(phrase)), "{said}");
+fn assert_prints(run: &Run, arguments: &[&str], phrases: &[&str]) {
+    assert_says(&output_of(&mut run.sandbox.syclscope(arguments)), phrases);
 }
 
 #[test]
@@ -54,15 +51,15 @@ fn every_view_has_them() {
     let Some(setup) = Setup::any() else { return };
     let run = setup.record("named.cpp", &["solver"]);
     assert!(run.stderr.contains("(pressure in setup)"));
-    assert_says(&run, &["show"], &["residual in step > solve: field at", "OWN PEAK", "device 0  step > solve"]);
-    assert_says(&run, &["whois", run.stdout.trim()], &["named \"pressure\"", "in scope \"setup\""]);
-    assert_says(
+    assert_prints(&run, &["show"], &["residual in step > solve: field at", "OWN PEAK", "device 0  step > solve"]);
+    assert_prints(&run, &["whois", run.stdout.trim()], &["named \"pressure\"", "in scope \"setup\""]);
+    assert_prints(
         &run,
         &["diff", "empty", "full"],
         &["8 MiB  pressure in setup: field", "4 MiB  velocity in setup: field"],
     );
-    assert_says(&run, &["events", "--kind", "name,scope"], &["velocity", "step > solve"]);
-    assert_says(&run, &["export", "--format", "csv", "--output", "-"], &[",name,scope", ",residual,step > solve"]);
+    assert_prints(&run, &["events", "--kind", "name,scope"], &["velocity", "step > solve"]);
+    assert_prints(&run, &["export", "--format", "csv", "--output", "-"], &[",name,scope", ",residual,step > solve"]);
     output_of(&mut run.sandbox.syclscope(&["report", "--output", "r.html"]));
     let page = fs::read_to_string(run.sandbox.path("r.html")).unwrap();
     assert!(page.contains("<b>pressure in setup: </b>") && page.contains(">step &gt; solve</td>"));
@@ -78,7 +75,7 @@ fn odd_text_unbalanced_scopes_threads_and_forks_are_harmless() {
     assert_labels(&run.processes()[0]["held_now"], &expected);
     assert_labels(&run.processes()[1]["held_now"], &[(700, "@outer")]);
     assert!(run.status == 0 && !run.stderr.contains('\x1b'));
-    assert_says(&run, &["show"], &["=<b>\\u{1b}[2J\\n\u{fffd} in outer"]);
+    assert_prints(&run, &["show"], &["=<b>\\u{1b}[2J\\n\u{fffd} in outer"]);
 }
 
 #[test]

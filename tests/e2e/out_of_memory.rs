@@ -1,11 +1,10 @@
 //! A full device as drivers really show it, and what else fills a device beside the program's allocations.
 
 use crate::assert_has;
-use crate::harness::{Daemon, Puppet, Run, Sandbox, Setup, line_of};
+use crate::harness::{Daemon, MIB, Puppet, Run, Sandbox, Setup, frame_at, line_of, single_spaced};
 use serde_json::{Value, json};
 use syclscope_tests::{Component, Device, IntelGpu, output_of};
 
-const MIB: u64 = 1 << 20;
 const SYCL: &str = "full_device.cpp";
 const NATIVE: &str = "native_calls.cpp";
 
@@ -33,13 +32,9 @@ fn natively(setup: &Setup, scenario: &str, variables: &[Variable]) -> Option<Run
     Some(setup.record_with(|run| run.envs([SMALL]).envs(variables.iter().copied()).arg(program).arg(scenario)))
 }
 
-fn at(program: &str, name: &str) -> Value {
-    json!({"line": line_of(program, name)})
-}
-
 /// The summary, with its lines joined again.
 fn said(run: &Run) -> String {
-    run.stderr.split_whitespace().collect::<Vec<_>>().join(" ")
+    single_spaced(&run.stderr)
 }
 
 #[test]
@@ -54,10 +49,10 @@ fn any_call_of_level_zero_that_runs_out_gets_the_post_mortem() {
         // With two cards, the call's own object must say which is full.
         let Some(run) = natively(&setup, name, &[mode, ("SOFT_GPU_DEVICES", "2")]) else { return };
         assert_has!(run.process(), {"failed_allocations": 0, "findings": [
-            {"kind": "failed_allocation", "count": 1, "device": 0, "call_site": at(NATIVE, name), "failure": {
+            {"kind": "failed_allocation", "count": 1, "device": 0, "call_site": frame_at(NATIVE, name), "failure": {
                 "call": call, "error": "ZE_RESULT_ERROR_OUT_OF_DEVICE_MEMORY", "live_bytes": live * MIB,
             }},
-            {"kind": "over_capacity", "bytes": 16 * MIB, "call_site": at(NATIVE, crossing)},
+            {"kind": "over_capacity", "bytes": 16 * MIB, "call_site": frame_at(NATIVE, crossing)},
         ]});
         let holders = run.process()["findings"][0]["failure"]["holders"].as_array().unwrap();
         assert!(
@@ -71,15 +66,15 @@ fn any_call_of_level_zero_that_runs_out_gets_the_post_mortem() {
 fn a_copy_or_a_residency_that_runs_out_under_sycl_gets_the_post_mortem() {
     for setup in on_soft_gpu() {
         assert_has!(through_sycl(&setup, "first-use", &[AT_USE]).process()["findings"], [
-            {"kind": "failed_allocation", "count": 1, "device": 0, "call_site": at(SYCL, "copy"), "failure": {
+            {"kind": "failed_allocation", "count": 1, "device": 0, "call_site": frame_at(SYCL, "copy"), "failure": {
                 "call": "zeCommandListAppendMemoryCopy", "live_bytes": 72 * MIB, "holders": [{"bytes": 36 * MIB}, {"bytes": 36 * MIB}],
             }},
-            {"kind": "over_capacity", "call_site": at(SYCL, "second")},
+            {"kind": "over_capacity", "call_site": frame_at(SYCL, "second")},
         ]);
         // The adapters make new memory resident, so it is the allocation that fails, and only once.
         assert_has!(through_sycl(&setup, "first-use", &[AT_RESIDENCY]).process()["findings"], [
-            {"kind": "failed_allocation", "count": 1, "call_site": at(SYCL, "second"), "failure": {
-                "call": null, "idle_bytes": 0, "holders": [{"call_site": at(SYCL, "first")}],
+            {"kind": "failed_allocation", "count": 1, "call_site": frame_at(SYCL, "second"), "failure": {
+                "call": null, "idle_bytes": 0, "holders": [{"call_site": frame_at(SYCL, "first")}],
             }},
         ]);
     }
@@ -90,14 +85,14 @@ fn a_lost_device_is_out_of_memory_only_if_it_was_nearly_full() {
     for setup in on_soft_gpu() {
         let run = through_sycl(&setup, "first-use", &[AT_USE, ("SOFT_GPU_LOST_WHEN_FULL", "1")]);
         assert_has!(run.process()["findings"], [
-            {"kind": "failed_allocation", "call_site": at(SYCL, "copy"), "failure": {
+            {"kind": "failed_allocation", "call_site": frame_at(SYCL, "copy"), "failure": {
                 "error": "ZE_RESULT_ERROR_DEVICE_LOST", "holders": [{}, {}],
             }},
             {"kind": "over_capacity"},
         ]);
         assert!(said(&run).contains("was nearly full"));
         assert_has!(through_sycl(&setup, "fatal-fill", &[("SOFT_GPU_FATAL_FILL", "666")]).process()["findings"], [
-            {"kind": "device_lost", "count": 1, "device": 0, "call_site": at(SYCL, "fatal"), "device_loss": {
+            {"kind": "device_lost", "count": 1, "device": 0, "call_site": frame_at(SYCL, "fatal"), "device_loss": {
                 "call": "zeCommandListAppendMemoryFill", "live_bytes": 4 * MIB, "device_total_bytes": 64 * MIB,
             }},
         ]);
@@ -123,8 +118,8 @@ fn over_capacity_names_the_line_that_crossed_the_limit_and_the_holders() {
     let intel = [on_intel(IntelGpu::Max, 1, "2025.3"), on_intel(IntelGpu::Battlemage, 2, "2026.2")];
     for setup in Setup::any_soft_gpu().into_iter().chain(intel.into_iter().flatten()) {
         let run = through_sycl(&setup, "over", &[AT_USE]);
-        assert_has!(run.process()["findings"], [{"kind": "over_capacity", "device": 0, "call_site": at(SYCL, "cache"), "excess": {
-            "spilled_bytes": 0, "holders": [{"count": 3, "call_site": at(SYCL, "weights")}, {"call_site": at(SYCL, "cache")}],
+        assert_has!(run.process()["findings"], [{"kind": "over_capacity", "device": 0, "call_site": frame_at(SYCL, "cache"), "excess": {
+            "spilled_bytes": 0, "holders": [{"count": 3, "call_site": frame_at(SYCL, "weights")}, {"call_site": frame_at(SYCL, "cache")}],
         }}]);
         // All was live at once, and the pools rounded up a little.
         let [peak, total] =
@@ -139,7 +134,7 @@ fn over_capacity_names_the_line_that_crossed_the_limit_and_the_holders() {
     assert_has!(through_sycl(&setup, "over", &[AT_USE, ("SOFT_GPU_INTEGRATED", "1")]).process(), {"findings": []});
     for setup in on_soft_gpu() {
         assert_has!(through_sycl(&setup, "buffer-over", &[AT_USE]).process()["findings"], [
-            {"kind": "over_capacity", "call_site": at(SYCL, "buffer"), "excess": {"live_bytes": 68 * MIB}},
+            {"kind": "over_capacity", "call_site": frame_at(SYCL, "buffer"), "excess": {"live_bytes": 68 * MIB}},
         ]);
     }
 }
@@ -162,7 +157,7 @@ fn when_charged(on_device: u64, in_system: u64, variables: &[Variable]) -> Optio
 fn memory_has_spilled_only_if_it_is_in_the_system_and_the_device_has_no_room() {
     let snug = [("SOFT_GPU_MEMORY", "671088640")];
     let Some((process, text)) = when_charged(400, 300, &snug) else { return };
-    assert_has!(process["findings"], [{"kind": "over_capacity", "bytes": 200 * MIB, "call_site": at(NATIVE, "hold"), "excess": {
+    assert_has!(process["findings"], [{"kind": "over_capacity", "bytes": 200 * MIB, "call_site": frame_at(NATIVE, "hold"), "excess": {
         "spilled_first": true, "holders": [{"bytes": 600 * MIB}],
     }}]);
     assert!(text.contains("200 MiB spilled to the system on device 0"));
@@ -219,8 +214,7 @@ fn memory_that_is_resident_on_another_card_is_shown_as_mirrored() {
 
 #[test]
 fn a_free_inside_an_allocation_leaks_it_only_if_the_driver_refuses() {
-    let invalid =
-        json!({"kind": "invalid_free", "count": 1, "call_site": at(NATIVE, "interior"), "misuse": {"start": 512}});
+    let invalid = json!({"kind": "invalid_free", "count": 1, "call_site": frame_at(NATIVE, "interior"), "misuse": {"start": 512}});
     for setup in
         [on_intel(IntelGpu::Max, 1, "2026.2"), on_intel(IntelGpu::Battlemage, 1, "2026.2")].into_iter().flatten()
     {
@@ -264,7 +258,7 @@ fn the_tracing_api_sees_a_call_that_runs_out_too() {
         run.envs([SMALL, AT_USE]).args(["env", "-u", "LD_PRELOAD"]).arg(setup.program(SYCL)).arg("first-use")
     });
     assert_has!(run.process(), {"level_zero_hook": "tracer", "findings": [
-        {"device": 0, "call_site": at(SYCL, "copy"), "failure": {"call": "zeCommandListAppendMemoryCopy"}},
+        {"device": 0, "call_site": frame_at(SYCL, "copy"), "failure": {"call": "zeCommandListAppendMemoryCopy"}},
         {"kind": "over_capacity"},
     ]});
 }

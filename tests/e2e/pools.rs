@@ -1,11 +1,10 @@
 //! The pool API: correct pools get no finding, and a segment's own misuse is found.
 
 use crate::assert_has;
-use crate::harness::{Setup, line_of};
+use crate::harness::{MIB, Setup, line_of};
 use syclscope_tests::output_of;
 
 const PROGRAM: &str = "pool_api.cpp";
-const MIB: u64 = 1 << 20;
 
 /// Real hardware faults on misuse.
 fn setups() -> impl Iterator<Item = Setup> {

@@ -1,13 +1,12 @@
 //! Real PyTorch, with its tensors on the software GPU. Its allocator's own totals are the oracle.
 
 use crate::assert_has;
-use crate::harness::{Daemon, Run, Sandbox, Setup, has, json_of, line_of, source_of};
+use crate::harness::{Daemon, MIB, Run, Sandbox, Setup, has, json_of, line_of, single_spaced, source_of};
 use serde_json::{Value, json};
 use syclscope_tests::{Device, PyTorch, output_of};
 
 const TRANSFORMER: &str = "pytorch/transformer.py";
 const CASES: &str = "pytorch/cases.py";
-const MIB: u64 = 1 << 20;
 
 fn installed() -> Option<(PyTorch, Setup)> {
     let (pytorch, device) = (PyTorch::installed()?, Device::gpus().pop().filter(|_| !Device::is_real_gpu())?);
@@ -123,7 +122,7 @@ fn an_out_of_memory_error_that_is_caught_gets_one_post_mortem_with_every_layer()
         assert_has!(find(&failure["purposes"], &json!({"name": "oneCCL"})), {"bytes": 8 * MIB, "is_tensors": false});
         // What the failed attempts mapped and gave back was never live.
         assert_has!(process, {"peak_bytes": told(&run)["peak"].as_u64().unwrap() + 8 * MIB, "notes": []});
-        let summary = run.stderr.split_whitespace().collect::<Vec<_>>().join(" ");
+        let summary = single_spaced(&run.stderr);
         for words in
             ["torch.OutOfMemoryError for 12 MiB", "idle in PyTorch's cache", "8 MiB beside PyTorch (oneCCL 8 MiB)"]
         {

@@ -1,13 +1,11 @@
 //! `export --format pytorch`, read back with PyTorch's own code.
 
 use crate::assert_has;
-use crate::harness::{Run, Setup, json_of, line_of};
+use crate::harness::{MIB, Run, Setup, json_of, line_of};
 use crate::pytorch;
 use serde_json::Value;
 use syclscope_tests::components::applications::PYTORCH;
 use syclscope_tests::repository;
-
-const MIB: u64 = 1 << 20;
 
 /// What `snapshot.py` found, with what `export` said as `remarks`.
 fn read_back(run: &Run) -> Option<Value> {

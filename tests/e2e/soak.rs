@@ -15,9 +15,9 @@ fn setting(name: &str, short: u64) -> u64 {
     std::env::var(format!("SYCLSCOPE_SOAK_{name}")).map_or(short, |value| value.parse().unwrap())
 }
 
-/// Only 2025.3 has a compiler for kernels. On the CPU each program would compile them again.
+/// Not on the CPU, where each program would compile them again.
 fn has_kernels(setup: &Setup) -> bool {
-    setup.runtime.release == "2025.3" && setup.device != Device::Cpu
+    setup.has_compiler() && setup.device != Device::Cpu
 }
 
 fn program(setup: &Setup) -> PathBuf {

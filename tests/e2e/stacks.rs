@@ -85,3 +85,22 @@ fn rules_hide_findings_and_name_wrappers() {
         assert!(refused.status == 125 && refused.stderr.lines().count() == 1 && refused.stderr.contains(words));
     }
 }
+
+#[test]
+fn a_program_started_through_the_dynamic_loader_keeps_its_name_and_symbols() {
+    let assert_is_itself = |run: Run| {
+        assert_has!(run.process(), {"executable": "usm"});
+        let leak = &run.findings_of("leak")[0];
+        assert_has!(leak["stack"], [{"function": "load", "line": line_of("usm.cpp", "load")}, {"function": "main"}]);
+    };
+    let Some(setup) = Setup::any_soft_gpu() else { return };
+    let program = setup.program("usm.cpp");
+    assert_is_itself(setup.record_with(|run| run.arg("/lib64/ld-linux-x86-64.so.2").arg(&program)));
+    // By a relative path, and under another name.
+    assert_is_itself(setup.record_with(|run| {
+        run.current_dir(program.parent().unwrap()).args(["/lib64/ld-linux-x86-64.so.2", "--argv0", "other", "./usm"])
+    }));
+    // Intel's driver has a newer C library, whose loader starts any program that has a fixed address.
+    let Some(setup) = Setup::on_intel_driver().find(|setup| setup.runtime.release == "2026.2") else { return };
+    assert_is_itself(setup.record_path(&setup.runtime.build("tests/programs/usm.cpp", &["-no-pie"]), &[]));
+}

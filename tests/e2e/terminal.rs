@@ -4,7 +4,7 @@ pub mod escapes;
 mod sources;
 pub mod tmux;
 
-use crate::harness::{Run, Sandbox, Setup};
+use crate::harness::{Run, Sandbox, Setup, single_spaced};
 use std::fs;
 use syclscope_tests::components::views::TERMINAL;
 use syclscope_tests::output_of;
@@ -38,10 +38,6 @@ fn commands(sandbox: &Sandbox) -> Vec<String> {
     listed.map_while(|line| line.split_whitespace().next()).map(String::from).collect()
 }
 
-fn words(text: &str) -> String {
-    text.split_whitespace().collect::<Vec<_>>().join(" ")
-}
-
 #[test]
 fn the_summary_fits_one_screen_and_leads_with_the_worst() {
     let Some(setup) = Setup::any() else { return };
@@ -69,14 +65,14 @@ fn the_worst_and_the_missing_ranks_are_named() {
     let host = run.report["processes"][0]["host"].as_str().unwrap().split('.').next().unwrap();
     for text in [&run.stderr, &ps, &show] {
         let (_, job) = text.split_once("job 4711: 3 of 12 ranks recorded here, 2 with findings\n").expect(text);
-        let lines: Vec<_> = job.lines().map(words).collect();
+        let lines: Vec<_> = job.lines().map(single_spaced).collect();
         assert_eq!(lines[0], "missing 0, 3-5, 7-11");
         for (line, rank) in lines[2..5].iter().zip([6, 2, 1]) {
             assert!(line.starts_with(&format!("{rank} {}", &host[..host.len().min(17)])), "{text}");
         }
     }
-    assert!(words(&ps).contains("JOB RANK POD") && words(&ps).contains("4711 6 train-0"), "{ps}");
-    assert!(words(&show).contains("job 4711 (slurm) rank 2 of 12 pod train-0"), "{show}");
+    assert!(single_spaced(&ps).contains("JOB RANK POD") && single_spaced(&ps).contains("4711 6 train-0"), "{ps}");
+    assert!(single_spaced(&show).contains("job 4711 (slurm) rank 2 of 12 pod train-0"), "{show}");
     let one = output_of(&mut run.sandbox.syclscope(&["show", &run.report["processes"][0]["pid"].to_string()]));
     assert!(!one.contains("missing"));
 

@@ -1,14 +1,12 @@
 //! Transfers are charged to the lines that caused them.
 
 use crate::assert_has;
-use crate::harness::{Run, Setup, line_of};
+use crate::harness::{KIB, MIB, Run, Setup, line_of};
 use serde_json::Value;
 use std::collections::BTreeSet;
 use syclscope_tests::output_of;
 
 const PROGRAM: &str = "transfers.cpp";
-const KIB: u64 = 1 << 10;
-const MIB: u64 = 1 << 20;
 
 /// The direction and the line of each row that copied the whole buffer, once.
 fn whole_copies(run: &Run) -> BTreeSet<(&str, usize)> {

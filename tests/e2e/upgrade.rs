@@ -1,14 +1,13 @@
 //! What the first release stored opens whole. The fixture's README says what its program did.
 
 use crate::assert_has;
-use crate::harness::{Daemon, Sandbox, check, eventually, json_of};
+use crate::harness::{Daemon, MIB, Sandbox, check, eventually, json_of};
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 use std::fs;
 use syclscope_tests::output_of;
 
 const FIXTURE: &str = "format-1-upgrade";
-const MIB: u64 = 1 << 20;
 
 fn shown(sandbox: &Sandbox, directory: &str) -> Value {
     json_of(&mut sandbox.syclscope(&["show", "--json", "--data-dir", directory]))["processes"].take()

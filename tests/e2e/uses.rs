@@ -14,9 +14,8 @@ fn on_each_driver() -> impl Iterator<Item = Setup> {
     Setup::all_and_intel_driver().filter(|setup| !matches!(setup.device, Device::Intel(gpu, _) if gpu != IntelGpu::Max))
 }
 
-/// Only 2025.3 has a compiler.
 fn with_kernels() -> impl Iterator<Item = Setup> {
-    on_each_driver().filter(|setup| setup.runtime.release == "2025.3")
+    on_each_driver().filter(Setup::has_compiler)
 }
 
 fn program(setup: &Setup) -> PathBuf {

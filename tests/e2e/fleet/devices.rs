@@ -1,12 +1,10 @@
 //! What the questions keep apart: devices, the host, pods, launches and users.
 
 use super::{Node, wait_for};
-use crate::harness::{Puppet, Setup};
+use crate::harness::{MIB, Puppet, Setup};
 use serde_json::json;
 use syclscope_tests::clickhouse::{self, Server};
 use syclscope_tests::output_of;
-
-const MIB: u64 = 1 << 20;
 
 fn check_devices(node: &Node, server: &Server) {
     let Some(setup) = Setup::any_soft_gpu() else { return };

@@ -72,6 +72,7 @@ impl<'a> Daemon<'a> {
         fs::read_to_string(&self.log).unwrap()
     }
 
+    /// A `syclscope` command that talks to this collector.
     pub fn cli(&self, arguments: &[&str]) -> Command {
         let mut command = self.sandbox.syclscope(arguments);
         command.env("SYCLSCOPE_ENDPOINT", &self.endpoint);
@@ -93,7 +94,7 @@ impl<'a> Daemon<'a> {
         })
     }
 
-    /// The labels that tell a process from others, as its series end in them.
+    /// The labels with which each of this process's series ends in `/metrics`.
     #[track_caller]
     pub fn labels_of(&self, pid: u32) -> String {
         let process = self.wait_for(pid, json!({}));

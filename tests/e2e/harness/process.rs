@@ -17,7 +17,7 @@ pub struct Spawned(pub Child);
 
 impl Spawned {
     pub fn signal(&mut self, signal: Signal) -> std::process::ExitStatus {
-        // Waiting would close its input, which is another reason to end.
+        // `wait` would close its input, and it could then end of that instead of the signal.
         let _input = self.0.stdin.take();
         send_signal(self.0.id(), signal);
         self.0.wait().unwrap()
@@ -31,7 +31,8 @@ impl Drop for Spawned {
     }
 }
 
-/// `endings obey`, or another program that says `ready`.
+/// A program that does what a test tells it through its standard input, usually `endings obey`. It prints `ready` at
+/// its start, and `done` after each line.
 pub struct Puppet {
     pub process: Spawned,
     output: BufReader<ChildStdout>,

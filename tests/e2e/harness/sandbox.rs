@@ -10,7 +10,7 @@ use syclscope_tests::{output_of, product, repository};
 const INGEST_TOKEN: &str = "for-programs-0123456789";
 const QUERY_TOKEN: &str = "for-readers-0123456789";
 
-/// A user's state and runtime directories.
+/// A temporary folder that is a test's working directory, and stands in for the user's state and runtime directories.
 pub struct Sandbox(tempfile::TempDir);
 
 impl Sandbox {
@@ -58,11 +58,13 @@ impl Sandbox {
         command
     }
 
+    /// How many journals wait in the default collector's spool.
     pub fn journals(&self) -> usize {
         fs::read_dir(self.path("syclscope/collector.sock.spool")).map_or(0, Iterator::count)
     }
 
-    /// Stands in for the kernel driver's account of a process, for a collector whose `SYCLSCOPE_PROC` is `proc`.
+    /// Writes the kernel driver's `fdinfo` for a process, with these lines of totals. A collector reads it if its
+    /// `SYCLSCOPE_PROC` is the sandbox's folder `proc`.
     pub fn charge(&self, pid: u32, totals: &str) {
         let draft = self.path("draft").join(pid.to_string());
         fs::create_dir_all(draft.join("fdinfo")).unwrap();

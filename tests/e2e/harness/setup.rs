@@ -13,6 +13,7 @@ use syclscope_tests::{Component, Device, IntelGpu, Runtime, output_of, recording
 #[derive(Clone, Debug)]
 pub struct Setup {
     pub runtime: Runtime,
+    /// Whether to record with `--plain`, through Intel's framework.
     pub plain: bool,
     pub device: Device,
 }
@@ -66,6 +67,11 @@ impl Setup {
         Self::all().chain(Self::on_intel_driver())
     }
 
+    /// Only 2025.3 comes with a compiler for kernels.
+    pub fn has_compiler(&self) -> bool {
+        self.runtime.release == "2025.3"
+    }
+
     pub fn has_native_graphs(&self) -> bool {
         self.runtime.release == "2026.2"
             && matches!(self.device, Device::Gpu(2) | Device::Intel(IntelGpu::Battlemage, 2))
@@ -80,10 +86,12 @@ impl Setup {
         Self::on_soft_gpu().filter(|setup| !setup.plain).last()
     }
 
+    /// Sets the variables that make a command use this runtime and this device.
     pub fn apply<'a>(&self, command: &'a mut Command) -> &'a mut Command {
         self.runtime.on(self.device, command)
     }
 
+    /// Builds a program of `tests/programs`, and gives what to run.
     pub fn program(&self, name: &str) -> PathBuf {
         self.device.runnable(&self.runtime.build(&format!("tests/programs/{name}"), &[]))
     }
@@ -140,10 +148,12 @@ pub fn record_python(wrapper: &[&str], script: &str, arguments: &[&str]) -> Opti
     Some(setup.record_with(|run| run.args(wrapper).arg(python).arg(source_of(script)).args(arguments)))
 }
 
+/// A finished `syclscope run`.
 pub struct Run {
     pub status: i32,
     pub stdout: String,
     pub stderr: String,
+    /// What it wrote with `--json`.
     pub report: Value,
     pub sandbox: Sandbox,
 }
@@ -159,6 +169,12 @@ impl Run {
 
     pub fn processes(&self) -> &[Value] {
         self.report["processes"].as_array().unwrap()
+    }
+
+    /// The only process's findings of one kind.
+    #[track_caller]
+    pub fn findings_of(&self, kind: &str) -> Vec<Value> {
+        self.process()["findings"].as_array().unwrap().iter().filter(|it| it["kind"] == kind).cloned().collect()
     }
 
     /// How many of its processes' notes say this.
