@@ -51,6 +51,7 @@ mod snapshot;
 mod soak;
 mod stacks;
 mod storage;
+mod syncs;
 mod terminal;
 mod top;
 mod transfers;

@@ -72,6 +72,7 @@ impl Ingest {
         if stream.ledger().is_silent() {
             recording.note(stream, Resumed {}).map_err(unstored)?;
         }
+        let is_opening = step.is_none();
         match step {
             Some(Step::Open(_)) => return Err(Status::failed_precondition("the stream is open already")),
             Some(Step::Batch(batch)) => {
@@ -87,7 +88,13 @@ impl Ingest {
         }
         .map_err(unstored)?;
         let journal_visible = self.spool.as_ref().is_some_and(|spool| spool.has_journal_of(stream));
-        Ok(RecordResponse { next_sequence: stream.ledger().next_sequence(), journal_visible })
+        // Read before the sync, since the spool may add more to the stream meanwhile.
+        let next_sequence = stream.ledger().next_sequence();
+        // The opening of a new stream acknowledges nothing.
+        if !is_opening || next_sequence > 0 {
+            recording.sync_through(stream.last()).map_err(unstored)?;
+        }
+        Ok(RecordResponse { next_sequence, journal_visible })
     }
 
     fn open(&self, caller: &Caller, open: Open) -> Result<Arc<Stream>, Status> {

@@ -8,7 +8,7 @@ use crate::host::local_process::status_of_unconnected;
 use crate::recording::{Recording, Stream};
 use crate::serving::access::Owner;
 use crate::serving::limits;
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Result, anyhow, ensure};
 use foldhash::HashMap;
 use std::fs::{self, File};
 use std::io;
@@ -32,7 +32,7 @@ pub struct Spool {
     directory: PathBuf,
     /// That of a `run`, which does not tell containers apart.
     is_private: bool,
-    /// What the last sweep left for the next.
+    /// The journals that the last sweep could not be done with.
     left: HashMap<PathBuf, Left>,
 }
 
@@ -41,6 +41,8 @@ enum Left {
     /// It was complained about, and is not read again.
     Unreadable,
     WaitingForStatus(Instant),
+    /// All of it is in the log, and it can go once that is synced.
+    TakenIn,
 }
 
 impl Spool {
@@ -80,7 +82,7 @@ impl Spool {
         journal.map_or(Ok(()), |journal| read_tail(recording, stream, &journal, false))
     }
 
-    /// With `last`, also reads the journals of live processes, which will have no other chance.
+    /// Takes in the journals of ended processes. With `last`, also those of live ones, which will have no other chance.
     pub fn sweep(&mut self, recording: &Recording, last: bool) {
         let mut files: Vec<_> = self.folders().flat_map(fs::read_dir).flatten().flatten().collect();
         let modified = |file: &fs::DirEntry| file.metadata().and_then(|status| status.modified()).ok();
@@ -94,15 +96,32 @@ impl Spool {
                 if is_old && path.extension().is_some_and(|extension| extension == "draft") {
                     let _ = fs::remove_file(path);
                 }
-            } else if let Some(&Left::Unreadable) = before.get(&path) {
-                self.left.insert(path, Left::Unreadable);
+            } else if let Some(&left @ (Left::Unreadable | Left::TakenIn)) = before.get(&path) {
+                self.left.insert(path, left);
             } else if dead < DEAD_PER_SWEEP || last {
                 // A failure to store is counted, and the next sweep tries again.
-                let left = visit(recording, &path, before.get(&path).copied(), last, self.is_private, &mut dead)
-                    .unwrap_or_default();
+                let left =
+                    visit(recording, &path, before.get(&path).copied(), last, self.is_private).unwrap_or_default();
+                dead += usize::from(matches!(left, Some(Left::TakenIn)));
                 self.left.extend(left.map(|left| (path, left)));
             }
         }
+    }
+
+    /// Syncs the log, and only then removes the journals that the sweeps have taken in.
+    pub fn remove_taken_in(&mut self, recording: &Recording) -> Result<()> {
+        recording.sync()?;
+        self.left.retain(|path, left| {
+            if let Left::TakenIn = left {
+                let Err(error) = fs::remove_file(path) else { return false };
+                let Some(unremovable) = complain(path, anyhow!(error).context("it cannot be removed")) else {
+                    return false;
+                };
+                *left = unremovable;
+            }
+            true
+        });
+        Ok(())
     }
 }
 
@@ -113,19 +132,8 @@ fn open(path: &Path) -> io::Result<(File, u32)> {
     if status.is_file() { Ok((file, status.uid())) } else { Err(io::Error::other("it is not a file")) }
 }
 
-fn visit(
-    recording: &Recording,
-    path: &Path,
-    left: Option<Left>,
-    last: bool,
-    is_private: bool,
-    dead: &mut usize,
-) -> Result<Option<Left>> {
-    let unreadable = |error: anyhow::Error| {
-        let is_there = path.symlink_metadata().is_ok();
-        is_there.then(|| tracing::warn!("cannot take in {path:?}: {error:#}"));
-        Ok(is_there.then_some(Left::Unreadable))
-    };
+fn visit(recording: &Recording, path: &Path, left: Option<Left>, last: bool, is_private: bool) -> Result<Option<Left>> {
+    let unreadable = |error| Ok(complain(path, error));
     let (file, uid) = match open(path) {
         Ok(opened) => opened,
         Err(error) if matches!(error.raw_os_error(), Some(libc::EMFILE | libc::ENFILE)) => return Ok(None),
@@ -161,11 +169,14 @@ fn visit(
         status.map_or(Ok(()), |status| recording.note_status(&stream, status))?;
         read_tail(recording, &stream, &journal, abandoned)?;
     }
-    if abandoned {
-        *dead += 1;
-        return fs::remove_file(path).context("it cannot be removed").map_or_else(unreadable, |()| Ok(None));
-    }
-    Ok(None)
+    Ok(abandoned.then_some(Left::TakenIn))
+}
+
+/// Says nothing of a journal that its process has removed meanwhile.
+fn complain(path: &Path, error: anyhow::Error) -> Option<Left> {
+    path.symlink_metadata().ok()?;
+    tracing::warn!("cannot take in {path:?}: {error:#}");
+    Some(Left::Unreadable)
 }
 
 fn read(file: &File, path: &Path) -> Result<(Journal, Identity)> {

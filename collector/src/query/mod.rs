@@ -71,7 +71,8 @@ impl Query {
     fn mark(&self, stream: &Arc<Stream>, name: &str) -> anyhow::Result<()> {
         // First, so that the mark comes after all that the program has done.
         self.spool.iter().try_for_each(|spool| spool.catch_up(&self.recording, stream))?;
-        self.recording.note_with(stream, &[OutsideMark {}], name.as_bytes())
+        self.recording.note_with(stream, &[OutsideMark {}], name.as_bytes())?;
+        self.recording.sync_through(stream.last())
     }
 }
 

@@ -1,8 +1,11 @@
-//! Adding to a recording. Every change is stored before a ledger sees it.
+//! Adding to a recording. Every change is written to the log before a ledger sees it.
+//!
+//! The log is synced only before something relies on it: an acknowledgement, the removal of a journal, or a checkpoint.
+//! So one sync serves all the entries that came since the last.
 
 use super::{OWN, Recording, Stream};
 use crate::serving::access::Owner;
-use crate::store::Entry;
+use crate::store::{Entry, Place};
 use anyhow::{Context, Result};
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
@@ -39,6 +42,17 @@ impl Recording {
             let is_new = first_sequence.saturating_add(count) > ledger.next_sequence();
             is_new.then(|| Entry { first_sequence, count, packed, ..Entry::default() })
         })
+    }
+
+    /// Returns once all that has been added so far has reached the disk.
+    pub(crate) fn sync(&self) -> Result<()> {
+        let end = self.store.tail()?.end();
+        self.sync_through(end.just_before())
+    }
+
+    pub(crate) fn sync_through(&self, place: Place) -> Result<()> {
+        // A sync that had nothing to do must not pass for the end of a failure.
+        self.store.sync_through(place).or_else(|error| self.counting_failure(Err(error)))
     }
 
     /// Notes how the latest process with this PID ended.
@@ -120,7 +134,7 @@ fn news_of_losses(ledger: &Ledger, batch: &Batch) -> Option<Dropping> {
         skipped: skipped_events.map_or(0, |_| batch.first_sequence),
         skipped_events: skipped_events.unwrap_or(0),
     };
-    // A note costs a trip to the disk, so a mere rise in the count waits until the sender has caught up.
+    // A note is an entry of its own, so a mere rise in the count waits until the sender has caught up.
     let is_due =
         ledger.losses.has_new_class(dropping) || batch.packed.len() < BATCH_BYTES && ledger.losses.has_more(dropping);
     (is_due || skipped_events.is_some()).then_some(dropping)

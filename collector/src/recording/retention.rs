@@ -62,7 +62,7 @@ impl Recording {
     pub(crate) fn prune(&self) -> Result<()> {
         let Some(policy) = &self.retention else { return Ok(()) };
         let store = &self.store;
-        store.seal_if(|_, age| age > policy.max_age / GRAIN);
+        store.seal_if_older_than(policy.max_age / GRAIN);
         let (ended, mut bytes) = self.unwanted_ended(policy);
         bytes += store::size_and_time(&store.directory.join("catalogue")).0;
 

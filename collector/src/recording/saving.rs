@@ -48,6 +48,7 @@ impl Recording {
         };
         // If it fails, it is not tried again at once.
         round.due_at_bytes = appended + ROUND_BYTES;
+        self.sync()?;
         let mut bytes = 0;
         for stream in self.open_streams() {
             let mut saved = stream.intake.lock().unwrap();
@@ -79,7 +80,7 @@ impl Recording {
         Ok(())
     }
 
-    /// Makes the recording quick to open. Nothing is lost without it.
+    /// Syncs the last notes, and makes the recording quick to open.
     pub fn close(&self) {
         let mut settled = self.open_streams().into_iter().filter(|stream| stream.is_settled());
         let _ = settled.try_for_each(|stream| self.archive(&stream)).and_then(|()| self.save());
@@ -88,6 +89,8 @@ impl Recording {
     }
 
     fn save_stream(&self, stream: &Stream, saved: &mut Saved, folder: CheckpointFolder) -> Result<u64> {
+        // A checkpoint must not hold what a power cut could take from the log.
+        self.sync_through(stream.last())?;
         // Where the whole log is kept, a checkpoint only saves time: it need not be synced, nor kept for replays.
         let is_needed = self.retention.is_some();
         let (head, bytes) = self.counting_failure(stream.save(folder, is_needed))?;

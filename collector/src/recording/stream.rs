@@ -21,7 +21,7 @@ pub struct Stream {
     pub(crate) first: Place,
     last: Mutex<Place>,
     ledger: RwLock<Ledger>,
-    /// Held from storing an entry to applying it. Readers of the ledger do not wait for the disk.
+    /// Held from writing an entry to applying it, so that readers of the ledger need not wait for the write.
     pub(super) intake: Mutex<Saved>,
     /// It is in the folder of ended processes, and the collector looks after it no more.
     pub(super) is_archived: AtomicBool,

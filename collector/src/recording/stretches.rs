@@ -129,6 +129,7 @@ impl Recording {
         let path = stream.stretch_directory(last.log_file).join(last.offset.to_string());
         if let Some(digest) = digest {
             self.try_to_store(
+                last,
                 &path.with_extension(DIGEST_EXTENSION),
                 snapshot::encode(&StoredDigest::of(&digest), &()),
             );
@@ -137,7 +138,7 @@ impl Recording {
         let summary = rmp_serde::to_vec_named(&ledger.stretch_summary()).unwrap_or_default();
         let encoded = snapshot::encode(&Head { last, summary }, &*ledger);
         drop(ledger);
-        self.try_to_store(&path, encoded);
+        self.try_to_store(last, &path, encoded);
         let mut ledger = stream.ledger_mut();
         ledger.begin_stretch();
         ledger.begin_digest();
@@ -150,8 +151,9 @@ impl Recording {
         ledger.next_sequence().saturating_sub(start) >= self.stretch_records.max(for_size)
     }
 
-    fn try_to_store(&self, path: &Path, encoded: Result<Vec<u8>>) {
+    fn try_to_store(&self, last: Place, path: &Path, encoded: Result<Vec<u8>>) {
         if let Ok(encoded) = encoded
+            && self.sync_through(last).is_ok()
             && files::replace(path, &encoded, false).is_ok()
         {
             self.store.bytes.fetch_add(encoded.len() as u64, Relaxed);

@@ -31,6 +31,7 @@ pub fn run(recording: &Arc<Recording>, mut spool: Option<Spool>, stop: &Receiver
         spool.iter_mut().for_each(|spool| spool.sweep(recording, false));
         let streams = recording.open_streams();
         let _ = pins::update(recording, &streams);
+        sync(recording, spool.as_mut());
         for stream in &streams {
             let _ = look_after(recording, spool.as_ref(), stream);
         }
@@ -54,12 +55,18 @@ pub fn run(recording: &Arc<Recording>, mut spool: Option<Spool>, stop: &Receiver
     finish(recording, spool);
 }
 
-/// Takes in all that the journals hold, and names its frames.
+/// Takes in all that the journals hold, names its frames, and syncs it.
 pub fn finish(recording: &Recording, mut spool: Option<Spool>) {
     spool.iter_mut().for_each(|spool| spool.sweep(recording, true));
     let streams = recording.open_streams();
     let _ = streams.iter().try_for_each(|stream| recording.symbolise(stream));
     let _ = pins::update(recording, &streams);
+    sync(recording, spool.as_mut());
+}
+
+/// One sync for all that has been added since the last, however many processes have ended.
+fn sync(recording: &Recording, spool: Option<&mut Spool>) {
+    let _ = spool.map_or_else(|| recording.sync(), |spool| spool.remove_taken_in(recording));
 }
 
 fn look_after(recording: &Arc<Recording>, spool: Option<&Spool>, stream: &Arc<Stream>) -> Result<()> {

@@ -1,32 +1,23 @@
 //! The end of the log: appending to the open log file, and moving on to the next.
 
 use super::catalogue::Index;
+use super::open_file::OpenFile;
 use super::{Entry, Place, Store, frame, log_file};
-use anyhow::{Context, Result, ensure};
-use std::fs::{self, File};
+use anyhow::{Context, Result};
 use std::io;
-use std::os::unix::fs::{FileExt, OpenOptionsExt};
-use std::sync::atomic::{AtomicU64, Ordering::*};
-use std::sync::{Arc, Mutex, MutexGuard};
-use std::time::{Duration, Instant};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, MutexGuard};
+use std::time::Duration;
 
 pub const LOG_FILE_BYTES: u64 = 32 << 20;
 
 pub struct Tail {
     /// The open log file's number, or that of the next if none is open.
     number: u64,
-    open: Option<(Arc<Open>, Index)>,
+    open: Option<(Arc<OpenFile>, Index)>,
     pub log_file_bytes: u64,
     /// Since the store was opened.
     pub appended_bytes: u64,
-}
-
-struct Open {
-    file: File,
-    began: Instant,
-    written: AtomicU64,
-    /// `None` once a sync has failed. The kernel reports that once, so a later success would prove nothing.
-    synced: Mutex<Option<u64>>,
 }
 
 impl Tail {
@@ -36,7 +27,7 @@ impl Tail {
 
     /// No later entry lies before this.
     pub fn end(&self) -> Place {
-        Place { log_file: self.number, offset: self.open.as_ref().map_or(0, |(open, _)| open.written.load(Relaxed)) }
+        Place { log_file: self.number, offset: self.open.as_ref().map_or(0, |(open, _)| open.length()) }
     }
 
     /// Before anything is appended: keeps places rising though the last log files are gone.
@@ -51,78 +42,57 @@ impl Tail {
     }
 }
 
-impl Open {
-    /// Streams that wait together share one trip to the disk.
-    fn sync_up_to(&self, end: u64) -> Result<()> {
-        let mut synced = self.synced.lock().unwrap();
-        ensure!(synced.is_some(), "the disk failed to take an earlier write");
-        if *synced < Some(end) {
-            let written = self.written.load(Acquire);
-            *synced = None;
-            self.file.sync_data()?;
-            *synced = Some(written);
-        }
-        Ok(())
-    }
-}
-
 impl Store {
     pub fn tail(&self) -> Result<MutexGuard<'_, Tail>> {
         Ok(self.writer.as_ref().context("the recording is open for reading only")?.tail.lock().unwrap())
     }
 
-    /// Returns only once the entry is synced.
+    /// The entry can be read at once, and outlives a kill. To outlive a power cut it needs [`Self::sync_through`].
     pub fn append(&self, entry: &Entry) -> Result<Place> {
         let frame = frame::encode(entry)?;
         let mut guard = self.tail()?;
         let tail = &mut *guard;
         if tail.end().offset >= tail.log_file_bytes {
-            self.seal(tail);
+            self.seal(tail)?;
         }
         let (open, index) = match &mut tail.open {
             Some(open) => open,
-            none => none.insert((self.create_log_file(tail.number)?, Index::default())),
+            none => {
+                let created = OpenFile::create(&self.log_file_path(tail.number), frame::header(log_file::FORMAT))?;
+                none.insert((created.into(), Index::default()))
+            }
         };
-        let place = Place { log_file: tail.number, offset: open.written.load(Relaxed) };
-        // What a full disk took of it is cut off again, or else written over.
-        open.file.write_all_at(&frame, place.offset).inspect_err(|_| drop(open.file.set_len(place.offset)))?;
-        let end = place.offset + frame.len() as u64;
-        open.written.store(end, Release);
+        let place = Place { log_file: tail.number, offset: open.append(&frame)? };
         index.entry(entry.stream_id.clone()).or_default().push(place.offset as u32);
         tail.appended_bytes += frame.len() as u64;
         self.bytes.fetch_add(frame.len() as u64, Relaxed);
-        let open = open.clone();
-        drop(guard);
-        open.sync_up_to(end).inspect_err(|_| self.seal_if(|log_file, _| log_file == place.log_file))?;
         Ok(place)
     }
 
-    /// Ends the open log file, if `condition` says so of its number and its age.
-    pub fn seal_if(&self, condition: impl FnOnce(u64, Duration) -> bool) {
+    /// Returns once the entry at `place`, and every one before it, has reached the disk.
+    pub fn sync_through(&self, place: Place) -> Result<()> {
+        let tail = self.tail()?;
+        let open = tail.open.as_ref().filter(|_| place.log_file == tail.number).map(|(open, _)| open.clone());
+        drop(tail);
+        // A sync covers whole frames, so an entry's first byte stands for all of it.
+        Ok(open.map_or(Ok(()), |open| open.sync_up_to(place.offset + 1))?)
+    }
+
+    /// Ends the open log file if it is older than `age`, unless it cannot be synced.
+    pub fn seal_if_older_than(&self, age: Duration) {
         if let Ok(mut tail) = self.tail()
-            && tail.open.as_ref().is_some_and(|(open, _)| condition(tail.number, open.began.elapsed()))
+            && tail.open.as_ref().is_some_and(|(open, _)| open.began.elapsed() > age)
         {
-            self.seal(&mut tail);
+            let _ = self.seal(&mut tail);
         }
     }
 
-    fn seal(&self, tail: &mut Tail) {
+    fn seal(&self, tail: &mut Tail) -> io::Result<()> {
+        tail.open.iter().try_for_each(|(open, _)| open.sync())?;
         if let Some((open, index)) = tail.open.take() {
-            self.catalogue.insert(tail.number, open.written.load(Relaxed), index);
+            self.catalogue.insert(tail.number, open.length(), index);
             tail.number += 1;
         }
-    }
-
-    fn create_log_file(&self, number: u64) -> io::Result<Arc<Open>> {
-        let (path, header) = (self.log_file_path(number), frame::header(log_file::FORMAT));
-        let file = File::options().write(true).create_new(true).mode(0o600).open(&path)?;
-        let begun = file.write_all_at(&header, 0).and_then(|()| File::open(self.log_directory())?.sync_all());
-        begun.inspect_err(|_| drop(fs::remove_file(&path)))?;
-        Ok(Arc::new(Open {
-            file,
-            began: Instant::now(),
-            written: (header.len() as u64).into(),
-            synced: Some(0).into(),
-        }))
+        Ok(())
     }
 }

@@ -1,7 +1,7 @@
 //! A recording on disk: a log of entries in log files, a catalogue that indexes them, and snapshots.
 //!
 //! Invariants:
-//! - [`Store::append`] returns only once the entry is synced.
+//! - Every log file but the open one is synced. [`Store::sync_through`] syncs that one, for many entries at once.
 //! - A [`Place`] is never used twice, and a later entry has a greater one.
 //! - One process writes at a time. Readers only probe its lock, and write nothing in the directory.
 
@@ -11,6 +11,7 @@ pub mod frame;
 mod lock;
 mod log;
 pub mod log_file;
+mod open_file;
 pub mod snapshot;
 
 pub use cursor::Cursor;
@@ -101,7 +102,14 @@ impl Store {
         let reader = Self::open_to_read(directory);
         files::make_private(&reader.log_directory())?;
         let lock = lock::Lock::take(directory)?;
-        let tail = log::Tail::new(reader.log_file_numbers()?.pop().unwrap_or(0) + 1);
+        let last = reader.log_file_numbers()?.pop();
+        // A writer that was killed may not have synced it. A disk in trouble must not keep a collector from answering.
+        if let Some(path) = last.map(|last| reader.log_file_path(last))
+            && let Err(error) = fs::File::open(&path).and_then(|file| file.sync_data())
+        {
+            tracing::warn!("cannot sync {}: {error}", path.display());
+        }
+        let tail = log::Tail::new(last.unwrap_or(0) + 1);
         let catalogue = Catalogue::in_directory(directory.join("catalogue"));
         Ok(Self { catalogue, writer: Some(Writer { lock, tail: tail.into() }), ..reader })
     }
