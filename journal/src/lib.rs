@@ -82,18 +82,28 @@ impl Journal {
         Self { mapping, path, space: Mutex::default(), sealed_at: u64::MAX.into() }
     }
 
-    /// Reads somebody else's journal, as it is at this moment.
+    /// Reads what somebody else's journal has that is not acknowledged yet, as it is at this moment.
+    ///
+    /// It is copied, since a mapping would fault if its owner cut the file short.
     pub fn copy_of(file: &File) -> io::Result<Self> {
-        let journal = Self::new(Mapping::copy_of(file)?, None);
+        let mut journal = Self::new(Mapping::anonymous()?, None);
+        journal.mapping.copy_from(file, 0, HEADER_WORDS)?;
         if journal.header(MAGIC).load(Relaxed) != MAGIC_WORD {
             return Err(io::Error::other("it is not a journal"));
         }
-        match journal.header(VERSION).load(Relaxed) {
-            version if version == u64::from(FORMAT_VERSION) => Ok(journal),
-            version => Err(io::Error::other(format!(
+        let version = journal.header(VERSION).load(Relaxed);
+        if version != u64::from(FORMAT_VERSION) {
+            return Err(io::Error::other(format!(
                 "it has format {version}, and this syclscope reads format {FORMAT_VERSION}"
-            ))),
+            )));
         }
+        let (mut offset, head) = (journal.acknowledged().offset, journal.head());
+        while offset < head {
+            let count = (CHUNK_WORDS - offset % CHUNK_WORDS).min(head - offset);
+            journal.mapping.copy_from(file, journal.chunk_start(offset) + offset % CHUNK_WORDS, count)?;
+            offset += count;
+        }
+        Ok(journal)
     }
 
     /// The file, unless the journal is only in memory.
@@ -124,11 +134,16 @@ impl Journal {
         self.header(TABLE + (chunk % TABLE_ENTRIES) as usize)
     }
 
+    /// Where in the file the chunk begins that has `offset`.
+    #[inline]
+    fn chunk_start(&self, offset: u64) -> u64 {
+        HEADER_WORDS + self.table_entry(offset / CHUNK_WORDS).load(Relaxed).min(MAX_CHUNKS - 1) * CHUNK_WORDS
+    }
+
     /// The words from `offset` to the end of its chunk.
     #[inline]
     fn rest_of_chunk(&self, offset: u64) -> &[AtomicU64] {
-        let place = self.table_entry(offset / CHUNK_WORDS).load(Relaxed).min(MAX_CHUNKS - 1);
-        let start = HEADER_WORDS + place * CHUNK_WORDS;
+        let start = self.chunk_start(offset);
         &self.mapping.words()[(start + offset % CHUNK_WORDS) as usize..(start + CHUNK_WORDS) as usize]
     }
 

@@ -3,7 +3,7 @@
 use super::MAX_JOURNAL_BYTES as BYTES;
 use memmap2::{Advice, MmapMut, MmapOptions, MmapRaw};
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::{self, Read, Seek, SeekFrom};
 use std::sync::atomic::AtomicU64;
 
 /// Always as large as the largest journal, so that most bounds are checked at compile time.
@@ -22,11 +22,13 @@ impl Mapping {
         Ok(Self(MmapMut::map_anon(BYTES)?.into()))
     }
 
-    /// Copies the file, since a mapping would fault if its owner cut it short.
-    pub fn copy_of(file: &File) -> io::Result<Self> {
-        let mut map = MmapMut::map_anon(BYTES)?;
-        io::copy(&mut file.take(BYTES as u64), &mut &mut map[..])?;
-        Ok(Self(map.into()))
+    /// Copies these words of a file to the same place here. Those beyond the file's end stay as they are.
+    pub fn copy_from(&mut self, mut file: &File, first: u64, count: u64) -> io::Result<()> {
+        // SAFETY: the mapping is that long, and nobody else has a reference into it while it is borrowed.
+        let bytes = unsafe { std::slice::from_raw_parts_mut(self.0.as_mut_ptr(), BYTES) };
+        let mut part = &mut bytes[8 * first as usize..][..8 * count as usize];
+        file.seek(SeekFrom::Start(8 * first))?;
+        io::copy(&mut file.take(8 * count), &mut part).map(drop)
     }
 
     /// Takes the page faults of these words in one go, where the kernel can.

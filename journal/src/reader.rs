@@ -31,6 +31,12 @@ impl Journal {
         Position { offset: offset.load(Acquire), sequence: sequence.load(Relaxed), events: events.load(Relaxed) }
     }
 
+    /// Where they end. It is bounded, so that a damaged header cannot keep a collector scanning.
+    pub(super) fn head(&self) -> u64 {
+        let reach = self.acknowledged().offset.min(u64::MAX / 2) + MAX_CHUNKS * CHUNK_WORDS;
+        self.header(HEAD).load(Relaxed).min(reach)
+    }
+
     /// How many bytes of records wait for that.
     pub fn backlog_bytes(&self) -> u64 {
         8 * self.header(HEAD).load(Relaxed).saturating_sub(self.acknowledged().offset)
@@ -64,9 +70,7 @@ impl Journal {
     /// returned, and it is skipped.
     pub fn next_batch(&self, position: &mut Position, abandoned: bool, mut inspect: impl FnMut(Record)) -> Batch {
         let first = *position;
-        // Bounded, so that a damaged header cannot keep a collector scanning.
-        let reach = self.acknowledged().offset.min(u64::MAX / 2) + MAX_CHUNKS * CHUNK_WORDS;
-        let head = self.header(HEAD).load(Relaxed).min(reach).min(self.sealed_at.load(Relaxed));
+        let head = self.head().min(self.sealed_at.load(Relaxed));
         let mut packer = Packer::default();
         let (mut bytes, mut frames) = (Vec::new(), Vec::new());
         while position.offset < head && packer.packed().len() < BATCH_BYTES {

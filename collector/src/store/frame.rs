@@ -4,6 +4,8 @@ use prost::Message;
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
+use std::sync::Mutex;
+use zstd::bulk::Compressor;
 
 /// What a kind of file begins with.
 pub struct Format {
@@ -38,7 +40,12 @@ pub fn version_in(bytes: &[u8], format: &Format) -> Result<Option<u32>, Newer> {
 }
 
 pub fn encode(message: &impl Message) -> io::Result<Vec<u8>> {
-    let body = zstd::bulk::compress(&message.encode_to_vec(), ZSTD_LEVEL)?;
+    // Making a compressor takes longer than compressing a small entry, so the last one is kept.
+    static SPARE: Mutex<Option<Compressor>> = Mutex::new(None);
+    let spare = SPARE.lock().unwrap().take();
+    let mut compressor = spare.map_or_else(|| Compressor::new(ZSTD_LEVEL), Ok)?;
+    let body = compressor.compress(&message.encode_to_vec())?;
+    *SPARE.lock().unwrap() = Some(compressor);
     let header = [MARKER, (body.len() as u32).to_le_bytes(), crc32fast::hash(&body).to_le_bytes()];
     Ok([header.as_flattened(), &body].concat())
 }
