@@ -35,6 +35,7 @@ pub fn run(options: &Options) -> Result<()> {
     calls::submissions(options)?;
     whole::against_checkers(options)?;
     whole::start_and_exit(options)?;
+    whole::short_processes(options)?;
     upkeep::per_event(options)?;
     upkeep::per_launch(options)?;
     upkeep::host_memory(options)?;
