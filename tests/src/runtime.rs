@@ -127,17 +127,26 @@ impl Runtime {
         self.cached(source, self.gxx_for_sycl(source, flags))
     }
 
+    /// For a caller that builds nothing else, and so gains nothing by a precompiled header.
+    pub fn build_alone(&self, source: &str) -> PathBuf {
+        self.cached(source, self.gxx_with_header(None, source, &[]))
+    }
+
     /// The shell command that builds a program outside the repository.
     pub fn compile_line(&self, source: &str, output: &str) -> String {
         format!("{:?}", self.gxx_for_sycl(source, &["-o", output]))
     }
 
     fn gxx_for_sycl(&self, source: &str, flags: &[&str]) -> Command {
+        // The precompiled header holds no `NDEBUG`.
+        self.gxx_with_header((!flags.contains(&"-DNDEBUG")).then(|| self.precompiled_header()), source, flags)
+    }
+
+    fn gxx_with_header(&self, header: Option<PathBuf>, source: &str, flags: &[&str]) -> Command {
         let mut command = self.gxx();
         command.arg("-I").arg(repository().join("include"));
-        // The precompiled header holds no `NDEBUG`.
-        if !flags.contains(&"-DNDEBUG") {
-            command.arg("-include").arg(self.precompiled_header());
+        if let Some(header) = header {
+            command.arg("-include").arg(header);
         }
         command.arg(source).args(flags).arg("-L").arg(self.library("")).args(["-lsycl", "-ldl"]).arg(self.run_path());
         command
