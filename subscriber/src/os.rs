@@ -1,8 +1,12 @@
 //! What we ask of the C library and the kernel.
 
 mod descriptors;
+mod memory;
+mod symbols;
 
 pub use descriptors::OwnDescriptors;
+pub use memory::{is_readable, read_memory};
+pub use symbols::for_each_symbol;
 
 use libloading::os::unix::{Library, RTLD_NOW};
 use nix::sys::signal::{SigSet, SigmaskHow, Signal};
@@ -140,11 +144,16 @@ pub fn own_path() -> PathBuf {
 
 /// `address` is in a library that is in use. Empty if it is in none.
 pub fn path_of_library_at(address: usize) -> PathBuf {
+    library_at(address).0
+}
+
+/// The same, with the address that the library is loaded at.
+pub fn library_at(address: usize) -> (PathBuf, u64) {
     // SAFETY: `Dl_info` is plain data, and `dladdr` leaves the name null or valid while the library is loaded.
     unsafe {
         let mut info: libc::Dl_info = std::mem::zeroed();
         libc::dladdr(address as *const c_void, &mut info);
-        OsStr::from_bytes(c_bytes(info.dli_fname)).into()
+        (OsStr::from_bytes(c_bytes(info.dli_fname)).into(), info.dli_fbase as u64)
     }
 }
 
@@ -155,13 +164,6 @@ pub fn inode_of(descriptor: c_int) -> Option<u64> {
         let mut status: libc::stat = std::mem::zeroed();
         (libc::fstat(descriptor, &mut status) == 0).then_some(status.st_ino)
     }
-}
-
-/// Copies from any address of this process, and returns how much could be read. The kernel does it, so nothing faults.
-pub fn read_memory(address: u64, into: &mut [u8]) -> usize {
-    let from = nix::sys::uio::RemoteIoVec { base: address as usize, len: into.len() };
-    let this_thread = nix::unistd::Pid::from_raw(thread_id() as i32);
-    nix::sys::uio::process_vm_readv(this_thread, &mut [io::IoSliceMut::new(into)], &[from]).unwrap_or(0)
 }
 
 /// Opens one of Intel's libraries, which then stays loaded.

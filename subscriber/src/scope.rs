@@ -64,7 +64,7 @@ pub fn leave() {
 }
 
 /// Where the program made the call that this thread is in.
-#[inline]
+#[inline(always)]
 pub fn origin(recorder: &Recorder) -> u64 {
     definitions::origin(recorder, CURRENT.get().map_or(0, |location| location.id(recorder)))
 }

@@ -1,13 +1,15 @@
 """llama.cpp loads a small model with random weights, and decodes a prompt and a few tokens.
 
 The argument is how many tokens. With 0 it decodes nothing, and so compiles no kernel. With `leak`
-after that, it loses its context.
+after that, it loses its context. With `timed`, it prints its CPU time for a token.
 """
 
 import ctypes
+import json
 import os
 import sys
 import tempfile
+import time
 
 import gguf
 import numpy
@@ -73,8 +75,13 @@ def generate(path, tokens):
     if tokens:
         context.decode(llama.llama_batch_get_one(prompt))
     # The logits may be garbage, so the next token is not sampled from them.
+    times = []
     for position in range(len(prompt), len(prompt) + tokens):
-        context.decode(llama.llama_batch_get_one([position], position))
+        context.decode(llama.llama_batch_get_one([position % WORDS], position))
+        times.append(time.thread_time_ns())
+    if "timed" in sys.argv:
+        # The median leaves out the tokens for which a kernel is compiled.
+        print(json.dumps({"nanos": numpy.median(numpy.diff(times))}))
 
 
 with tempfile.TemporaryDirectory() as directory:

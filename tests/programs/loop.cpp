@@ -90,17 +90,10 @@ static void work(sycl::queue &queue, const std::string &what, long count) {
         h.single_task(kernel(queue));
       });
     }
-  } else if (what == "memset" || what == "kernel") {
+  } else if (what == "memset") {
     void *memory = sycl::malloc_device(256, queue);
-    const bool is_memset = what == "memset";
     for (long i = 0; i < count; ++i) {
-      if (is_memset)
-        queue.memset(memory, 0, 256);
-      else
-        queue.submit([&](sycl::handler &h) {
-          h.set_arg(0, memory);
-          h.single_task(kernel(queue));
-        });
+      queue.memset(memory, 0, 256);
       if (i % 64 == 63)
         queue.wait();
     }
@@ -122,11 +115,12 @@ static void work(sycl::queue &queue, const std::string &what, long count) {
     queue.wait();
     for (int *array : arrays)
       sycl::free(array, queue);
-  } else if (what == "upload") {
-    static const char source[256] = {};
-    void *memory = sycl::malloc_device(sizeof source, queue);
+  } else if (what == "upload" || what == "copy") {
+    const std::vector<float> numbers(64, 1.5f);
+    char *memory = sycl::malloc_device<char>(512, queue);
+    const void *source = what == "copy" ? memory + 256 : static_cast<const void *>(numbers.data());
     for (long i = 0; i < count; ++i) {
-      queue.memcpy(memory, source, sizeof source);
+      queue.memcpy(memory, source, 256);
       if (i % 64 == 63)
         queue.wait();
     }

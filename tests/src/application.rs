@@ -54,6 +54,10 @@ impl Application {
     };
     pub const ALL: [Self; 4] = [Self::LLAMA_CPP, Self::JAX, Self::DPNP, Self::SCIKIT_LEARN];
 
+    pub const fn on(self, device: Device) -> Self {
+        Self { device, ..self }
+    }
+
     pub fn needs(&self) -> Vec<Component> {
         let driver = [Component::LEVEL_ZERO, Component::INTEL_DRIVER].into_iter();
         driver.filter(|_| self.device != Device::Cpu).chain([self.component]).collect()

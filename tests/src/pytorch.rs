@@ -1,7 +1,7 @@
 //! PyTorch's CPU build, on an allocator of ours that makes the XPU allocator's calls.
 
 use crate::components::applications::PYTORCH;
-use crate::{Runtime, product, repository};
+use crate::{Component, Runtime, product, repository};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
@@ -12,6 +12,8 @@ pub struct PyTorch {
 }
 
 impl PyTorch {
+    pub const COMPONENT: Component = PYTORCH;
+
     pub fn installed() -> Option<Self> {
         Some(Self { runtime: Runtime::v2026()?, prefix: PYTORCH.available()? })
     }

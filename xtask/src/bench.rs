@@ -1,5 +1,6 @@
 //! `cargo xtask bench`. `docs/performance.md` gives the method and the current figures.
 
+mod applications;
 mod calls;
 mod case;
 mod upkeep;
@@ -7,7 +8,7 @@ mod whole;
 
 use crate::install;
 use anyhow::Result;
-use syclscope_tests::Component;
+use syclscope_tests::{Application, Component, PyTorch};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -25,14 +26,14 @@ impl Options {
 }
 
 pub fn run(options: &Options) -> Result<()> {
-    let needed =
-        [Component::DPCPP_2025, Component::DPCPP_2026, Component::DPNP, Component::LEVEL_ZERO, Component::INTEL_DRIVER];
+    let mut needed = vec![Component::DPCPP_2025, Component::DPCPP_2026, Component::DPNP, PyTorch::COMPONENT];
+    needed.extend(Application::LLAMA_CPP.needs());
     for line in install::all_of(&needed)? {
         eprintln!("Left out: {line}");
     }
-    calls::memory(options)?;
-    calls::launches(options)?;
-    calls::submissions(options)?;
+    calls::against_framework(options)?;
+    applications::against_untraced(options)?;
+    applications::against_torch_profiler(options)?;
     whole::against_checkers(options)?;
     whole::start_and_exit(options)?;
     whole::short_processes(options)?;

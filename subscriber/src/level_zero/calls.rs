@@ -8,6 +8,7 @@ use crate::sampling::{self, LiveEvents};
 use crate::{blind_spots, definitions, os, ur};
 use level_zero_sys::*;
 use std::sync::LazyLock;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use syclscope_endpoint::CALLS_VARIABLE;
 use syclscope_proto::event::*;
 use syclscope_proto::v1::{Layer, MemoryKind, ObjectKind};
@@ -15,12 +16,17 @@ use syclscope_proto::v1::{Layer, MemoryKind, ObjectKind};
 static LOGS_ALL: LazyLock<bool> = LazyLock::new(|| std::env::var_os(CALLS_VARIABLE).is_some_and(|value| value == "1"));
 static EVENTS: LiveEvents = LiveEvents::new();
 
+static IS_ROUTINE: [AtomicBool; FUNCTIONS] = [const { AtomicBool::new(false) }; FUNCTIONS];
+
+/// Before the function's first call.
+pub fn note_if_routine(function: usize) {
+    IS_ROUTINE[function].store(roles::role(function) == Role::Other && !*LOGS_ALL, Relaxed);
+}
+
 /// Whether this call needs a look only if it fails. Most of an adapter's calls are such, and each launch makes several.
-#[inline]
+#[inline(always)]
 pub fn is_routine(function: usize) -> bool {
-    static IS_ROUTINE: LazyLock<[bool; FUNCTIONS]> =
-        LazyLock::new(|| std::array::from_fn(|function| roles::role(function) == Role::Other && !*LOGS_ALL));
-    IS_ROUTINE[function] && ur::is_inside()
+    IS_ROUTINE[function].load(Relaxed) && ur::is_inside()
 }
 
 /// A call in progress.

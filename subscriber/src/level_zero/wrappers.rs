@@ -13,6 +13,9 @@ use syclscope_proto::v1::ObjectKind::{Image, PhysicalMemory};
 /// One type serves every function: all take integers, and on x86-64 words that a caller did not pass
 /// can be read and passed on without effect.
 type Entry = unsafe extern "C" fn(u64, u64, u64, u64, u64, u64, u64, u64, u64, u64, u64, u64, u64, u64) -> u64;
+/// For the functions whose arguments are all in registers.
+type ShortEntry = unsafe extern "C" fn(u64, u64, u64, u64, u64, u64) -> u64;
+const REGISTERS: usize = 6;
 
 /// What each wrapper calls.
 static NEXT: [AtomicPtr<c_void>; FUNCTIONS] = [const { AtomicPtr::new(null_mut()) }; FUNCTIONS];
@@ -23,52 +26,94 @@ pub fn is_wrapper(function: usize, entry: *mut c_void) -> bool {
 
 /// Gives what to call in place of `entry`.
 pub fn wrap(function: usize, entry: *mut c_void) -> *mut c_void {
+    calls::note_if_routine(function);
     NEXT[function].store(entry, Relaxed);
     WRAPPERS[function] as *mut c_void
 }
 
+/// The function takes `COUNT` words, or fewer.
 #[allow(clippy::too_many_arguments)]
 #[rustfmt::skip]
-unsafe extern "C" fn wrapper<const FUNCTION: usize>(
+unsafe extern "C" fn wrapper<const FUNCTION: usize, const COUNT: usize>(
     a: u64, b: u64, c: u64, d: u64, e: u64, f: u64, g: u64, h: u64, i: u64, j: u64, k: u64, l: u64, m: u64, n: u64,
 ) -> u64 {
+    let passed = [a, b, c, d, e, f, g, h, i, j, k, l, m, n];
+    let words = || std::array::from_fn(|index| if index < COUNT { passed[index] } else { 0 });
     // SAFETY: this wrapper stands in the slot of that function.
-    unsafe { intercept(FUNCTION, &[a, b, c, d, e, f, g, h, i, j, k, l, m, n]) }
+    unsafe {
+        if !calls::is_routine(FUNCTION) {
+            return intercept(FUNCTION, &words());
+        }
+        let result = if COUNT <= REGISTERS {
+            std::mem::transmute::<*mut c_void, ShortEntry>(NEXT[FUNCTION].load(Relaxed))(a, b, c, d, e, f)
+        } else {
+            call_next(FUNCTION, &words())
+        };
+        if result as u32 != 0 {
+            record_end(FUNCTION, &words(), result as u32, 0);
+        }
+        result
+    }
 }
 
 /// # Safety
 /// `words` are the arguments of a call to `function`.
+#[inline(always)]
+unsafe fn call_next(function: usize, &[a, b, c, d, e, f, g, h, i, j, k, l, m, n]: &Words) -> u64 {
+    // SAFETY: a wrapper is handed out only after its next function is stored.
+    unsafe {
+        std::mem::transmute::<*mut c_void, Entry>(NEXT[function].load(Relaxed))(
+            a, b, c, d, e, f, g, h, i, j, k, l, m, n,
+        )
+    }
+}
+
+/// # Safety
+/// As for [`call_next`].
 #[inline(never)]
 unsafe fn intercept(function: usize, words: &Words) -> u64 {
-    let takes = || {
+    // SAFETY: promised by the caller.
+    unsafe {
+        let began = guard::contain(|| recorded(function, words).map(|call| call.begin())).flatten();
+        let result = call_next(function, words);
+        if let Some(began) = began {
+            record_end(function, words, result as u32, began);
+        }
+        if result as u32 == 0 {
+            guard::contain(|| {
+                if roles::role(function) == Role::FindExtension {
+                    // That call takes a name, and has put a function where its last argument points.
+                    wrap_extension(os::c_bytes(words[1] as _), &mut *(words[2] as *mut *mut c_void));
+                }
+            });
+        }
+        result
+    }
+}
+
+/// # Safety
+/// As for [`call_next`].
+#[inline(never)]
+unsafe fn record_end(function: usize, words: &Words, result: u32, began: u64) {
+    // SAFETY: promised by the caller.
+    guard::contain(|| unsafe { recorded(function, words) }.map(|call| call.end(result, began)));
+}
+
+/// The call, if this process is being recorded. A forked child's recording starts when it takes memory.
+///
+/// # Safety
+/// As for [`call_next`].
+#[inline(always)]
+unsafe fn recorded(function: usize, words: &Words) -> Option<Call<'_>> {
+    let takes_memory = || {
         matches!(
             roles::role(function),
             Role::Alloc { .. } | Role::Map | Role::Create { kind: Image | PhysicalMemory, .. }
         )
     };
-    let recorder = || recorder::get().or_else(|| recorder::start_in_child(takes));
+    let recorder = recorder::get().or_else(|| recorder::start_in_child(takes_memory))?;
     // SAFETY: promised by the caller.
-    let call = || recorder().map(|recorder| unsafe { Call::new(recorder, function, words) });
-    let is_routine = guard::contain(|| calls::is_routine(function)) == Some(true);
-    let began = if is_routine { Some(0) } else { guard::contain(|| call().map(|call| call.begin())).flatten() };
-    let [a, b, c, d, e, f, g, h, i, j, k, l, m, n] = *words;
-    // SAFETY: a wrapper is handed out only after its next function is stored.
-    let result = unsafe {
-        std::mem::transmute::<*mut c_void, Entry>(NEXT[function].load(Relaxed))(
-            a, b, c, d, e, f, g, h, i, j, k, l, m, n,
-        )
-    };
-    if is_routine && result as u32 == 0 {
-        return result;
-    }
-    guard::contain(|| {
-        call().zip(began).inspect(|(call, began)| call.end(result as u32, *began));
-        if result as u32 == 0 && roles::role(function) == Role::FindExtension {
-            // SAFETY: that call takes a name, and has put a function where its last argument points.
-            unsafe { wrap_extension(os::c_bytes(b as _), &mut *(c as *mut *mut c_void)) };
-        }
-    });
-    result
+    Some(unsafe { Call::new(recorder, function, words) })
 }
 
 fn wrap_extension(name: &[u8], entry: &mut *mut c_void) {
@@ -78,6 +123,7 @@ fn wrap_extension(name: &[u8], entry: &mut *mut c_void) {
         .compare_exchange(null_mut(), *entry, Relaxed, Relaxed)
         .map_or_else(|stored| stored == *entry, |_| true);
     if is_ours && !entry.is_null() {
+        calls::note_if_routine(CORE + extension);
         *entry = WRAPPERS[CORE + extension] as *mut c_void;
     }
 }
@@ -86,7 +132,7 @@ macro_rules! wrappers {
     ($($export:ident { $($function:ident(since $since:literal, args $args:tt, words $words:tt))* })*) => {
         const _: () = { $($(assert!($words <= WORDS);)*)* };
         static WRAPPERS: [Entry; FUNCTIONS] =
-            seq_macro::seq!(N in 0..17 { [$($(wrapper::<{ Function::$function as usize }>,)*)* #(wrapper::<{ CORE + N }>,)*] });
+            seq_macro::seq!(N in 0..17 { [$($(wrapper::<{ Function::$function as usize }, $words>,)*)* #(wrapper::<{ CORE + N }, WORDS>,)*] });
     };
 }
 

@@ -3,10 +3,7 @@
 //! Most polls count as the program's, since the runtime acts on the answer for it: it leaves out a barrier on an empty
 //! queue, and a dependency that has ended. So does every poll where the library has no symbols, which errs towards silence.
 
-use elf::ElfStream;
-use elf::endian::AnyEndian;
 use foldhash::HashSet;
-use std::fs::File;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -45,7 +42,7 @@ impl Housekeeping {
     /// No stack that is new before this is taken for housekeeping.
     pub fn prepare(&self) {
         if let Known { library: Some((_, path)), functions: unread @ None, .. } = &mut *self.known() {
-            *unread = Some(find_functions(path).unwrap_or_default());
+            *unread = Some(find_functions(path));
         }
     }
 
@@ -68,20 +65,19 @@ impl Housekeeping {
     }
 }
 
-fn find_functions(library: &Path) -> Option<Vec<Range<u64>>> {
-    let mut elf = ElfStream::<AnyEndian, _>::open_stream(File::open(library).ok()?).ok()?;
-    let (symbols, names) = elf.symbol_table().ok()??;
-    let is_wanted = |name: &str| {
-        name.strip_prefix("_ZN4sycl3_V16detail").is_some_and(|name| FUNCTIONS.iter().any(|ours| name.starts_with(ours)))
-    };
-    let wanted = symbols.iter().filter(|symbol| names.get(symbol.st_name as usize).is_ok_and(is_wanted));
-    Some(wanted.map(|symbol| symbol.st_value..symbol.st_value.saturating_add(symbol.st_size)).collect())
+fn find_functions(library: &Path) -> Vec<Range<u64>> {
+    let mut found = Vec::new();
+    crate::os::for_each_symbol(library, |name, place| {
+        let name = name.strip_prefix(b"_ZN4sycl3_V16detail").unwrap_or_default();
+        found.extend(FUNCTIONS.iter().any(|wanted| name.starts_with(wanted.as_bytes())).then_some(place));
+    });
+    found
 }
 
 #[test]
 fn the_installed_runtimes_have_the_functions() {
     for runtime in syclscope_tests::Runtime::installed() {
         let library = runtime.library(if runtime.release < "2026" { "libsycl.so.8" } else { "libsycl.so.9" });
-        assert!(find_functions(&library).unwrap().len() >= FUNCTIONS.len(), "{}", runtime.release);
+        assert!(find_functions(&library).len() >= FUNCTIONS.len(), "{}", runtime.release);
     }
 }

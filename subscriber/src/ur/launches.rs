@@ -21,7 +21,7 @@ struct Pending {
 thread_local!(static PENDING: RefCell<ManuallyDrop<Pending>> =
     const { RefCell::new(ManuallyDrop::new(Pending { kernel: 0, next_index: 0, arguments: Arguments::new() })) });
 
-#[inline(never)]
+#[inline(always)]
 pub fn set_argument(recorder: &Recorder, call: Planned) {
     PENDING.with_borrow_mut(|pending| {
         let (kernel, index) = (call.word(Slot::Kernel), call.number(Slot::Index));
@@ -38,11 +38,15 @@ pub fn record(recorder: &Recorder, call: Planned, origin: u64) {
     let kernel = call.word(Slot::Kernel);
     let name = recorder.kernel_names.get(kernel).into();
     let launch = Launch { origin, queue: call.word(Slot::Target), name, ..Launch::default() };
+    if call.has(Slot::Arguments) {
+        let mut arguments = Arguments::new();
+        call.kernel_arguments().for_each(|argument| add(recorder, &mut arguments, argument));
+        return arguments.record(recorder, launch, call.dependencies());
+    }
     PENDING.with_borrow_mut(|pending| {
         if kernel != pending.kernel && pending.kernel != 0 {
             pending.arguments.clear();
         }
-        call.kernel_arguments().for_each(|argument| add(recorder, &mut pending.arguments, argument));
         pending.arguments.record(recorder, launch, call.dependencies());
         pending.arguments.clear();
         (pending.kernel, pending.next_index) = (0, 0);

@@ -15,7 +15,7 @@ pub enum NativeHandle {
     Allocates,
 }
 
-#[inline(never)]
+#[inline(always)]
 pub fn began(recorder: &Recorder, call: Call) {
     match call {
         Call::DeviceAlloc(_) | Call::SharedAlloc(_) | Call::HostAlloc(_) => sampling::start_timing(),
@@ -57,7 +57,7 @@ fn free(recorder: &Recorder, address: u64) {
     sampling::start_timing();
 }
 
-#[inline(never)]
+#[inline(always)]
 pub fn ended(recorder: &Recorder, call: Call, result: u32) -> NativeHandle {
     let returned = Returned { recorder, result };
     macro_rules! usm {
@@ -151,7 +151,7 @@ impl Returned<'_> {
         if self.result == 0 { output.read().unwrap_or(0) } else { 0 }
     }
 
-    #[inline(never)]
+    #[inline(always)]
     fn alloc(&self, asked: Alloc, description: &Argument<Pointer<UsmDescription>>, address: &Argument<Pointer<u64>>) {
         self.recorder.record(Alloc {
             nanos: sampling::nanos(),

@@ -10,6 +10,7 @@ mod housekeeping;
 mod launches;
 mod memory;
 mod plan;
+pub mod shortcuts;
 mod table;
 mod unrecorded_events;
 mod waits;
@@ -21,7 +22,7 @@ pub use memory::NativeHandle;
 
 use crate::recorder::Recorder;
 use abi::Call;
-use plan::Planned;
+use plan::{Plan, Planned};
 use std::cell::Cell;
 use std::ffi::c_void;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -96,8 +97,8 @@ struct Interest {
 #[inline(always)]
 fn interest_in(id: u32) -> Interest {
     const NONE: Interest = Interest { memory: false, work_before: false, work_after: false };
-    static BY_ID: [Interest; 512] = {
-        let (mut all, mut index) = ([NONE; 512], 0);
+    static BY_ID: [Interest; plan::IDS] = {
+        let (mut all, mut index) = ([NONE; plan::IDS], 0);
         while index < table::ROWS.len() {
             let plan::Row { id, role, .. } = table::ROWS[index];
             (all[id].work_before, all[id].work_after) = work::moments_of(role);
@@ -113,58 +114,73 @@ fn interest_in(id: u32) -> Interest {
     BY_ID.get(id as usize).copied().unwrap_or(NONE)
 }
 
-/// Whether the call takes memory or a handle.
-///
-/// # Safety
-/// As for [`began`].
-pub unsafe fn takes(id: u32, arguments: *const c_void) -> bool {
-    use plan::Role::*;
-    // SAFETY: promised by the caller.
-    let (call, planned) = unsafe { (Call::new(id, arguments), Planned::new(id, arguments)) };
-    memory::is_allocation(call) || planned.is_some_and(|planned| matches!(planned.role(), Create(_) | Alloc(_) | Map))
+/// A call to UR that is in progress.
+#[derive(Clone, Copy)]
+pub struct UrCall {
+    id: u32,
+    plan: Option<&'static Plan>,
+    arguments: *const c_void,
 }
 
-/// # Safety
-/// `arguments` is the parameter struct of the function `id`, which is about to be called.
-#[inline(always)]
-pub unsafe fn began(recorder: &Recorder, id: u32, arguments: *const c_void) {
-    // SAFETY: promised by the caller.
-    let device =
-        if let Call::DeviceGetInfo(call) = unsafe { Call::new(id, arguments) } { call.device.get() } else { 0 };
-    INSIDE
-        .with(|inside| inside.set(Inside { depth: inside.get().depth + 1, device, id: id as u16, was_refused: false }));
-    let interest = interest_in(id);
-    // SAFETY: the same.
-    unsafe {
+impl UrCall {
+    /// # Safety
+    /// `arguments` is the parameter struct of the function `id`, for as long as the result is used.
+    #[inline(always)]
+    pub unsafe fn new(id: u32, arguments: *const c_void) -> Self {
+        Self { id, plan: Plan::loaded(id), arguments }
+    }
+
+    #[inline(always)]
+    fn as_memory_call(&self) -> Call<'_> {
+        // SAFETY: promised when `self` was made.
+        unsafe { Call::new(self.id, self.arguments) }
+    }
+
+    #[inline(always)]
+    fn planned(self) -> Option<Planned> {
+        // SAFETY: promised when `self` was made.
+        self.plan.map(|plan| unsafe { Planned::new(plan, self.arguments) })
+    }
+
+    /// Whether it takes memory or a handle.
+    pub fn takes_something(self) -> bool {
+        use plan::Role::*;
+        memory::is_allocation(self.as_memory_call())
+            || self.planned().is_some_and(|planned| matches!(planned.role(), Create(_) | Alloc(_) | Map))
+    }
+
+    /// Before the function is called. It is inlined, so that a [shortcut](shortcuts) keeps only its own function's part.
+    #[inline(always)]
+    pub fn began(self, recorder: &Recorder) {
+        let device = if let Call::DeviceGetInfo(call) = self.as_memory_call() { call.device.get() } else { 0 };
+        INSIDE.set(Inside { depth: INSIDE.get().depth + 1, device, id: self.id as u16, was_refused: false });
+        let interest = interest_in(self.id);
         if interest.memory {
-            memory::began(recorder, Call::new(id, arguments));
+            memory::began(recorder, self.as_memory_call());
         }
-        if interest.work_before {
-            Planned::new(id, arguments).inspect(|&planned| work::began(recorder, planned));
+        if let Some(planned) = self.planned().filter(|_| interest.work_before) {
+            work::began(recorder, planned);
         }
     }
-}
 
-/// # Safety
-/// `arguments` is the parameter struct of the function `id`, which has just returned `result`.
-#[inline(always)]
-pub unsafe fn ended(recorder: &Recorder, id: u32, arguments: *const c_void, result: u32) -> NativeHandle {
-    let left = INSIDE.with(|inside| inside.replace(Inside { depth: inside.get().depth.saturating_sub(1), ..OUTSIDE }));
-    let interest = interest_in(id);
-    // SAFETY: promised by the caller.
-    unsafe {
+    /// After the function has returned `result`.
+    #[inline(always)]
+    pub fn ended(self, recorder: &Recorder, result: u32) -> NativeHandle {
+        let left = INSIDE.replace(Inside { depth: INSIDE.get().depth.saturating_sub(1), ..OUTSIDE });
+        let interest = interest_in(self.id);
         if result != 0 {
-            failures::record(recorder, Call::new(id, arguments), Planned::new(id, arguments), result, left.was_refused);
+            failures::record(recorder, self.as_memory_call(), self.planned(), result, left.was_refused);
         }
-        if interest.work_after {
-            Planned::new(id, arguments).inspect(|&planned| work::ended(recorder, planned, result));
+        if let Some(planned) = self.planned().filter(|_| interest.work_after) {
+            work::ended(recorder, planned, result);
         }
-        if interest.memory { memory::ended(recorder, Call::new(id, arguments), result) } else { NativeHandle::Harmless }
+        if interest.memory { memory::ended(recorder, self.as_memory_call(), result) } else { NativeHandle::Harmless }
     }
 }
 
 #[cfg(test)]
 pub fn conditions(release: syclscope_runtime_detection::Release) -> Vec<String> {
     let own = vec![format!("UR_FUNCTION_USM_DEVICE_ALLOC == {DEVICE_ALLOC}")];
-    [own, abi::conditions(), abi::call_conditions(), failures::conditions(), plan::conditions(release)].concat()
+    let by_release = [plan::conditions(release), shortcuts::conditions(release)].concat();
+    [own, abi::conditions(), abi::call_conditions(), failures::conditions(), by_release].concat()
 }

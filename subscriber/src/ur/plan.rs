@@ -82,6 +82,8 @@ pub enum Slot {
 }
 
 const SLOTS: usize = Slot::Arguments as usize + 1;
+/// Every function's id is below this.
+pub const IDS: usize = 512;
 
 pub struct Row {
     pub id: usize,
@@ -92,29 +94,48 @@ pub struct Row {
     pub arguments: &'static [(Slot, u8, &'static str)],
 }
 
-#[derive(Clone, Copy)]
-struct Plan {
+/// A [`Row`], in the form that is quickest to read a call with.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Plan {
     role: Role,
     positions: [Option<u8>; SLOTS],
     /// A bit for each slot that holds a handle, which UR names with an `h`.
     handles: u32,
 }
 
-/// By function id.
-static PLANS: LazyLock<Vec<Option<Plan>>> = LazyLock::new(|| {
-    let mut plans = Vec::new();
-    let release = identity::release();
-    for row in ROWS.iter().filter(|row| release.is_some_and(|release| row.releases.contains(&release))) {
-        let mut plan = Plan { role: row.role, positions: [None; SLOTS], handles: 0 };
-        for &(slot, position, name) in row.arguments {
-            plan.positions[slot as usize] = Some(position);
-            plan.handles |= u32::from(name.starts_with('h')) << slot as usize;
-        }
-        plans.resize(plans.len().max(row.id + 1), None);
-        plans[row.id] = Some(plan);
+impl Plan {
+    /// Of the function `id` in the loaded release.
+    #[inline(always)]
+    pub fn loaded(id: u32) -> Option<&'static Self> {
+        static BY_ID: LazyLock<[Option<Plan>; IDS]> =
+            LazyLock::new(|| std::array::from_fn(|id| Plan::of(id as u32, identity::release()?)));
+        BY_ID.get(id as usize)?.as_ref()
     }
-    plans
-});
+
+    pub const fn of(id: u32, release: Release) -> Option<Self> {
+        let mut index = 0;
+        while index < ROWS.len() {
+            let row = &ROWS[index];
+            let (first, last) = (*row.releases.start() as u8, *row.releases.end() as u8);
+            if row.id == id as usize && first <= release as u8 && release as u8 <= last {
+                return Some(Self::from_row(row));
+            }
+            index += 1;
+        }
+        None
+    }
+
+    const fn from_row(row: &Row) -> Self {
+        let (mut plan, mut index) = (Self { role: row.role, positions: [None; SLOTS], handles: 0 }, 0);
+        while index < row.arguments.len() {
+            let (slot, position, name) = row.arguments[index];
+            plan.positions[slot as usize] = Some(position);
+            plan.handles |= ((name.as_bytes()[0] == b'h') as u32) << slot as usize;
+            index += 1;
+        }
+        plan
+    }
+}
 
 /// A `ur_exp_kernel_arg_properties_t`.
 #[repr(C)]
@@ -140,7 +161,7 @@ pub enum KernelArgument<'a> {
 impl KernelArgument<'_> {
     /// # Safety
     /// `address` is null, or that of so many bytes for as long as the result is used.
-    #[inline]
+    #[inline(always)]
     unsafe fn value(address: u64, bytes: u64) -> Self {
         // SAFETY: promised by the caller.
         Self::Value(if address == 0 { &[] } else { unsafe { std::slice::from_raw_parts(address as _, bytes as _) } })
@@ -156,10 +177,10 @@ pub struct Planned {
 
 impl Planned {
     /// # Safety
-    /// `arguments` is the parameter struct of the function `id`, for as long as the result is used.
+    /// `arguments` is the parameter struct of the plan's function, for as long as the result is used.
     #[inline(always)]
-    pub unsafe fn new(id: u32, arguments: *const c_void) -> Option<Self> {
-        Some(Self { plan: PLANS.get(id as usize)?.as_ref()?, arguments: arguments.cast() })
+    pub unsafe fn new(plan: &'static Plan, arguments: *const c_void) -> Self {
+        Self { plan, arguments: arguments.cast() }
     }
 
     pub fn role(self) -> Role {
@@ -176,7 +197,7 @@ impl Planned {
 
     /// # Safety
     /// `T` is the argument's type.
-    #[inline]
+    #[inline(always)]
     unsafe fn read<T>(self, slot: Slot) -> Option<T> {
         // SAFETY: a parameter struct holds a pointer to each argument, and the table has its position.
         self.plan.positions[slot as usize]
@@ -184,41 +205,41 @@ impl Planned {
     }
 
     /// A handle, a pointer or a size. 0 where the call has none.
-    #[inline]
+    #[inline(always)]
     pub fn word(self, slot: Slot) -> u64 {
         // SAFETY: every slot is one word, but for those that the methods below read.
         unsafe { self.read(slot) }.unwrap_or(0)
     }
 
     /// What a call that has succeeded put in [`Slot::Made`] or [`Slot::Event`].
-    #[inline]
+    #[inline(always)]
     pub fn output(self, slot: Slot) -> u64 {
         // SAFETY: those are null, or point to a handle or a pointer that the call has set.
         unsafe { (self.word(slot) as *const u64).as_ref() }.copied().unwrap_or(0)
     }
 
     /// [`Slot::Index`] or [`Slot::Question`].
-    #[inline]
+    #[inline(always)]
     pub fn number(self, slot: Slot) -> u32 {
         // SAFETY: those have 32 bits.
         unsafe { self.read(slot) }.unwrap_or(0)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn is_blocking(self) -> bool {
         // SAFETY: it is a `bool`.
         unsafe { self.read::<u8>(Slot::Blocking) }.is_some_and(|is_blocking| is_blocking != 0)
     }
 
     /// The lowest byte of the answer to a question that has succeeded, unless only its size was asked for.
-    #[inline]
+    #[inline(always)]
     pub fn answer(self) -> Option<u8> {
         // SAFETY: it is null, or points to what the call has set.
         unsafe { (self.word(Slot::Made) as *const u8).as_ref() }.copied()
     }
 
     /// The array whose length is in `slot`, and that length.
-    #[inline]
+    #[inline(always)]
     fn array(self, slot: Slot) -> (u64, u32) {
         match (self.plan.positions[slot as usize], self.number(slot)) {
             // SAFETY: the pointer to the array is the next argument.
@@ -229,7 +250,7 @@ impl Planned {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn dependencies(&self) -> &[Word] {
         let (first, count) = self.array(Slot::Dependencies);
         // SAFETY: UR's contract makes it an array of so many events.
@@ -259,7 +280,7 @@ impl Planned {
     }
 
     /// Of a [`Role::SetArgument`].
-    #[inline]
+    #[inline(always)]
     pub fn argument_to_set(&self) -> KernelArgument<'_> {
         match self.word(Slot::Source) {
             // SAFETY: UR's contract gives a value that many bytes.
@@ -270,7 +291,7 @@ impl Planned {
     }
 
     /// Of a launch that has them.
-    #[inline]
+    #[inline(always)]
     pub fn kernel_arguments(&self) -> impl Iterator<Item = KernelArgument<'_>> {
         let (first, count) = self.array(Slot::Arguments);
         // SAFETY: UR's contract makes it an array of so many. These three kinds have their pointer or handle first.

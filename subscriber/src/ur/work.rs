@@ -42,7 +42,7 @@ pub const fn moments_of(role: Role) -> (bool, bool) {
     }
 }
 
-#[inline(never)]
+#[inline(always)]
 pub fn began(recorder: &Recorder, call: Planned) {
     match call.role() {
         Role::SetArgument => launches::set_argument(recorder, call),
@@ -108,7 +108,7 @@ fn begin_command(recorder: &Recorder, call: Planned) {
     }
 }
 
-#[inline(never)]
+#[inline(always)]
 pub fn ended(recorder: &Recorder, call: Planned, result: u32) {
     let (target, result) = (call.word(Slot::Target), u64::from(result));
     match call.role() {

@@ -29,17 +29,21 @@ pub fn scan(recorder: &Recorder, table: AddressTable, source: u64, bytes: u64) {
     if !(size_of::<Word>()..=MAX_SCANNED_BYTES).contains(&(bytes as usize)) || source >= HOST_ADDRESS_LIMIT {
         return;
     }
-    let mut words: SmallVec<[Word; 64]> = smallvec![Word::default(); bytes as usize / size_of::<Word>()];
-    let read = os::read_memory(source, words.as_flattened_mut());
-    words.truncate(read / size_of::<Word>());
-    let mut kept = 0;
-    for index in 0..words.len() {
-        if recorder.known_memory.contains(u64::from_le_bytes(words[index])) {
-            words[kept] = words[index];
-            kept += 1;
-        }
-    }
-    for addresses in words[..kept].chunks(MAX_WORDS) {
+    let known = &recorder.known_memory;
+    let addresses_in = |contents: &[u8]| {
+        let words = contents.as_chunks().0.iter().copied();
+        SmallVec::<[Word; 32]>::from_iter(words.filter(|&word| known.contains(u64::from_le_bytes(word))))
+    };
+    // The runtime's memory may be mapped from a device, where each read would cross the bus.
+    let addresses = if !known.contains(source) && os::is_readable(source, bytes) {
+        // SAFETY: it was just found readable, and the program must keep a copy's source as it is until the copy has ended.
+        addresses_in(unsafe { std::slice::from_raw_parts(source as *const u8, bytes as usize) })
+    } else {
+        let mut copy: SmallVec<[u8; 512]> = smallvec![0; bytes as usize];
+        let read = os::read_memory(source, &mut copy);
+        addresses_in(&copy[..read])
+    };
+    for addresses in addresses.chunks(MAX_WORDS) {
         recorder.record_at(recorder.micros(), table, addresses.as_flattened(), Urgency::Use);
     }
 }

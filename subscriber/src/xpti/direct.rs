@@ -6,7 +6,7 @@
 use super::abi::*;
 use super::streams::{self, Stream};
 use crate::scope::{self, RawLocation};
-use crate::ur::NativeHandle;
+use crate::ur::{NativeHandle, shortcuts};
 use crate::{blind_spots, recorder};
 use std::cell::Cell;
 use std::ffi::c_void;
@@ -18,15 +18,15 @@ thread_local! {
     static EVENT_LOCATION: Cell<u32> = const { Cell::new(0) };
 }
 
-/// Whether this thread is next told that tracing is off. See [`trace_enabled`].
-mod fib {
+/// The one-time answer that tracing is off. See [`trace_enabled`].
+pub mod answer_off {
     use super::*;
 
     thread_local!(static PENDING: Cell<bool> = const { Cell::new(false) });
     /// Spares programs with one device per context the thread-local look-up.
     static EVER: AtomicBool = AtomicBool::new(false);
 
-    pub fn plan() {
+    pub fn once() {
         EVER.store(true, Relaxed);
         PENDING.set(true);
     }
@@ -96,7 +96,7 @@ pub fn remember(location: Option<RawLocation>) {
 /// several, we say once that tracing is off, so the program allocates what it would untraced.
 #[inline]
 pub fn trace_enabled() -> bool {
-    !fib::take()
+    !answer_off::take()
 }
 
 #[inline]
@@ -119,9 +119,9 @@ pub fn is_listening(stream: u8, trace_type: u16) -> bool {
         masks[Stream::UrCall as usize] = mask(Stream::UrCall);
         masks
     };
-    // Host storage is released without the question that a fib was planned for.
+    // SYCL asks for no native handle when it releases host storage, so clear the one-time answer.
     if stream == Stream::Sycl as u8 {
-        fib::take();
+        answer_off::take();
     }
     trace_type < 64 && MASKS[usize::from(stream) % MASKS.len()] >> trace_type & 1 != 0
 }
@@ -132,16 +132,20 @@ pub fn is_listening(stream: u8, trace_type: u16) -> bool {
 pub unsafe fn notify(stream: u8, trace_type: u16, data: *const c_void) {
     // SAFETY: promised by the caller.
     unsafe {
+        if stream == Stream::UrCall as u8 {
+            let call = &*data.cast::<Call>();
+            shortcuts::install_at_first_context(call.function_id, call.function_name as usize);
+        }
         let Some(recorder) = streams::recorder_for(stream, trace_type, data) else { return };
         if stream == Stream::UrCall as u8 {
             if streams::ur_call(recorder, trace_type, data) == NativeHandle::Allocates {
-                fib::plan();
+                answer_off::once();
             }
         } else if stream == Stream::Buffer as u8 {
             streams::memory_object(recorder, Stream::Buffer, trace_type, data, || EVENT_LOCATION.get());
             // The native pointer is known by now or never will be, so nothing is lost here.
-            if trace_type == RELEASE && fib::is_in_use() {
-                fib::plan();
+            if trace_type == RELEASE && answer_off::is_in_use() {
+                answer_off::once();
             }
         } else if stream == Stream::Image as u8 {
             streams::memory_object(recorder, Stream::Image, trace_type, data, || EVENT_LOCATION.get());

@@ -10,4 +10,5 @@ mod streams;
 
 #[cfg(test)]
 pub use abi::conditions;
+pub use direct::answer_off;
 pub use handover::{is_switched_on, would_stand_in};

@@ -3,7 +3,8 @@
 use super::abi::*;
 use super::neighbours;
 use crate::recorder::{self, Recorder};
-use crate::{blind_spots, definitions, identity, os, ur};
+use crate::ur::{NativeHandle, UrCall};
+use crate::{blind_spots, definitions, identity, os};
 use std::ffi::c_void;
 use syclscope_proto::event::{Accessor, Associate, BufferConstruct, Destruct, Dissociate, ImageConstruct, Origin};
 use syclscope_runtime_detection::variable::{LAYERS, TRACING_LAYER};
@@ -74,7 +75,7 @@ pub unsafe fn recorder_for(stream: u8, trace_type: u16, data: *const c_void) -> 
             // SAFETY: as in `ur_call`.
             CALL_BEGIN if stream == Stream::UrCall as u8 => unsafe {
                 let call = &*data.cast::<Call>();
-                ur::takes(call.function_id, call.arguments)
+                UrCall::new(call.function_id, call.arguments).takes_something()
             },
             _ => trace_type == CONSTRUCT,
         })
@@ -109,19 +110,20 @@ fn enable_ur_tracing() {
 ///
 /// # Safety
 /// `data` is what the runtime passed with `trace_type`.
-#[inline(always)]
-pub unsafe fn ur_call(recorder: &Recorder, trace_type: u16, data: *const c_void) -> ur::NativeHandle {
+#[inline(never)]
+pub unsafe fn ur_call(recorder: &Recorder, trace_type: u16, data: *const c_void) -> NativeHandle {
     // SAFETY: this stream carries a `function_with_args_t` whose arguments fit its function id,
     // and which has a result at the end of the call.
     unsafe {
-        let call = &*data.cast::<Call>();
+        let notified = &*data.cast::<Call>();
+        let call = UrCall::new(notified.function_id, notified.arguments);
         match trace_type {
-            CALL_BEGIN => ur::began(recorder, call.function_id, call.arguments),
-            CALL_END => return ur::ended(recorder, call.function_id, call.arguments, *call.result),
+            CALL_BEGIN => call.began(recorder),
+            CALL_END => return call.ended(recorder, *notified.result),
             _ => {}
         }
     }
-    ur::NativeHandle::Harmless
+    NativeHandle::Harmless
 }
 
 /// Records a notification of the buffer or the image stream.

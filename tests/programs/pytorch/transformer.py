@@ -1,5 +1,9 @@
-"""A small GPT in training and in generation. Each case leaks, unless "mended" follows its name."""
+"""A small GPT in training and in generation. Each case leaks, unless "mended" follows its name.
 
+The case "timed" only prints its CPU time for a training step.
+"""
+
+import contextlib
 import json
 import os
 import random
@@ -94,6 +98,28 @@ def train(model):
     finish(model)
 
 
+def time_training(model):
+    optimizer = torch.optim.AdamW(model.parameters(), foreach=True)
+
+    def nanos_per_step(count):
+        began = time.thread_time_ns()
+        for _ in range(count):
+            loss_of(model)[1].backward()
+            optimizer.step()
+            optimizer.zero_grad()
+        return (time.thread_time_ns() - began) / count
+
+    nanos_per_step(50)
+    tool = contextlib.nullcontext()
+    if "WITH_TORCH_PROFILER" in os.environ:
+        tool = torch.profiler.profile(profile_memory=True, with_stack=True)
+    with tool:
+        print(json.dumps({"nanos": nanos_per_step(200)}), flush=True)
+        if "WITH_TORCH_PROFILER" in os.environ:
+            # What the profiler does as it stops takes longer than the steps, and is not counted.
+            os._exit(0)
+
+
 def validate(model):
     total = 0
     for _ in steps():
@@ -150,4 +176,5 @@ model = Model()
 if case == "hook":
     probe = Probe()
     model.blocks[0].mlp[1].register_forward_hook(probe.hook)
-{"output": train, "hook": train, "graph": validate, "cache": generate}[case](model)
+cases = {"output": train, "hook": train, "graph": validate, "cache": generate}
+(cases | {"timed": time_training})[case](model)

@@ -4,59 +4,52 @@ use super::case::{Case, Measured, Rounds, Tool, paired};
 use super::{Options, Table};
 use anyhow::Result;
 use syclscope_tests::Device::{self, Cpu, Gpu, Intel};
-use syclscope_tests::{Component, IntelGpu, Runtime, repository};
+use syclscope_tests::IntelGpu;
 
-/// The name, the device, and the arguments of `loop.cpp`: the work, each thread's operations, and the threads.
-type Workload = (&'static str, Device, &'static str, u64, u64);
+/// The name, the work of `loop.cpp`, and the operations of all threads together.
+type Workload = (&'static str, &'static str, u64);
 
-const MEMORY: &[Workload] = &[
-    ("USM allocate and free", Cpu, "usm", 100_000, 1),
-    ("USM, 8 call paths, 64 sizes", Cpu, "mixed", 100_000, 1),
-    ("USM, the same in 8 threads", Cpu, "mixed", 12_500, 8),
-    ("USM on the software GPU", Gpu(2), "mixed", 100_000, 1),
-    ("USM on the software GPU, 8 threads", Gpu(2), "mixed", 12_500, 8),
-    ("Buffer life", Cpu, "buffer", 8_000, 1),
-    ("Buffer life, 8 threads", Cpu, "buffer", 1_000, 8),
-    ("Buffer life on the software GPU", Gpu(2), "buffer", 8_000, 1),
+/// A buffer's life is missing, since with no hardware the runtime never sees its work end.
+const ON_INTEL_DRIVER: &[Workload] = &[
+    ("USM allocate and free", "usm", 400_000),
+    ("USM, 8 call paths, 64 sizes", "mixed", 200_000),
+    ("Memset", "memset", 160_000),
+    ("Copy within the device", "copy", 160_000),
+    ("Upload of 256 bytes", "upload", 160_000),
+    ("Launch", "launch", 80_000),
+];
+const ON_SOFTWARE_GPU: &[Workload] = &[("Buffer life", "buffer", 16_000)];
+const ON_CPU_DEVICE: &[Workload] =
+    &[("USM, 8 call paths, 64 sizes", "mixed", 100_000), ("Buffer life", "buffer", 8_000)];
+
+const DEVICES: &[(&str, Device, &[Workload])] = &[
+    ("Intel's driver, v2", Intel(IntelGpu::Max, 2), ON_INTEL_DRIVER),
+    ("Intel's driver, v1", Intel(IntelGpu::Max, 1), ON_INTEL_DRIVER),
+    ("software GPU, v2", Gpu(2), ON_SOFTWARE_GPU),
+    ("CPU device", Cpu, ON_CPU_DEVICE),
 ];
 
-const LAUNCHES: &[Workload] = &[
-    ("Launch on Intel's driver", Intel(IntelGpu::Max, 2), "launch", 100_000, 1),
-    ("Launch on Intel's driver, v1 adapter", Intel(IntelGpu::Max, 1), "launch", 100_000, 1),
-    ("Memset on Intel's driver", Intel(IntelGpu::Max, 2), "memset", 100_000, 1),
-    ("Upload of 256 bytes on Intel's driver", Intel(IntelGpu::Max, 2), "upload", 20_000, 1),
-];
-
-const SUBMISSIONS: &[Workload] = &[
-    ("Memset", Cpu, "memset", 50_000, 1),
-    ("Memset, 8 threads", Cpu, "memset", 6_000, 8),
-    ("Kernel", Cpu, "kernel", 25_000, 1),
-    ("Kernel, 8 threads", Cpu, "kernel", 3_000, 8),
-];
-
-/// The name, and the arguments of `heat.py`.
-const DPNP: &[(&str, [&str; 2])] =
-    &[("dpnp, a step on 32 × 32", ["32", "300"]), ("dpnp, a step on 1024 × 1024", ["1024", "30"])];
-
-fn cases(workloads: &[Workload], options: &Options) -> impl Iterator<Item = (&'static str, Case)> {
-    workloads.iter().filter(|(name, ..)| options.wants(name)).flat_map(|&(name, device, work, operations, threads)| {
-        Case::loops(device, work, operations, threads).map(move |case| (name, case))
-    })
-}
-
-pub fn memory(options: &Options) -> Result<()> {
-    against_framework(MEMORY, options)
-}
-
-pub fn launches(options: &Options) -> Result<()> {
-    against_framework(LAUNCHES, options)
+fn cases(options: &Options) -> Vec<(String, Case)> {
+    let mut cases = Vec::new();
+    for &(place, device, workloads) in DEVICES {
+        for &(name, work, operations) in workloads {
+            for (threads, in_words) in [(1, "1 thread"), (8, "8 threads")] {
+                let name = format!("{name}; {place}; {in_words}");
+                if options.wants(&name) {
+                    let loops = Case::loops(device, work, operations / threads, threads);
+                    cases.extend(loops.map(|case| (name.clone(), case)));
+                }
+            }
+        }
+    }
+    cases
 }
 
 /// The ratios are of the time added, to the time that the framework adds.
-fn against_framework(workloads: &[Workload], options: &Options) -> Result<()> {
+pub fn against_framework(options: &Options) -> Result<()> {
     let figures = ["Untraced", "Again", "Empty subscriber", "Plain", "Direct", "Plain ratio", "Direct ratio", "Floor"];
     let mut table = Table::new("CPU ns in the caller", &figures);
-    for (name, case) in cases(workloads, options) {
+    for (name, case) in cases(options) {
         let tools = [Tool::None, Tool::EmptySubscriber, Tool::Plain, Tool::Direct, Tool::Floor, Tool::None];
         let all @ [untraced, empty, plain, direct, floor, _] = &case.in_turns(tools, options)?;
         let added = |ours| {
@@ -65,33 +58,9 @@ fn against_framework(workloads: &[Workload], options: &Options) -> Result<()> {
         let ratios = [plain, direct, floor].map(|ours| format!("{:.2}", added(ours))).join(" | ");
         let [untraced, empty, plain, direct, _, again] = all.each_ref().map(Rounds::nanos);
         table.row(
-            name,
+            &name,
             case.runtime.release,
             format_args!("{untraced:.0} | {again:.0} | {empty:.0} | {plain:.0} | {direct:.0} | {ratios}"),
-        );
-    }
-    Ok(())
-}
-
-/// The ratios are to the untraced time.
-pub fn submissions(options: &Options) -> Result<()> {
-    let dpnp = DPNP.iter().filter(|(name, _)| options.wants(name)).filter_map(|&(name, [side, steps])| {
-        let script = repository().join("tests/programs/heat.py").display().to_string();
-        let (runtime, program) = (Runtime::v2026()?, Component::DPNP.available()?.join("bin/python"));
-        Some((name, Case { runtime, device: Cpu, program, arguments: vec![script, side.into(), steps.into()] }))
-    });
-    let mut table = Table::new("CPU ns in the caller", &["Untraced", "Again", "Direct", "Ratio", "Floor"]);
-    for (name, case) in cases(SUBMISSIONS, options).chain(dpnp) {
-        let case = if name.ends_with("threads") { case } else { case.on_one_core()? };
-        let tools = [Tool::None, Tool::Direct, Tool::Floor, Tool::None];
-        let [untraced, direct, floor, again] = &case.in_turns(tools, options)?;
-        let [ratio, floor] =
-            [direct, floor].map(|ours| paired([ours, untraced], Measured::nanos, |[ours, none]| ours / none));
-        let [untraced, direct, again] = [untraced, direct, again].map(Rounds::nanos);
-        table.row(
-            name,
-            case.runtime.release,
-            format_args!("{untraced:.0} | {again:.0} | {direct:.0} | {ratio:.2} | {floor:.2}"),
         );
     }
     Ok(())

@@ -21,6 +21,7 @@ pub enum Tool {
     Direct,
     SyclTrace,
     LeakChecker,
+    TorchProfiler,
 }
 
 pub struct Case {
@@ -165,6 +166,7 @@ impl Case {
                 command.env("LD_LIBRARY_PATH", self.runtime.library("")).arg("--verify").arg(&self.program)
             }
             Tool::LeakChecker => command.env("UR_ENABLE_LAYERS", "UR_LAYER_LEAK_CHECKING"),
+            Tool::TorchProfiler => command.env("WITH_TORCH_PROFILER", "1"),
         };
         command
     }
