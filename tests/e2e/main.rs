@@ -47,6 +47,7 @@ mod query;
 mod renamed;
 mod report;
 mod self_test;
+mod shortcuts;
 mod snapshot;
 mod soak;
 mod stacks;

@@ -237,6 +237,7 @@ int main(int argc, char **argv) {
     SCENARIO("silent-null", add(on, good, nullptr)),
     SCENARIO("silent-past-the-end", past_the_end(on, good)),
     SCENARIO("silent-past-the-end-where-another-was", past_the_end_where_another_was(on, good)),
+    SCENARIO("silent-end-at-a-neighbour", int *next = allocate(on); add(on, next, next).wait(); add(on, good, good + COUNT); release(on, next)),
     SCENARIO("silent-pinned", int *pinned = allocate(on, sycl::usm::alloc::host); add(on, good, pinned).wait(); release(on, pinned)),
     SCENARIO("silent-virtual", virtual_memory(on, good)),
     SCENARIO("silent-same-native-context", same_native_context(on, good)),

@@ -2,6 +2,7 @@
 
 use crate::recording::{Recording, Retention};
 use crate::store;
+use itertools::{Itertools, assert_equal};
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
@@ -266,6 +267,21 @@ fn a_question_reads_only_the_stretches_that_it_needs() {
         let kinds = vec!["alloc_failed".into(), "gap".into()];
         let request = StreamEventsRequest { process: ProcessSelector::by_id(ID), kinds, ..Default::default() };
         assert_eq!(client.stream_events(request).await.unwrap().into_inner().message().await.unwrap(), None);
+
+        let request = GetStackTimelineRequest { process: ProcessSelector::by_id(ID), ..Default::default() };
+        let samples = client.get_stack_timeline(request).await.unwrap().into_inner().samples;
+        let highest = samples.iter().map(|sample| sample.live_bytes).max();
+        assert_eq!(highest, Some(program.peak(|_| true, 0, program.records).0));
+
+        let request = StreamLifetimesRequest { process: ProcessSelector::by_id(ID), largest: 50, ..Default::default() };
+        let (mut messages, mut sizes, mut left_out) =
+            (client.stream_lifetimes(request).await.unwrap().into_inner(), Vec::new(), 0);
+        while let Some(message) = messages.message().await.unwrap() {
+            sizes.extend(message.lifetimes.iter().map(|lifetime| lifetime.bytes));
+            left_out += message.left_out as usize;
+        }
+        assert_eq!(sizes.len() + left_out, program.lives.len());
+        assert_equal(sizes.into_iter().k_largest(50), program.lives.iter().map(|life| life.bytes).k_largest(50));
 
         let damaged = Focus { at: Some(When::micros(20_500 / RECORDS_PER_MICRO)), ..Focus::default() };
         assert_eq!(process(&mut client, &damaged).await.unwrap_err().code(), Code::DataLoss);
