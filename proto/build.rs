@@ -5,10 +5,10 @@ use std::{env, error::Error, fs, path::PathBuf};
 
 /// How the fields of Query's messages look in the CLI's JSON, where they differ from plain serde.
 const JSON: &[(&str, &[&str])] = &[
-    // `syclscope events` adds the stack, which it spells once for many events.
+    // `syclscope events` adds the stack itself, so that it can format one stack once for many events.
     ("skip", &["Event.stack", "Event.stack_number"]),
     (r#"serialize_with = "crate::names::name::<FrameKind, _>""#, &["Frame.kind"]),
-    // Most frames are code.
+    // Most frames are plain code, and have neither field set.
     (r#"skip_serializing_if = "crate::names::is_unset""#, &["Frame.kind", "Frame.series"]),
     (r#"skip_serializing_if = "Option::is_none""#, &["Holder.pinned_idle_bytes"]),
     ("flatten", &["Process.held", "Process.totals", "Device.totals", "MemoryTotals.totals"]),
@@ -42,7 +42,7 @@ const JSON: &[(&str, &[&str])] = &[
     ),
 ];
 
-/// What a ledger holds, and so what its checkpoints are read back into.
+/// The messages that a ledger contains. They need `Deserialize`, so that checkpoints can be read back.
 const IN_CHECKPOINTS: [&str; 11] = [
     "Frame",
     "KernelScratch",
@@ -82,7 +82,7 @@ fn main() -> Result<(), Box<dyn Error>> {
             builder = builder.field_attribute(field, format!("#[serde({attribute})]"));
         }
     }
-    // Each kind of event or finding uses few of the fields.
+    // Each kind of event or finding uses few of the optional fields, so leave the absent ones out of the JSON.
     let messages = descriptors.file.iter().flat_map(|file| &file.message_type);
     for message in messages.filter(|message| ["Event", "Finding"].contains(&message.name())) {
         for field in message.field.iter().filter(|field| field.proto3_optional()) {

@@ -1,4 +1,4 @@
-//! What `fuzz/` and the property tests do with bytes from outside. A panic is a fault.
+//! Entry points through which `fuzz/` and the property tests feed untrusted bytes to the collector. Any panic is a bug.
 
 use crate::recording::diagnosis;
 use crate::serving::limits;
@@ -6,14 +6,14 @@ use crate::store::{Entry, log_file};
 use syclscope_ledger::Ledger;
 use syclscope_proto::v1::{Identity, Process, Rules};
 
-/// Takes `packed` through all that a client's records go through, whether or not ingest would refuse them.
+/// Validates, applies, checkpoints and reports `packed` like a client's batch, even if ingest would refuse it.
 pub fn batch(packed: &[u8]) {
     let _ = limits::check_records(packed, None);
     let mut ledger = Ledger::default();
     apply(&mut ledger, &Entry { packed: packed.into(), ..Entry::default() });
     let mut restored: Ledger = rmp_serde::from_slice(&rmp_serde::to_vec_named(&ledger).unwrap()).unwrap();
     assert_eq!(report(&restored), report(&ledger), "a checkpoint changes the answer");
-    // What a checkpoint leaves out may show only later.
+    // State that a checkpoint failed to store may show only when more records are applied.
     for ledger in [&mut ledger, &mut restored] {
         apply(ledger, &Entry { packed: packed.into(), ..Entry::default() });
     }

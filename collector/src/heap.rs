@@ -1,22 +1,22 @@
 //! Keeps glibc from holding on to memory that has been freed.
 
-/// Above the buffers that each batch of events needs, which must stay cheap.
+/// Larger than the buffers for a batch of events, so that allocating those buffers needs no `mmap`.
 const LARGE_BYTES: libc::c_int = 2 << 20;
 
-/// Has large blocks go back to the system when they are freed. Call it before any thread starts.
+/// Makes glibc return large blocks to the system when they are freed. Call this before any thread starts.
 ///
-/// By itself, glibc stops doing so for blocks of up to 32 MiB once it has seen one. The tables of a ledger then leave
-/// a hole each time they grow, in a heap that only their own thread can use again.
+/// By default, glibc raises its `mmap` threshold, up to 32 MiB, whenever a large block is freed. A ledger's tables then
+/// leave a hole each time they grow, in a heap that other threads cannot reuse.
 pub fn return_large_blocks() {
-    // SAFETY: they only set two thresholds.
+    // SAFETY: the two calls only set thresholds.
     unsafe {
         libc::mallopt(libc::M_MMAP_THRESHOLD, LARGE_BYTES);
-        // The first would leave this one at 128 KiB.
+        // Setting the `mmap` threshold also freezes the trim threshold, which would stay at 128 KiB.
         libc::mallopt(libc::M_TRIM_THRESHOLD, 2 * LARGE_BYTES);
     }
 }
 
-/// Gives back the free pages of every thread's heap, since the next query may run on another.
+/// Returns the free pages of every thread's heap to the system, since the next query may run on another thread.
 pub fn trim() {
     // SAFETY: it has no preconditions.
     unsafe { libc::malloc_trim(0) };

@@ -1,5 +1,5 @@
-//! The collector: events come in through [`ingest`], rest in the [`store`], and make
-//! up a [`ledger`] per process, which [`findings`] and [`query`] read.
+//! The collector. Events arrive through `ingest` and are kept in the `store`. `recording` adds them up to one ledger
+//! for each process, and `query` answers questions from the ledgers and the store.
 
 #[cfg(any(test, feature = "fuzzing"))]
 pub mod fuzzing;

@@ -20,7 +20,7 @@ pub const ENDPOINT_VARIABLE: &str = "SYCLSCOPE_ENDPOINT";
 pub const ON_FULL_VARIABLE: &str = "SYCLSCOPE_ON_FULL";
 /// When `1`, every Level Zero call is recorded.
 pub const CALLS_VARIABLE: &str = "SYCLSCOPE_CALLS";
-/// `tracer` or `off`, in place of our layer in Level Zero.
+/// Set to `tracer` to watch Level Zero through the loader's tracing API instead of our layer, or to `off`.
 pub const HOOK_VARIABLE: &str = "SYCLSCOPE_LEVEL_ZERO";
 
 /// Names the machine, for a collector or a program whose host name is its container's.
@@ -80,7 +80,7 @@ impl Endpoint {
         Self::Unix(directory.join("collector.sock"))
     }
 
-    /// The directory for journals. A collector behind TCP could not read one.
+    /// The directory for journals. `None` for TCP, since a remote collector could not read them.
     pub fn spool(&self) -> Option<PathBuf> {
         let Self::Unix(socket) = self else { return None };
         let mut spool = socket.clone().into_os_string();
@@ -88,7 +88,7 @@ impl Endpoint {
         Some(spool.into())
     }
 
-    /// For the Query service.
+    /// Connects to the Query service.
     pub async fn connect(&self) -> Result<Channel, EndpointError> {
         self.connect_with(secrets::QUERY_TOKEN_VARIABLE).await
     }
@@ -127,7 +127,7 @@ impl FromStr for Endpoint {
     fn from_str(text: &str) -> Result<Self, EndpointError> {
         let malformed = || EndpointError::Malformed(text.to_owned());
         if let Some(path) = text.strip_prefix("unix:") {
-            // Absolute, since programs change directory.
+            // Make the path absolute, since a program may change its working directory.
             let path = std::path::absolute(path.strip_prefix("//").unwrap_or(path));
             return path.map(Self::Unix).map_err(|_| malformed());
         }

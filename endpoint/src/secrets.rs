@@ -7,7 +7,7 @@ use tonic::service::Interceptor;
 use tonic::transport::{Certificate, ClientTlsConfig};
 use tonic::{Request, Status};
 
-/// Each names a file. A token in the environment itself would reach every child and every log of it.
+/// These two variables name files, because a token in the environment would leak to child processes and into logs.
 pub const INGEST_TOKEN_VARIABLE: &str = "SYCLSCOPE_INGEST_TOKEN_FILE";
 pub const QUERY_TOKEN_VARIABLE: &str = "SYCLSCOPE_QUERY_TOKEN_FILE";
 /// The certificates to trust, in place of the system's.

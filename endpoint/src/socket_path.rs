@@ -24,7 +24,7 @@ impl SocketPath {
             return Ok(Self { path: socket.into(), _directory: None });
         };
         let directory = File::options().read(true).custom_flags(libc::O_PATH | libc::O_DIRECTORY).open(directory)?;
-        // The library's sender has descriptors of its own, which `/proc/self` does not list.
+        // The library's sender thread has its own table of descriptors, which `/proc/self` does not list.
         let link = PathBuf::from(format!("/proc/thread-self/fd/{}", directory.as_raw_fd()));
         let path = link.join(name);
         if !fits(&path) || !link.exists() {

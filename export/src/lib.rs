@@ -28,7 +28,7 @@ pub enum Format {
 }
 
 pub struct Written {
-    /// How many were read one by one.
+    /// How many allocations were read individually. 0 for a format that needs only totals.
     pub allocations: u64,
     /// What the file's reader must know, a sentence each.
     pub remarks: Vec<String>,
@@ -57,7 +57,7 @@ pub async fn write(
     Ok(query.finish())
 }
 
-/// For the formats' signed fields.
+/// Converts a number for a format's signed field, saturating at `i64::MAX`.
 fn signed(number: u64) -> i64 {
     number.try_into().unwrap_or(i64::MAX)
 }

@@ -1,11 +1,11 @@
-//! What a format has prepared once, for the many allocations that share it.
+//! A cache of the encoded values that many allocations share, so that a format encodes each only once.
 
 use foldhash::HashMap;
 use std::hash::Hash;
 use std::rc::Rc;
 use syclscope_proto::v1::Lifetime;
 
-/// The text of all stacks can be far larger than their tree, so it is forgotten when it reaches this size.
+/// The cache is cleared above this size, since the text of all stacks can be far larger than their tree.
 const MAX_BYTES: usize = 4 << 20;
 
 /// All of a lifetime but its address, its size, its buffer and its times. A program has few different ones.
@@ -32,7 +32,7 @@ impl<K: Eq + Hash, T> Prepared<K, T> {
         Self { by_key: HashMap::default(), bytes: 0 }
     }
 
-    /// `prepare` also says how many bytes it has taken.
+    /// Returns the cached value for `key`, or calls `prepare`, which returns the value and its size in bytes.
     #[inline]
     pub fn get(&mut self, key: K, prepare: impl FnOnce() -> (T, usize)) -> &Rc<T> {
         if self.bytes > MAX_BYTES {

@@ -53,7 +53,7 @@ impl<'a> Query<'a> {
         Ok(self.client.get_timeline(request).await?.into_inner())
     }
 
-    /// It borrows nothing, so that the collector can replay for it and for [`Self::lifetimes`] at once.
+    /// The future borrows nothing from `self`, so it can run concurrently with [`Self::lifetimes`].
     pub fn stack_timeline(&self, process: &Process) -> impl Future<Output = Result<GetStackTimelineResponse>> + use<> {
         let (mut client, request) = (
             self.client.clone(),
@@ -66,7 +66,7 @@ impl<'a> Query<'a> {
         async move { Ok(client.get_stack_timeline(request).await?.into_inner()) }
     }
 
-    /// Hands on one at a time, with the stacks so far, so that memory does not grow with their number.
+    /// Calls `take` with each lifetime and the stacks received so far. Lifetimes are not kept, which bounds memory.
     pub async fn lifetimes(
         &mut self,
         process: &Process,
@@ -75,7 +75,7 @@ impl<'a> Query<'a> {
         self.stream(process, false, take).await.map(drop)
     }
 
-    /// The same with the segments of the program's pools. Returns all the stacks.
+    /// Like [`Self::lifetimes`], but includes the segments of the program's pools. Returns all the stacks.
     pub async fn lifetimes_and_segments(
         &mut self,
         process: &Process,
@@ -96,7 +96,7 @@ impl<'a> Query<'a> {
             as_tree: true,
             packed: true,
             with_segments,
-            // Segments are for a snapshot, which is the history up to a moment and the state at it.
+            // Only PyTorch's snapshot asks for segments, and it needs the history up to a moment as well as the state.
             overlapping: with_segments,
             focus: self.focus.clone(),
             ..Default::default()
@@ -115,7 +115,7 @@ impl<'a> Query<'a> {
     }
 }
 
-/// What was kept of the stack with this number.
+/// The entry of `stacks` for the stack with this number.
 pub fn numbered<T>(stacks: &[T], number: u32) -> Result<&T> {
     stacks.get(number as usize).context("the collector named a stack that it had not sent")
 }

@@ -1,4 +1,4 @@
-//! How a process ended that is not our child, so that `wait` does not tell us.
+//! Finds the exit status of a process that is not our child, for which `wait` does not work.
 
 mod connector;
 mod recent;
@@ -74,7 +74,8 @@ mod tests {
     use std::process::{Command, Stdio};
     use std::time::{Duration, Instant};
 
-    /// Each follows a thread that has ended well, which must not be taken for the process's end.
+    /// Ways for a process to end. The test first lets a thread exit normally, which must not count as the process's
+    /// end.
     const ENDINGS: [&str; 4] = ["os._exit(0)", "os._exit(7)", "os.kill(os.getpid(), 9)", "os.kill(os.getpid(), 15)"];
 
     fn agrees_with_wait(watch: impl Fn(u32) -> Watch) {

@@ -14,7 +14,7 @@ pub struct DriverCharge {
     pub pci_address: String,
     /// In the device's own memory, over all its tiles. Always 0 on an integrated GPU.
     pub device_bytes: u64,
-    /// The same by tile. Empty if the driver does not tell.
+    /// `device_bytes` for each tile. Empty if the driver does not report tiles.
     pub tile_bytes: BTreeMap<u32, u64>,
     /// `None` if the driver does not tell.
     pub system_bytes: Option<u64>,
@@ -49,10 +49,10 @@ impl DriverCharge {
         }
     }
 
-    /// What one line adds, if it is a line that counts.
+    /// The charge that one line of fdinfo adds. `None` if the line is not the total of a known memory region.
     fn from_line(key: &str, value: &str) -> Option<Self> {
         let (region, bytes) = (Region::parse(key.strip_prefix("drm-total-")?)?, parse_size(value)?);
-        // A driver that lists its regions at all leaves out only those that are empty.
+        // A driver that lists any region omits only the empty ones, so system memory is 0 here and not unknown.
         let nothing = Self { system_bytes: Some(0), ..Self::default() };
         Some(match region {
             Region::Device { tile } => Self { device_bytes: bytes, tile_bytes: [(tile, bytes)].into(), ..nothing },

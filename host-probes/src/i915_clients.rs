@@ -18,7 +18,7 @@ pub struct Clients {
 }
 
 impl Clients {
-    /// `sysfs` is where `/sys` is mounted. Under any other driver there are none.
+    /// Reads a card's clients. `sysfs` is where `/sys` is mounted. The list is empty under any other driver.
     pub fn read(sysfs: &Path, pci_address: &str) -> Self {
         let minors = entries(&sysfs.join("bus/pci/devices").join(pci_address).join("drm"));
         let clients = minors.iter().flat_map(|minor| entries(&minor.join("clients")));
@@ -34,7 +34,8 @@ impl Clients {
     }
 }
 
-/// The driver gives the node's own PIDs, which name other threads in a container's `/proc`.
+/// Whether the process's `/proc` uses the node's PIDs. The driver reports those, and in a container's `/proc` the same
+/// numbers are other threads.
 fn has_the_nodes_pids(process: &Path) -> bool {
     let namespace = |process: &Path| fs::read_link(process.join("ns/pid")).ok();
     [process, &process.with_file_name("1")].into_iter().filter_map(namespace).any(|it| it == Path::new(FIRST_NAMESPACE))
@@ -44,10 +45,10 @@ fn entries(directory: &Path) -> Vec<PathBuf> {
     fs::read_dir(directory).into_iter().flatten().flatten().map(|entry| entry.path()).collect()
 }
 
-/// A closed client has its PID in angle brackets, and so is left out.
+/// Reads a client's thread id and bytes. A closed client has its PID in angle brackets, and so gives `None`.
 fn client(directory: &Path) -> Option<(u32, u64)> {
     let number = |file: &str| fs::read_to_string(directory.join(file)).ok()?.trim().parse::<u64>().ok();
     let bytes = |kind: &str| number(&format!("total_device_memory_buffer_objects/{kind}_bytes"));
-    // The totals of fdinfo include imported buffers too.
+    // Add imported buffers, to match the totals that other drivers give in fdinfo.
     Some((number("pid")?.try_into().ok()?, bytes("created")?.saturating_add(bytes("imported").unwrap_or(0))))
 }

@@ -20,7 +20,7 @@ pub struct Usage {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Unreadable {
     NoLoader,
-    /// It predates `zesInit`.
+    /// The loader is too old to have `zesInit`.
     OldLoader,
     NoDriver,
     UnknownDevice,
@@ -85,8 +85,8 @@ impl Sysman {
 
     /// The memory of a card, or of one of its tiles. `pci_address` is such as `0000:03:00.0`, or empty if unknown.
     ///
-    /// The UUID is the last resort, since Intel's driver may give root another one than it gives a user. It fails
-    /// when any memory module does not answer, since a partial sum would pass for a smaller device.
+    /// The UUID is the last resort, since Intel's driver may give root a different UUID than a user. The call fails if
+    /// any memory module does not answer, since a partial sum would look like a smaller device.
     pub fn memory(&self, pci_address: &str, tile: Option<u32>, uuid: [u8; 16]) -> Result<Usage, Unreadable> {
         let by_address = self.cards().find(|&card| self.address_of(card).is_some_and(|it| it == pci_address));
         let Location { card, tile } = by_address
@@ -142,7 +142,7 @@ impl Sysman {
         Some(Location { card, tile: (on_tile != 0).then_some(tile) })
     }
 
-    /// For loaders and drivers that cannot look a UUID up. It finds cards, but not tiles.
+    /// Compares `uuid` with each card's, for loaders and drivers that cannot look a UUID up. This finds no tiles.
     fn search(&self, uuid: [u8; 16]) -> Option<Location> {
         let card = self.cards().find(|&card| {
             let mut properties =

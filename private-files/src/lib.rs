@@ -1,4 +1,4 @@
-//! Files that are private, and are whole or absent after a crash.
+//! Writes files that only their owner can read, and replaces them atomically.
 
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, Write};
@@ -10,9 +10,10 @@ pub fn make_private(directory: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(directory)
 }
 
-/// With `durable`, it has reached the disk when this returns. A directory has one writer at a time.
+/// Replaces the file at `path` atomically. With `durable`, the file has reached the disk when this returns. Only one
+/// writer at a time may use a directory.
 pub fn replace(path: &Path, contents: &[u8], durable: bool) -> io::Result<()> {
-    // One name for all, so that crashes leave no litter.
+    // Every write uses the same temporary name, so that crashes leave at most one stray file in a directory.
     let (directory, draft) = (path.parent().unwrap_or(path), path.with_file_name("draft"));
     let is_new = !directory.exists();
     make_private(directory)?;

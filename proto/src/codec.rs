@@ -1,7 +1,7 @@
 //! Protobuf for tonic, through plain slices.
 //!
-//! prost reads and writes a byte at a time. On tonic's own buffers each of those is a call, which is much of the time of
-//! a long stream.
+//! prost reads and writes a byte at a time. On tonic's own buffers each byte costs a function call, which takes much of
+//! the time of a long stream.
 
 use prost::Message;
 use prost::bytes::{Buf, BufMut};

@@ -113,8 +113,8 @@ events! {
         integrated,
         memory_bytes,
         max_allocation_bytes,
-        /// 1 if a pool's one-byte probe gives it no number. Stored samples name devices by number, so streams that
-        /// lack this keep the numbers that they had.
+        /// 1 if a pool's one-byte probe allocation must not give the device its index. Stored samples refer to devices
+        /// by index, so older streams, which lack this field, keep their numbering.
         ignores_probes,
         /// 1 if the driver says that its kernels cannot reach ordinary host memory. 0 if they can, or it is not known,
         /// as for every device that has no such record.
@@ -135,21 +135,22 @@ events! {
     9 => PythonFrame { id, function, file, line }
     /// Defines a call stack. The record's bytes are its frames' words, innermost first.
     10 => Stack { id }
-    /// Defines a call stack as one thread's, called from that of the thread that it works for. Both are stacks' ids.
+    /// Defines a stack that joins two others, by their ids: `inner` is a worker thread's, and `outer` is that of the
+    /// thread that it works for.
     11 => JoinedStack { id, inner, outer }
     /// Whether launches and waits are recorded from here on. Without this record they are not. A stream begins with 1,
     /// and 0 follows if the runtime turns out to be one whose calls we cannot read. The program's own Level Zero calls
     /// are seen only where [`Hooked`] says so.
     14 => RecordsUses { is_recorded }
-    // 15 is the short form that a stack has in a journal.
+    // Kind 15 is reserved for the short form of a stack in a journal.
 
-    /// Events were dropped before this point. The first drop of each class has one of these in its place.
+    /// Events were dropped before this point. This record stands where the first event of each class was dropped.
     16 => Dropped {
         /// Since the stream began.
         total,
         /// How many of them were only uses of memory.
         uses,
-        /// A [`LossCause`](crate::v1::LossCause), if events also go unseen, and so uncounted.
+        /// A [`LossCause`](crate::v1::LossCause), if the library also misses events that it cannot count.
         blindness,
     }
     /// The runtime has torn itself down.
@@ -158,7 +159,7 @@ events! {
     18 => Mark {}
     /// Something limits this recording. The record's bytes say what, in a sentence.
     19 => Caveat {
-        /// 1 if findings may be missing for it, so that the recording must not pass a gate.
+        /// 1 if findings may be missing as a result, so that the recording must not pass a gate.
         is_doubt,
     }
 
@@ -188,7 +189,7 @@ events! {
         address,
         role,
         queue,
-        /// 1 if the runtime frees memory of its own, such as a reduction's, whose work it has just found to have ended.
+        /// 1 if the runtime frees its own memory, such as a reduction's, after checking that the work on it has ended.
         is_after_work,
     }
     /// The thread's latest free was refused, so it freed nothing.
@@ -264,7 +265,7 @@ events! {
         bytes,
         file,
         digest,
-        /// Where it lies in the file, which the allocations of one of the driver's pools share.
+        /// The allocation's offset in the file. Allocations from one of the driver's pools share a file.
         offset,
     }
     44 => Import {
@@ -284,7 +285,7 @@ events! {
     /// A Level Zero call returned. Only those that fail are recorded, unless all are asked for.
     46 => NativeCall {
         origin,
-        /// A text.
+        /// The id of a [`Text`] with the function's name.
         function,
         result,
         nanos,
@@ -343,20 +344,21 @@ events! {
     56 => Transfer {
         origin,
         target,
-        /// Some of [`transfer`].
+        /// Flags from [`transfer`].
         flags,
-        /// Pixels, for an image.
+        /// The size in bytes, or in pixels for an image.
         bytes,
         destination,
         source,
-        /// How far it reaches from each pointer, where that is not `bytes`.
+        /// How far the transfer reaches from each pointer, where that differs from `bytes`.
         destination_span,
         source_span,
         result,
         /// As in [`Launch`].
         signal,
     }
-    /// Other work was given to `target` while some graph was being recorded. Libraries now send [`Launch`] or [`Command`].
+    /// Other work was given to `target` while some graph was being recorded. Libraries now send [`Launch`] or
+    /// [`Command`].
     57 => Node { target }
     /// The thread's next node is a kernel that is given this pointer. Libraries now send [`Launch`].
     58 => NodePointer { address }
@@ -395,7 +397,8 @@ events! {
         /// The Level Zero event that is signalled when it ends. Always 0 for UR, whose events are made by the call.
         signal,
     }
-    /// Any other [work](crate::work) is about to be given to `queue`. The record's bytes are the events that it waits for.
+    /// Any other [work](crate::work) is about to be given to `queue`. The record's bytes are the events that it waits
+    /// for.
     64 => Command {
         /// 0 unless it uses memory.
         origin,
@@ -404,7 +407,8 @@ events! {
         kind,
         /// Some of [`work`](crate::work)'s flags.
         flags,
-        /// The memory that it uses, or 0: a pointer, or with [`work::ON_HANDLE`](crate::work::ON_HANDLE) a UR memory handle.
+        /// The memory that it uses, or 0: a pointer, or with [`work::ON_HANDLE`](crate::work::ON_HANDLE) a UR memory
+        /// handle.
         memory,
         bytes,
         /// As in [`Launch`].
@@ -412,9 +416,9 @@ events! {
     }
     /// The thread's latest [`Launch`] or [`Command`], which was for `queue`, was refused and will never run.
     65 => Refused { queue, result }
-    /// A wait has returned, or a poll has answered, that some [work](crate::work) has ended. One that fails, times out or
-    /// answers "not yet" has no record. Nor has anything that an adapter or the driver does inside a call, such as a free,
-    /// nor every repeat of a poll with no work in between.
+    /// A wait or a poll has confirmed that some [work](crate::work) has ended. There is no record for one that fails,
+    /// times out or answers "not yet", nor for one that an adapter or the driver makes inside a call such as a free. A
+    /// poll that is repeated with no work in between is not recorded every time.
     66 => Wait {
         /// One of [`wait`](crate::work::wait).
         scope,
@@ -423,27 +427,28 @@ events! {
         /// Some of [`work`](crate::work)'s flags.
         flags,
     }
-    /// How a new queue or command list orders its work. It follows the [`ObjectCreate`]. Of Level Zero's, only the
-    /// program's own have one.
+    /// How a new queue or command list orders its work. It follows the [`ObjectCreate`]. In Level Zero, only the queues
+    /// and lists that the program created itself have this record.
     67 => QueueOrder {
         queue,
         /// Some of [`work`](crate::work)'s flags.
         flags,
     }
-    /// A UR object and one of its backend are the same thing. For a queue or an event, the program has asked for the
-    /// native handle, or has made the object from it, and may now wait through either. A Level Zero context is also
-    /// overheard, before the first [`Alloc`] in it. The link ends with the UR object, and several may share a `native`.
+    /// Links a UR object to the backend's object behind it. A queue or an event is linked when the program asks for its
+    /// native handle or creates it from one, since the program may then wait through either. A Level Zero context is
+    /// also linked unasked, before its first [`Alloc`]. The link ends with the UR object. Several UR objects may share
+    /// one `native`.
     68 => HandleLink {
         handle,
-        /// It may be OpenCL's, whose calls we do not see.
+        /// The backend's handle. It may be an OpenCL handle, and OpenCL's calls are not recorded.
         native,
         /// An [`ObjectKind`](crate::v1::ObjectKind): a context, a queue or an event.
         kind,
     }
-    /// Host memory of at most [`MAX_SCANNED_BYTES`](crate::work::MAX_SCANNED_BYTES) that holds addresses is being copied
-    /// to `destination`. The record's bytes are those [`Words`](crate::work::Words) that lie in memory which is or was
-    /// allocated. It follows the [`Transfer`], or the [`StorageCreate`] of a buffer that is made from host data. A long
-    /// table takes several records, and an upload with no addresses has none.
+    /// Host memory of at most [`MAX_SCANNED_BYTES`](crate::work::MAX_SCANNED_BYTES) that holds addresses is being
+    /// copied to `destination`. The record's bytes are those [`Words`](crate::work::Words) that lie in memory which is
+    /// or was allocated. It follows the [`Transfer`], or the [`StorageCreate`] of a buffer that is made from host data.
+    /// A long table takes several records, and an upload with no addresses has none.
     69 => AddressTable {
         /// 0 for a device global, which any kernel may read.
         destination,
@@ -467,7 +472,7 @@ events! {
     /// What the thread does from here on is in these scopes. The record's bytes are their names, the outermost first,
     /// each ended by a zero.
     89 => Scopes {
-        /// A thread that this one works for. Its scopes lie around these.
+        /// The thread that this one works for, if any. That thread's scopes enclose these.
         for_thread,
     }
 
@@ -478,11 +483,11 @@ events! {
 
     /// From the collector: this many records never reached it.
     112 => Lost { count }
-    /// From the collector: the process is gone, and all that it wrote is above.
+    /// From the collector: the process is gone, and all its records come before this one.
     113 => Ended {}
     /// From the collector: this signal ended the process.
     114 => Signalled { signal }
-    /// From the collector: nothing comes any more, and the journal is out of reach.
+    /// From the collector: the process has stopped sending, and the collector cannot read its journal.
     115 => Silent {}
     /// From the collector: a silent stream spoke again.
     116 => Resumed {}
@@ -499,7 +504,7 @@ events! {
     }
     /// From the collector: the device's state, and how much of it no recorded process accounts for.
     119 => DeviceSample { device, used_bytes, total_bytes, unexplained_bytes }
-    /// From the collector: freed memory that `pid` still has open. `bytes` is 0 once it has not.
+    /// From the collector: freed memory that `pid` still has open. `bytes` is 0 once `pid` has closed it.
     120 => Pinned { address, pid, bytes }
     /// From the sender: time has passed with no event.
     121 => Tick {}
@@ -516,13 +521,13 @@ events! {
         is_marked,
         /// 1 if the collector has refused the next records, for one of its limits.
         is_refused,
-        /// So many records from here on went to another recording, and `skipped_events` of them were events.
+        /// This many records from here on went to another recording, and `skipped_events` of them were events.
         skipped,
         skipped_events,
     }
 }
 
-/// What an [`Alloc`] or a [`Free`] is of.
+/// The values of `role` in an [`Alloc`] or a [`Free`], which say what kind of allocation it is.
 pub mod role {
     pub const USM: u64 = 0;
     /// The program asked Level Zero itself.
@@ -552,7 +557,7 @@ pub mod library {
 /// The flags of a [`Transfer`].
 pub mod transfer {
     pub const FILL: u64 = 1;
-    /// That side is a UR memory handle, not a pointer.
+    /// The destination, or for `FROM_HANDLE` the source, is a UR memory handle and not a pointer.
     pub const TO_HANDLE: u64 = 2;
     pub const FROM_HANDLE: u64 = 4;
     /// The thread's latest transfer, which this record repeats with its `result`, was refused and moved nothing.

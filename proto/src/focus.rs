@@ -17,7 +17,7 @@ impl When {
 }
 
 impl Phase {
-    /// `step #`, for the name `step 12`.
+    /// Replaces each number in `name` with `#`, so that `step 12` becomes `step #`.
     pub fn pattern(name: &str) -> String {
         let mut characters = Vec::from_iter(name.chars().map(|it| if it.is_ascii_digit() { '#' } else { it }));
         characters.dedup_by(|later, earlier| (*earlier, *later) == ('#', '#'));
@@ -34,7 +34,7 @@ impl Focus {
         self.device.is_some() || self.kind != 0
     }
 
-    /// As a request's field takes it: absent if nothing is chosen.
+    /// This focus as the value of a request's field: `None` if it chooses nothing.
     pub fn if_any(&self) -> Option<Self> {
         (self.names_a_moment() || self.chooses_memory()).then(|| self.clone())
     }
@@ -78,7 +78,7 @@ impl Focus {
         });
         process.scopes.retain(|scope| self.reaches(scope.device, scope.host));
         for findings in [&mut process.findings, &mut process.suppressed] {
-            // One that is not known to be about other memory stays.
+            // Keep a finding unless it is known to be about other memory.
             findings.retain(|finding| match finding.memory_kind {
                 Some(_) => self.has(finding.device, finding.memory_kind()),
                 None => finding.device.is_none() || self.reaches(finding.device, false),

@@ -1,4 +1,4 @@
-//! What names a process where its PID and host name do not: in a container both are the container's.
+//! Names a process and its machine where the PID and the host name are ambiguous, as they are in a container.
 
 use crate::v1::{Identity, Process};
 
@@ -13,7 +13,7 @@ impl Process {
 }
 
 impl Identity {
-    /// An older recording, or a process behind TCP, may have only its host name.
+    /// The node's name, or else the host name. An older recording, or a process behind TCP, may have only the latter.
     pub fn node_or_host(&self) -> &str {
         if self.node.is_empty() { &self.host } else { &self.node }
     }

@@ -32,7 +32,8 @@ pub const VARIABLES: [&str; 23] = [
 /// A longer value is not recorded.
 pub const MAX_VALUE_BYTES: usize = 255;
 
-/// A rank's variable, and those that may give the number of ranks. MPI's launchers come first, since they run under Slurm.
+/// For each launcher: the variable with the rank, and the variables that may give the number of ranks. MPI's launchers
+/// come first, since they may run inside a Slurm step.
 const LAUNCHERS: [(&str, &[&str]); 5] = [
     ("OMPI_COMM_WORLD_RANK", &["OMPI_COMM_WORLD_SIZE"]),
     ("PALS_RANKID", &["PMI_SIZE"]),
@@ -100,31 +101,33 @@ impl Variables<'_> {
         let (task, world_size) = (self.task(), self.number("WORLD_SIZE"));
         let worker = self.number("RANK").zip(world_size).filter(|&(_, ranks)| self.is_rank_its_own(task, ranks));
         let Some((rank, ranks)) = worker else {
-            // With PMIx, PALS does not say how many there are. The job's script can.
+            // With PMIx, PALS does not give the number of ranks. The job's script can supply it in `WORLD_SIZE`.
             let counted =
                 |task: Place| Place { ranks: task.ranks.or(world_size.filter(|&size| size > task.rank)), ..task };
             return (task.map(counted), Vec::from_iter(task.and_then(|task| self.launch_of(task))));
         };
         let agents = self.number("GROUP_WORLD_SIZE");
-        // A script may start each node's torchrun with an `srun` of its own.
+        // Name the launch after the task only if it covers all agents or ranks, since a script may start each node's
+        // torchrun with a separate `srun`.
         let whole = task.filter(|task| task.ranks.is_some() && [agents, Some(ranks)].contains(&task.ranks));
         let run = self.torchrun_id().filter(|&id| id != job_id).map(|id| format!("run {id}"));
-        // Each node's torchrun counts only its own workers' failures.
+        // Each node's torchrun counts only its own restarts, so the count is usable only with a single agent.
         let attempt = self.number("TORCHELASTIC_RESTART_COUNT").filter(|&count| count > 0 && agents == Some(1));
         let parts = [whole.and_then(|task| self.launch_of(task)), run, attempt.map(|count| format!("retry {count}"))];
         (Some(Place { rank, ranks: Some(ranks) }), parts.into_iter().flatten().collect())
     }
 
-    /// What `srun` or MPI's launcher says.
+    /// The rank and the number of ranks that `srun` or MPI's launcher gave this process.
     fn task(&self) -> Option<Place> {
-        // A batch script has `SLURM_PROCID` too, and is no rank.
+        // A batch script has `SLURM_PROCID` too but is not a rank, so that variable counts only within a step.
         let is_meant = |name: &str| name != "SLURM_PROCID" || self.text("SLURM_STEP_ID").is_some();
         LAUNCHERS.into_iter().filter(|(rank, _)| is_meant(rank)).find_map(|(rank, sizes)| {
             Some(Place { rank: self.number(rank)?, ranks: sizes.iter().find_map(|size| self.number(size)) })
         })
     }
 
-    /// Whether Slurm's step has these very tasks. Under `mpirun` it has a helper for each node, or only for the others.
+    /// Whether `srun` itself started the tasks. Under `mpirun`, the tasks of Slurm's step are only helpers, one on each
+    /// node or on each remote node.
     fn is_from_srun(&self, task: Place) -> bool {
         self.text("OMPI_COMM_WORLD_RANK").is_none()
             && task.ranks.is_some()

@@ -32,7 +32,7 @@ pub mod v1 {
     }
 
     impl ProcessSelector {
-        /// As a request's field takes it.
+        /// Selects the process with this id. Returns an `Option` because a request's field has that type.
         pub fn by_id(id: &str) -> Option<Self> {
             Some(Self { by: Some(process_selector::By::Id(id.into())) })
         }
@@ -42,5 +42,5 @@ pub mod v1 {
 /// The package's descriptors, for server reflection.
 pub const DESCRIPTORS: &[u8] = tonic::include_file_descriptor_set!("descriptors");
 
-/// The version of the journal, the packed form and the segments. See `docs/formats.md`.
+/// The version of the journal, the packed form and the log files. See `docs/formats.md`.
 pub const FORMAT_VERSION: u32 = 1;

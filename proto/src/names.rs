@@ -8,7 +8,7 @@ use serde::{Serialize, Serializer};
 pub trait Named: TryFrom<i32> {
     fn name(&self) -> String;
 
-    /// In any letter case.
+    /// Finds the value with this name, ignoring letter case.
     fn parse(name: &str) -> Option<Self> {
         Self::all().find(|value| value.name().eq_ignore_ascii_case(name))
     }
@@ -51,7 +51,7 @@ pub(crate) fn is_unset<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 
-/// Device addresses exceed 2^53, which many JSON readers would round.
+/// Writes an address as a hex string, since device addresses exceed 2^53 and many JSON readers would round them.
 pub(crate) fn hex<S: Serializer>(
     address: &(impl Copy + Into<Option<u64>> + Serialize),
     serializer: S,

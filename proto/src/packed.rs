@@ -1,4 +1,4 @@
-//! The packed form in which records travel and rest. `docs/formats.md` gives the layout.
+//! The packed form in which records are sent and stored. `docs/formats.md` gives the layout.
 //!
 //! Each word is stored as its difference from the same word of the previous record of that kind,
 //! and not at all when it is the same. A batch stands alone: it starts from all zeros.
@@ -7,7 +7,7 @@ use crate::event::{Fact, KIND_LIMIT, MAX_BYTES, MAX_WORDS, Record};
 use integer_encoding::VarInt;
 
 const HAS_BYTES: u8 = KIND_LIMIT;
-/// The time and the thread follow the previous record of any kind.
+/// The first two words, the time and the thread, are relative to the previous record of any kind.
 const SHARED_WORDS: usize = 2;
 /// Nearly every record packs into this many bytes.
 const SHORT_HEAD: usize = 32;
@@ -53,7 +53,7 @@ impl Packer {
         let previous = self.previous.of(record.kind);
         let mut changed =
             (0..MAX_WORDS).fold(0, |mask, word| mask | u64::from(record.words[word] != previous[word]) << word);
-        // Built apart, since growing the vector a byte at a time is most of the cost otherwise.
+        // Build the head in a separate buffer, since growing the vector a byte at a time would be most of the cost.
         let head = &mut self.head;
         head.length = 1;
         head.bytes[0] = record.kind | if record.bytes.is_empty() { 0 } else { HAS_BYTES };
@@ -66,7 +66,7 @@ impl Packer {
         if !record.bytes.is_empty() {
             head.put(record.bytes.len() as u64);
         }
-        // A copy of a fixed size needs no call.
+        // Copy a fixed size and then truncate, which avoids a call to `memcpy`.
         let end = self.packed.len() + usize::from(head.length);
         self.packed.extend_from_slice(&head.bytes[..SHORT_HEAD]);
         self.packed.truncate(end);
@@ -116,7 +116,7 @@ fn take_lowest_bit(mask: &mut u64) -> Option<usize> {
     Some(bit)
 }
 
-/// A record up to its bytes: at most 18 varints.
+/// The encoded part of a record before its bytes: the kind, and at most 18 varints.
 struct Head {
     bytes: [u8; 256],
     length: u8,

@@ -8,7 +8,8 @@ use crate::v1::{Event, Lifetime, StreamEventsResponse, StreamLifetimesResponse};
 use prost::Message;
 use std::collections::HashMap;
 
-/// The word that has a bit for each field that is present, and above those an event's place in `events`.
+/// The index of the word that has a bit for each field present. Above `SHAPE_SHIFT`, that word holds the index of the
+/// event's shared part in the response's `events`.
 const PRESENCE: usize = MAX_WORDS - 1;
 const SHAPE_SHIFT: usize = 16;
 
@@ -110,7 +111,7 @@ row!(Lifetime {
 });
 
 impl Lifetime {
-    /// Without its `use_micros`.
+    /// Appends this lifetime as a row. `use_micros` is left out.
     #[inline]
     pub fn pack(&self, rows: &mut Packer) {
         rows.push(Record { kind: 1, words: &self.words(), bytes: &[] });
@@ -124,7 +125,7 @@ type ShapeKey = (u8, Option<String>, Option<String>, Option<u32>, Option<u64>);
 #[derive(Default)]
 pub struct EventRows {
     rows: Packer,
-    /// What the rows do not have of their events.
+    /// The parts of events that do not fit in a row, such as texts. Many rows can share one entry.
     shapes: Vec<Event>,
     shape_bytes: usize,
     /// Places in `shapes`: by kind for the many events that have only numbers, and by their key for the others.
@@ -134,7 +135,7 @@ pub struct EventRows {
 }
 
 impl EventRows {
-    /// `kind` is a number below 128 for the kind with this name. It takes the texts out of `event`.
+    /// Appends `event` as a row, and may move its texts out. `kind` is a number below 128 that stands for `kind_name`.
     #[inline]
     pub fn push(&mut self, kind: u8, kind_name: &str, event: &mut Event) {
         self.work.clear();
@@ -174,7 +175,7 @@ impl EventRows {
         place
     }
 
-    /// About what it adds to a response.
+    /// Roughly how many bytes the events add to a response.
     #[inline]
     pub fn bytes(&self) -> usize {
         self.rows.packed().len() + self.shape_bytes
@@ -198,13 +199,13 @@ fn try_unpack<E: From<Malformed>>(packed: &[u8], mut visit: impl FnMut(Record) -
 }
 
 impl StreamEventsResponse {
-    /// Whether or not they are packed. It leaves `events` in no useful state.
+    /// Calls `visit` with each event, packed or not. Unpacking overwrites `events`, so do not read them afterwards.
     #[inline]
     pub fn for_each<E: From<Malformed>>(&mut self, mut visit: impl FnMut(&Event) -> Result<(), E>) -> Result<(), E> {
         if self.packed.is_empty() {
             return self.events.iter().try_for_each(visit);
         }
-        // It goes from event to event, so that its lists are allocated once.
+        // One `Work` is reused for all events, so that its lists are allocated once.
         let mut spare_work = None;
         try_unpack(&self.packed, |Record { words, bytes, .. }| {
             let event = self.events.get_mut((words[PRESENCE] >> SHAPE_SHIFT) as usize).ok_or(Malformed)?;
@@ -224,7 +225,7 @@ impl StreamEventsResponse {
 }
 
 impl StreamLifetimesResponse {
-    /// Whether or not they are packed.
+    /// Calls `visit` with each lifetime, packed or not.
     #[inline]
     pub fn for_each<E: From<Malformed>>(&self, mut visit: impl FnMut(&Lifetime) -> Result<(), E>) -> Result<(), E> {
         self.lifetimes.iter().try_for_each(&mut visit)?;

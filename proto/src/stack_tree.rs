@@ -13,7 +13,8 @@ impl StackTree {
         self.holders.extend(more.holders);
     }
 
-    /// The places in `frames` of a stack's frames, innermost first. It ends where a number is out of range.
+    /// The indexes in `frames` of a stack's frames, innermost first. The iterator stops at a number that is out of
+    /// range.
     pub fn frame_numbers(&self, stack: u32) -> impl Iterator<Item = usize> + Clone {
         // A caller comes before its callees, so this cannot go round in circles.
         let caller =

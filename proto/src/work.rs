@@ -1,7 +1,7 @@
 //! What the records of work and of waits have in common.
 //!
-//! *Work* is a `Launch`, a `Transfer`, a `Replay` or a `Command`. One call leaves these records on its thread, and other
-//! threads' records may lie between them:
+//! *Work* is a `Launch`, a `Transfer`, a `Replay` or a `Command`. One call leaves these records on its thread, and
+//! other threads' records may lie between them:
 //!
 //! 1. Before the call, which may crash or hang: the work. An `AddressTable` may follow a transfer. An asynchronous
 //!    allocation or free is a `Command` and then its `Alloc` or `Free`.
@@ -10,8 +10,8 @@
 //!    the thread's latest work, and has this meaning until its last `ObjectRelease`. Much work has no event.
 //! 4. If the call blocks, as some copies and maps do: a `Wait` for [`wait::LATEST_WORK`].
 //!
-//! Work does not run if its queue is a command buffer, a queue between `CaptureBegin` and `CaptureEnd`, or a command list
-//! that [`IS_REPLAYED`]. It runs at each `Replay` of that graph or list.
+//! Work does not run if its queue is a command buffer, a queue between `CaptureBegin` and `CaptureEnd`, or a command
+//! list that [`IS_REPLAYED`]. It runs at each `Replay` of that graph or list.
 //!
 //! SYCL's host tasks are no work. A thread of the runtime waits for what the task depends on, which is an ordinary
 //! `Wait`, and then runs it. Work that depends on the task is recorded only when the runtime passes it on.
@@ -28,10 +28,10 @@ pub const BEFORE_LATER_WORK: u64 = 2;
 pub const ON_HANDLE: u64 = 4;
 /// On any of these records, a `Transfer` too: the program called Level Zero itself, and all handles are Level Zero's.
 pub const LEVEL_ZERO: u64 = 16;
-/// On a `Launch`: it may be given memory that its operands lack, since its arguments could not all be read.
+/// On a `Launch`: not all arguments could be read, so the kernel may be given memory that its operands do not list.
 pub const PARTLY_READ: u64 = 32;
 
-/// On a `Wait`: it was a question, which did not block.
+/// On a `Wait`: the call only asked for the work's status, and did not block.
 pub const POLL: u64 = 1;
 /// On a `Wait` that is a [`POLL`]: the runtime asked for its own housekeeping, and the program was not told the answer.
 pub const BY_RUNTIME: u64 = 2;
@@ -57,15 +57,16 @@ pub mod command {
     /// A buffer is mapped for the host, as for a host accessor.
     pub const MAP: u64 = 3;
     pub const UNMAP: u64 = 4;
-    /// The place in its queue of the thread's next `Alloc` or `Free`. It is never `Refused`: those tell of a failure.
+    /// Marks where the thread's next `Alloc` or `Free` lies in the queue. No `Refused` follows it, because `Alloc` and
+    /// `FreeFailed` report a failure themselves.
     pub const ALLOC_OR_FREE: u64 = 5;
-    /// The driver will call a function of the program's, on a thread of its own. No `Wait` comes before what that does.
+    /// The driver will call a function of the program on a driver thread. No `Wait` precedes that function's records.
     pub const HOST_FUNCTION: u64 = 6;
     /// It may use any memory: a native command, or a copy of a bindless image.
     pub const OPAQUE: u64 = 7;
 }
 
-/// What has ended, by a `Wait`'s word.
+/// The values of a `Wait`'s `scope`, which say what work has ended.
 pub mod wait {
     /// The work that `handle` is the event or the fence of.
     pub const EVENT: u64 = 0;

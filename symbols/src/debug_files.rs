@@ -46,7 +46,7 @@ pub fn by_debug_link(binary: &ElfFile, path: &Path, search: &Search) -> Option<F
             .chain(search.roots.iter().map(move |root| root.join(relative)))
     });
     first_match(&search.view, candidates.map(|directory| directory.join(&name)), |file| {
-        // Build ids spare us reading the whole file.
+        // Compare build ids where there are any, since the checksum needs the whole file to be read.
         file.source.stamp() != binary.source.stamp()
             && file.build_id == binary.build_id
             && (!file.build_id.is_empty() || crc32(file) == Some(checksum))

@@ -109,7 +109,7 @@ impl DebugInfo {
         })
     }
 
-    /// Reads the file whole, since a module can have more of them than we may keep open.
+    /// Reads a `.dwo` file into memory, since a module can have more such files than we may keep open.
     fn read_dwo(&self, path: &Path, load: &SplitDwarfLoad<SectionReader>) -> Option<Dwarf<SectionReader>> {
         let file = ElfFile::open(&self.view, path)?;
         let mut dwarf = Dwarf::load(|id| section(&file, id.dwo_name())?.detach()).ok()?;

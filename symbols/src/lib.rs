@@ -25,9 +25,9 @@ pub use shorten::shorten;
 use source_file::{SourceFile, Stamp};
 pub use view::View;
 
-/// Each holds up to four open files.
+/// How many modules are cached. Each holds up to four open files.
 const MAX_MODULES: usize = 32;
-/// Of file contents. The module in use is kept even if it alone is larger.
+/// The most file contents that the cache keeps. The module in use is kept even if it alone is larger.
 const MAX_LOADED_BYTES: usize = 256 << 20;
 
 /// One function that was running at an address. At least one of its fields is known.
@@ -61,7 +61,7 @@ pub struct Symbolizer {
 }
 
 impl Symbolizer {
-    /// It opens no file but through `view`.
+    /// The symbolizer opens files only through `view`.
     pub fn new(view: View) -> Self {
         Self::with_debug_roots(view, vec!["/usr/lib/debug".into()])
     }

@@ -2,7 +2,7 @@
 
 use cpp_demangle::{DemangleOptions, ParseOptions, Symbol};
 
-/// Has no number, since compilers count differently and an edit elsewhere changes the count.
+/// The name of every lambda. It has no number, since compilers count differently and unrelated edits change the count.
 pub const LAMBDA: &str = "{lambda}";
 
 const INLINE_NAMESPACES: [&str; 6] = ["_V1", "_V2", "__cxx11", "__1", "__cxx1998", "__n4861"];

@@ -70,7 +70,7 @@ impl SourceFile {
     }
 }
 
-/// Has a position of its own: the descriptor's may be shared with whoever opened the file.
+/// A reader with its own position, since the descriptor's position may be shared with whoever opened the file.
 pub struct Cursor<'a> {
     source: &'a SourceFile,
     position: u64,

@@ -52,8 +52,8 @@ impl SymbolTable {
         Some(Self { functions, names })
     }
 
-    /// The mangled name. The nearest symbol is not enough: in a stripped library it is usually
-    /// another function.
+    /// The mangled name of the symbol that covers `address`. The nearest symbol would not do, since in a stripped
+    /// library it is usually another function.
     pub fn name_at(&self, address: u64) -> Option<String> {
         let after = self.functions.partition_point(|function| function.start <= address);
         let function = self.functions[..after]

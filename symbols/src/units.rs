@@ -1,7 +1,7 @@
 //! Opens only the compilation unit that an address is in.
 //!
-//! addr2line begins by parsing the head of every unit, which in a large program takes longer than a short run. So where
-//! `.debug_aranges` covers all units, each is shown to it as if it were the only one.
+//! addr2line begins by parsing the header of every unit, which for a large program takes longer than a short run. So if
+//! `.debug_aranges` covers all units, addr2line is given one unit at a time, as if it were the only one.
 
 use std::cell::OnceCell;
 use std::collections::BTreeMap;
@@ -25,7 +25,7 @@ pub struct Units {
 struct Index {
     /// Sorted addresses, and the offset of their unit.
     ranges: Vec<(Range<u64>, usize)>,
-    /// By offset. The context is `None` for one that cannot stand alone.
+    /// A context for each unit, by the unit's offset. It is `None` for a unit that cannot be read on its own.
     units: BTreeMap<usize, Lazy>,
 }
 
@@ -78,7 +78,7 @@ impl Index {
             let (offset, mut entries) = (table.debug_info_offset().0, table.entries());
             index.units.insert(offset, Lazy::new());
             while let Some(gimli::Range { begin, end }) = entries.next().ok()?.map(|entry| entry.range()) {
-                // The linker leaves what it has discarded at 0.
+                // The linker gives discarded code the address 0, so skip those ranges.
                 index.ranges.extend((0 < begin && begin < end).then_some((begin..end, offset)));
             }
         }

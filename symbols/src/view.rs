@@ -1,7 +1,8 @@
-//! The files as somebody else sees them: under their root, and through no link that only we could follow.
+//! Opens files as another process sees them: under its root, and never through a link that only we could follow.
 //!
-//! Paths are resolved here, a name at a time. The kernel would take a container's absolute link to our own root, and
-//! `/proc/self/fd` to whatever we have open for other people. `openat2` can prevent both, but clusters' kernels lack it.
+//! Paths are resolved here, one component at a time. The kernel would resolve a container's absolute link against our
+//! own root, and `/proc/self/fd` to files that we have open for other users. `openat2` can prevent both, but the older
+//! kernels of many clusters lack it.
 
 use rustix::fs::{AtFlags, FileType, Mode, OFlags, fstat, openat, readlinkat, statat};
 use std::ffi::OsString;
@@ -23,7 +24,8 @@ pub struct View {
 }
 
 impl View {
-    /// With `only_public` it has what every user could open, else what the calling thread can.
+    /// With `only_public`, the view opens only files that every user could. Otherwise it has the calling thread's
+    /// rights.
     pub fn of(root: &Path, only_public: bool) -> io::Result<Self> {
         Ok(Self { root: rustix::fs::open(root, DIRECTORY, Mode::empty())?.into(), only_public })
     }
@@ -44,7 +46,8 @@ impl View {
                 links = Some(links + 1).filter(|&links| links <= MAX_LINKS)?;
                 ahead.extend(names(OsString::from_vec(target.into_bytes()).as_ref()));
             } else if ahead.is_empty() {
-                // Merely opening a device can have effects. The flags cover a swap after this check.
+                // Check the type first, since merely opening a device can have effects. The flags limit the harm if the
+                // file is swapped after the check.
                 let kind = FileType::from_raw_mode(statat(here, &name, AtFlags::SYMLINK_NOFOLLOW).ok()?.st_mode);
                 let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
                 let file = kind.is_file().then(|| self.step(here, &name, flags, Mode::ROTH))??;

@@ -26,7 +26,7 @@ fn dwarf_in_the_binary() {
 
 #[test]
 fn units_that_refer_to_each_other_or_have_no_index() {
-    // There a function with internal linkage loses its scope, so `reserve` is left out.
+    // With LTO, a function with internal linkage loses its scope, so the frame of `reserve` is not compared.
     let outer_and_inner = |frames: &[SourceFrame]| [frames[0].clone(), frames[2].clone()];
     assert_eq!(outer_and_inner(&Program::build(&["-g", "-flto"]).resolve()[0]), outer_and_inner(&with_lines()[0]));
     let program = Program::build(&["-g"]);

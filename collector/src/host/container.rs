@@ -15,15 +15,15 @@ const FIRST_NAMESPACE: u64 = 0xefff_fffc;
 /// `/proc` counts time in hundredths of a second.
 const MILLIS_PER_TICK: u64 = 10;
 
-/// The kernel gives an ended namespace's inode to the next one. So this also depends on the boot, and on when the
-/// namespace's first process started. It stays the same when the collector restarts.
+/// Identifies a container. The kernel reuses the inode of an ended PID namespace, so the key also includes the boot id
+/// and the start time of the namespace's first process. The key stays the same when the collector restarts.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Container(pub u64);
 
 impl Container {
     /// The collector's own namespace.
     pub const NONE: Self = Self(0);
-    /// One that the collector cannot look into: it has ended, or lies outside the collector's own.
+    /// A namespace that the collector cannot inspect, because it has ended or lies outside the collector's own.
     pub const UNSEEN: Self = Self(1);
 
     /// `None` if the process is gone, or may not be looked at.
@@ -35,19 +35,19 @@ impl Container {
         Some(Self::new(namespace, start_of(namespace)?))
     }
 
-    /// By a process's own word. A false one only gives away its own recording.
+    /// The container that a process says it is in. A false claim only exposes that process's own recording.
     pub fn claimed_by(identity: &Identity) -> Self {
         let namespace = identity.pid_namespace;
         if namespace == 0 || Some(namespace) == namespace_of("self") {
             return Self::NONE;
         }
         let began = SystemTime::UNIX_EPOCH + Duration::from_micros(identity.start_unix_micros);
-        // A namespace that is younger than the process has only inherited the inode.
+        // A namespace that is younger than the process is a different one that reuses the inode.
         let start = start_of(namespace).filter(|&ticks| time_of(ticks).is_some_and(|made| made <= began));
         start.map_or(Self::UNSEEN, |ticks| Self::new(namespace, ticks))
     }
 
-    /// Whether it names one container, and no other.
+    /// Whether this value identifies one particular container.
     pub fn is_known(self) -> bool {
         self != Self::NONE && self != Self::UNSEEN
     }
@@ -72,7 +72,8 @@ fn namespace_of(process: impl std::fmt::Display) -> Option<u64> {
 
 /// When the first process of a live namespace started, in ticks since the boot.
 fn start_of(namespace: u64) -> Option<u64> {
-    // Inodes are reused, so this has no more entries than there have been namespaces at one time.
+    // Caches each namespace's first PID. Inodes are reused, so the map grows only with the number of namespaces that
+    // exist at one time.
     static FIRST_PROCESSES: LazyLock<Mutex<HashMap<u64, u32>>> = LazyLock::new(Mutex::default);
     let start_if_first = |pid: u32| {
         (namespace_of(pid)? == namespace && Status::of(pid)?.numbers("NSpid").last() == Some(&1)).then_some(())?;
@@ -85,7 +86,7 @@ fn start_of(namespace: u64) -> Option<u64> {
     Some(ticks)
 }
 
-/// Never later than the true time.
+/// Converts ticks since the boot to wall-clock time. The result is never later than the true time.
 fn time_of(ticks: u64) -> Option<SystemTime> {
     let (now, uptime) = (SystemTime::now(), Duration::from(ClockId::CLOCK_BOOTTIME.now().ok()?));
     Some(now.checked_sub(uptime)? + Duration::from_millis(ticks * MILLIS_PER_TICK))

@@ -12,11 +12,12 @@ pub struct Explained {
     by_card: HashMap<Card, Vec<Share>>,
 }
 
-/// What is the same for a card and its tiles, in every process. A UUID is not: root may see another one than a user.
+/// Identifies a card in the same way for all its tiles and in every process. The PCI address is preferred, because root
+/// may see a different UUID than a user.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Card {
     Pci(u64),
-    /// Without its last byte, which is the tile's.
+    /// The UUID without its last byte, which identifies the tile.
     Uuid(u128),
 }
 
@@ -40,14 +41,15 @@ impl Explained {
                 shares.extend(charge.tile_bytes.iter().map(|(&tile, &bytes)| (Some(tile), bytes)));
             }
             Some(charge) if all_reserved == 0 => shares.push((None, charge.device_bytes)),
-            // The driver gives one figure for the card, so take it to lie where the reserved memory does.
+            // The driver gives one figure for the card, so split it over the tiles in proportion to reserved bytes.
             Some(charge) => shares.extend(reserved.iter().map(|&(tile, bytes)| {
                 (tile, (u128::from(charge.device_bytes) * u128::from(bytes) / all_reserved) as u64)
             })),
         }
     }
 
-    /// `tiles` is how many the card has. With none, or with no `tile`, this is the whole card's.
+    /// The bytes accounted for on `tile`, of a card that has `tiles` tiles. If `tile` is `None` or `tiles` is 0,
+    /// returns the bytes of the whole card.
     pub fn on(&self, card: Card, tile: Option<u32>, tiles: u32) -> u64 {
         let part = |&(place, bytes): &Share| match (tile.filter(|_| tiles > 0), place) {
             (None, _) => bytes,

@@ -1,4 +1,4 @@
-//! What is held of a running process on this node, from the moment that it connects.
+//! The handles that the collector keeps for a process on this node, from the moment that the process connects.
 
 use crate::serving::credentials::Credentials;
 use std::fs::File;
@@ -11,7 +11,7 @@ use syclscope_host_probes::{Exits, Watch};
 use syclscope_proto::v1::Identity;
 use syclscope_symbols::View;
 
-/// Where the files of processes are, for a collector whose container has the host's elsewhere.
+/// Overrides the path of `/proc`, for a collector whose container mounts the host's `/proc` elsewhere.
 const PROC_VARIABLE: &str = "SYCLSCOPE_PROC";
 
 static EXITS: LazyLock<Exits> = LazyLock::new(Exits::start);
@@ -26,9 +26,9 @@ pub struct LocalProcess {
 #[derive(Clone)]
 pub struct Root {
     pub view: View,
-    /// Equal for processes that see the same.
+    /// The mount namespace, and the root directory's device and inode. Processes with equal ids see the same files.
     pub id: [u64; 3],
-    /// Keeps a container's volumes mounted until its stacks have their names.
+    /// Keeps a container's volumes mounted until the process's stacks have been symbolised.
     _mounts: Arc<File>,
 }
 
@@ -36,12 +36,12 @@ pub fn directory_of(pid: u32) -> PathBuf {
     std::env::var_os(PROC_VARIABLE).map_or("/proc".into(), PathBuf::from).join(pid.to_string())
 }
 
-/// From now on, a process that ends before it has connected may still get its status.
+/// Starts to listen for exits, so that the status of a process that ends before it connects can still be found.
 pub fn listen_for_exits() {
     LazyLock::force(&EXITS);
 }
 
-/// The status of a process that has ended without having connected, and whether it may yet come.
+/// The exit status of a process that ended without connecting, and whether a missing status may still arrive.
 pub fn status_of_unconnected(identity: &Identity) -> (Option<ExitStatus>, bool) {
     let started = SystemTime::UNIX_EPOCH + Duration::from_micros(identity.start_unix_micros);
     (EXITS.of_unwatched(identity.pid, identity.parent_pid, started), EXITS.was_listening_at(started))
@@ -61,7 +61,8 @@ impl LocalProcess {
         self.exit.lock().unwrap().is_some()
     }
 
-    /// Another program has connected with its PID. If it has not ended, that was an `exec`, and the end is not its own.
+    /// Call this when another program connects with the same PID. If the PID has not exited, this program called
+    /// `exec`, so stop watching: the exit status will belong to the new program.
     pub fn note_replaced(&self) {
         self.exit.lock().unwrap().take_if(|exit| exit.status().is_none());
     }
@@ -73,7 +74,7 @@ impl Root {
         let view = View::of(&process.join("root"), false).ok()?;
         let (mounts, root) = (File::open(process.join("ns/mnt")).ok()?, process.join("root").metadata().ok()?);
         let id = [mounts.metadata().ok()?.ino(), root.dev(), root.ino()];
-        // Last, since the PID may have gone to somebody else meanwhile.
+        // Check the owner last, since another user's process may have taken the PID meanwhile.
         (process.metadata().ok()?.uid() == credentials.uid).then(|| Self { view, id, _mounts: mounts.into() })
     }
 }

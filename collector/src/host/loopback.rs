@@ -5,7 +5,8 @@ use std::fs;
 use std::net::{IpAddr, SocketAddr};
 use std::path::Path;
 
-/// Its PID and status. `None` unless a process that the collector may look at still holds the socket that its user made.
+/// The client's PID and status. `None` unless the socket is still open in a process that the collector may inspect, and
+/// that runs as the user who created the socket.
 pub fn client_of(server: SocketAddr, client: SocketAddr) -> Option<(u32, Status)> {
     let ends = [client, server].map(|end| Some((end.ip().to_canonical(), end.port())));
     if !client.ip().to_canonical().is_loopback() || !procfs::is_ours() {
@@ -14,7 +15,7 @@ pub fn client_of(server: SocketAddr, client: SocketAddr) -> Option<(u32, Status)
     let (uid, inode) = ["tcp", "tcp6"].into_iter().find_map(|table| {
         let rows = fs::read_to_string(format!("/proc/self/net/{table}")).ok()?;
         rows.lines().find_map(|row| match Vec::from_iter(row.split_whitespace())[..] {
-            // A socket that has been closed has no inode, and reads as root's.
+            // Skip closed sockets, which the kernel lists with inode 0 and with root as their owner.
             [_, local, remote, _, _, _, _, uid, _, inode, ..]
                 if [local, remote].map(address) == ends && inode != "0" =>
             {
@@ -33,7 +34,7 @@ pub fn client_of(server: SocketAddr, client: SocketAddr) -> Option<(u32, Status)
     })
 }
 
-/// From `0100007F:24FD`. The address is in words of the machine's byte order.
+/// Parses an address of `/proc/net/tcp`, such as `0100007F:24FD`. The IP address is 32-bit words in native byte order.
 fn address(text: &str) -> Option<(IpAddr, u16)> {
     let (words, port) = text.split_once(':')?;
     let word = |at| u32::from_str_radix(words.get(at..at + 8)?, 16).ok().map(u32::to_ne_bytes);

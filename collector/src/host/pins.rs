@@ -1,4 +1,4 @@
-//! Finds memory that one process has freed and another still has open, which no ledger can see alone.
+//! Finds memory that one process has freed and another still has open through IPC. No single ledger can see that.
 
 use crate::recording::{Recording, Stream};
 use anyhow::Result;
@@ -8,7 +8,8 @@ use std::sync::Arc;
 use syclscope_proto::event::{Import, Pinned};
 use syclscope_proto::v1::End;
 
-/// `streams` are those that run, that have just ended, or whose memory is pinned.
+/// Records the pins that have begun or ended. `streams` are the processes that are running, have just ended, or have
+/// pinned memory.
 pub fn update(recording: &Recording, streams: &[Arc<Stream>]) -> Result<()> {
     let mut imports: Vec<(&Stream, Import)> = Vec::new();
     for stream in streams {
@@ -17,7 +18,7 @@ pub fn update(recording: &Recording, streams: &[Arc<Stream>]) -> Result<()> {
             ledger.sharing.imports.values().filter(|_| ledger.end() == End::Running).map(|&import| (&**stream, import)),
         );
     }
-    // For each key of an IPC handle: the owner's place in `streams`, and what it has freed, if it has.
+    // Both maps lead from an IPC handle to the exporter's index in `streams` and, if the memory is freed, its range.
     let (mut by_file, mut by_digest) = (HashMap::default(), HashMap::default());
     for (place, stream) in streams.iter().enumerate().filter(|_| !imports.is_empty()) {
         let ledger = stream.ledger();
@@ -35,8 +36,8 @@ pub fn update(recording: &Recording, streams: &[Arc<Stream>]) -> Result<()> {
     let mut pins = vec![BTreeMap::new(); streams.len()];
     for (importer, import) in imports {
         let host = importer.identity.node_or_host();
-        // Older drivers' handles do not say whose descriptor they have, so it may have been taken for one of the
-        // importer's own exports.
+        // The IPC handles of older drivers do not say which process their file descriptor belongs to, so the import may
+        // wrongly match one of the importer's own exports.
         let by_file = by_file
             .get(&(host, import.file, import.offset))
             .filter(|&&(owner, _)| streams[owner].identity.stream_id != importer.identity.stream_id);

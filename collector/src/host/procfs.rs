@@ -11,7 +11,7 @@ pub fn is_ours() -> bool {
     fs::read_link("/proc/self").is_ok_and(|link| link.as_os_str() == std::process::id().to_string().as_str())
 }
 
-/// A file that may hold a program's name, which need not be UTF-8.
+/// Reads `/proc/PID/FILE`. The conversion is lossy, because the file may hold a program name that is not UTF-8.
 pub fn text(pid: u32, file: &str) -> Option<String> {
     Some(String::from_utf8_lossy(&fs::read(format!("/proc/{pid}/{file}")).ok()?).into_owned())
 }

@@ -14,16 +14,16 @@ use syclscope_ledger::objects::Gpu;
 use syclscope_proto::event::{DeviceSample, DriverSample};
 use syclscope_proto::v1::End;
 
-/// Where sysfs is, for a collector whose container has the host's elsewhere.
+/// Overrides the path of `/sys`, for a collector whose container mounts the host's `/sys` elsewhere.
 const SYS_VARIABLE: &str = "SYCLSCOPE_SYS";
 
-/// Held from reading to noting, so that one sampler's older reading never replaces another's newer one.
+/// Held while readings are taken and stored, so that one sampler's older reading never replaces another's newer one.
 static SAMPLING: Mutex<()> = Mutex::new(());
 
 pub struct Sampler {
     /// Started only once some process uses a Level Zero device.
     sysman: LazyCell<Option<Sysman>>,
-    /// By stream id and peer: whether its PID means the same process here as it does there.
+    /// By stream id and the PID of the socket's peer: whether that process is visible in the collector's `/proc`.
     is_local: HashMap<(String, Option<u32>), bool>,
     /// By stream id: its reserved bytes at the last reading.
     reserved: HashMap<String, u64>,
@@ -61,7 +61,7 @@ impl Sampler {
         let (mut explained, mut clients) = (Explained::default(), HashMap::default());
         for user in &users {
             let charges = user.charges(self.directory_of(user.stream).as_deref(), &mut clients, &mut explained);
-            // The ledger works out the unexplained bytes at each sample, so it needs one when either side has changed.
+            // The ledger computes unexplained bytes only at a sample, so store one also if only reserved bytes changed.
             let has_moved = self.reserved.get(&user.stream.identity.stream_id) != Some(&user.reserved_bytes);
             for sample in charges {
                 if has_moved || user.stream.ledger().devices.readings[sample.device as usize].driver != Some(sample) {
@@ -116,7 +116,8 @@ impl<'a> User<'a> {
         (!gpus.is_empty()).then_some(Self { stream, gpus, reserved_bytes: ledger.memory.reserved.bytes })
     }
 
-    /// One for each card that the kernel driver tells of. `clients` keeps what sysfs says, for all processes.
+    /// Returns a sample for each card that the kernel driver reports on, and adds this process to `explained`.
+    /// `clients` caches what sysfs says, across processes.
     fn charges(
         &self,
         directory: Option<&Path>,
@@ -128,7 +129,7 @@ impl<'a> User<'a> {
         for (index, gpu) in &self.gpus {
             let (card, address) = (Card::of(gpu), gpu.pci_address());
             let parts = Vec::from_iter(self.gpus.iter().filter(|(_, part)| Card::of(part) == card));
-            // The driver's figure for a card stands at the first of its tiles.
+            // The driver gives one figure for a card, which is recorded under the first of the card's tiles.
             if parts[0].0 != *index {
                 continue;
             }
@@ -156,8 +157,8 @@ fn sysfs() -> PathBuf {
     std::env::var_os(SYS_VARIABLE).map_or("/sys".into(), PathBuf::from)
 }
 
-/// A PID from another namespace or host may name somebody else here, who must not be charged.
-/// `None` if that cannot be told yet.
+/// Whether the process has the stream's journal mapped. This rules out an unrelated process that has the same PID as
+/// one in another namespace or on another host. `None` if the process's mappings cannot be read.
 fn maps_journal(process: &Path, stream_id: &str) -> Option<bool> {
     Some(String::from_utf8_lossy(&std::fs::read(process.join("maps")).ok()?).contains(stream_id))
 }

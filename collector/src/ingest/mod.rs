@@ -31,7 +31,7 @@ pub struct Ingest {
     pub limits: Limits,
 }
 
-/// With what the collector knows better than the process.
+/// Replaces the fields of a claimed identity that the collector knows better than the process does.
 fn of_this_node(claimed: Identity, uid: u32, container: Container) -> Identity {
     Identity { uid, remote: false, node: node_name(), container: container.0, ..claimed }
 }
@@ -46,7 +46,7 @@ impl IngestService for Ingest {
             let taken = request
                 .and_then(|request| tokio::task::block_in_place(|| ingest.take(&caller, &mut stream, request.step)));
             taken.map_err(|status| match status.code() {
-                // Our disk, or a client that has gone.
+                // These mean that the store failed or the client has gone, so they do not count as refusals.
                 Code::Unavailable | Code::Cancelled | Code::Unknown => status,
                 _ => ingest.recording.refusals.count(status),
             })
@@ -90,7 +90,7 @@ impl Ingest {
         let journal_visible = self.spool.as_ref().is_some_and(|spool| spool.has_journal_of(stream));
         // Read before the sync, since the spool may add more to the stream meanwhile.
         let next_sequence = stream.ledger().next_sequence();
-        // The opening of a new stream acknowledges nothing.
+        // The response that opens a new stream acknowledges no records, so it needs no sync.
         if !is_opening || next_sequence > 0 {
             recording.sync_through(stream.last()).map_err(unstored)?;
         }
@@ -108,7 +108,7 @@ impl Ingest {
         limits::check_identity(&claimed).map_err(Status::invalid_argument)?;
         let identity = match &caller.origin {
             Origin::User(user) => {
-                // A short program may have ended by now.
+                // A short program may have ended before its container was looked up, so fall back on its own claim.
                 let container = user.container.unwrap_or_else(|| Container::claimed_by(&claimed));
                 of_this_node(claimed, user.uid, container)
             }
@@ -116,7 +116,7 @@ impl Ingest {
         };
         let (mut others, account) = (self.recording.open_streams(), Owner::of(&identity).account());
         others.retain(|other| Owner::of(&other.identity).account() == account && other.id() != identity.stream_id);
-        // Counted only near the limit, since it waits for each ledger.
+        // Count the running processes only near the limit, since counting locks each ledger.
         let running = || others.iter().filter(|other| other.ledger().end() == End::Running).count();
         if others.len() >= self.limits.processes && running() >= self.limits.processes {
             return Err(Status::resource_exhausted(format!(
@@ -139,8 +139,8 @@ impl Ingest {
         limits::check_records(records, count).map_err(Status::invalid_argument)?;
         let Err(fault) = self.limits.check_ledger(&stream.ledger()) else { return Ok(()) };
         if !stream.ledger().losses.was_refused() {
-            // The library has let go of standard error by now, so this is how its user learns of it. A journal in our
-            // spool is read in the end, and counts what it drops: it leaves no room for doubt.
+            // The library no longer has standard error, so a caveat is the only way to tell the user. A journal in our
+            // spool is read when the process ends and counts its own drops, so then no finding goes missing unnoticed.
             let is_doubt = !self.spool.as_ref().is_some_and(|spool| spool.has_journal_of(stream));
             let caveat =
                 format!("Later events were refused: {fault}; mend what grows, or raise the limit if it has a key.");

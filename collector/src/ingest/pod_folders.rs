@@ -1,4 +1,5 @@
-//! The folders within the spool. A pod has one of them mounted as its whole spool, so its root reaches no other's journals.
+//! The pods' folders within the spool. Each pod mounts one as its whole spool, so that root in one pod cannot reach the
+//! journals of another.
 
 use crate::host::procfs;
 use foldhash::HashSet;
@@ -7,10 +8,10 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-/// The kubelet makes a folder a moment before it mounts it.
+/// A folder younger than this is kept, because the kubelet creates a folder a moment before it mounts it.
 const GRACE: Duration = Duration::from_secs(600);
 
-/// Only those of the collector's own user. Anybody else could swap theirs for a link while it is being swept.
+/// Lists the folders that the collector's user owns. Another user could swap a folder for a link during a sweep.
 pub fn all(spool: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     let is_ours = |entry: &fs::DirEntry| {
         entry.file_type().is_ok_and(|kind| kind.is_dir())
@@ -19,7 +20,7 @@ pub fn all(spool: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     fs::read_dir(spool).into_iter().flatten().flatten().filter(is_ours).map(|entry| entry.path())
 }
 
-/// Removes those that are empty and mounted nowhere. A pod could make no journal in a folder that was removed.
+/// Removes the folders that are empty and mounted nowhere. A pod could not create a journal in a removed folder.
 pub fn remove_unused(spool: &Path) {
     let age = |folder: &PathBuf| folder.metadata().and_then(|status| status.modified()).ok()?.elapsed().ok();
     let idle = Vec::from_iter(all(spool).filter(|folder| age(folder) > Some(GRACE)));
@@ -31,7 +32,7 @@ pub fn remove_unused(spool: &Path) {
     }
 }
 
-/// In any process's mount namespace.
+/// The names of the folders that are mounted in any process's mount namespace.
 fn names_of_mounted_folders() -> HashSet<String> {
     let (mut seen, mut names) = (HashSet::default(), HashSet::default());
     for pid in procfs::pids() {

@@ -1,6 +1,6 @@
-//! The journals in the spool: they tell that a process has ended, and hold what it had not sent.
+//! Reads the journals in the spool. A journal shows that its process has ended, and holds the records not yet sent.
 //!
-//! Any user may put a file there. A journal is its file's owner's, whatever it says.
+//! Any user may put a file in the spool. So a journal belongs to the owner of the file, whatever UID it claims.
 
 use super::{of_this_node, pod_folders};
 use crate::host::container::{self, Container};
@@ -20,28 +20,28 @@ use syclscope_journal::{self as journal, Journal};
 use syclscope_proto::event::Ended;
 use syclscope_proto::v1::{Batch, Identity};
 
-/// So that the ledgers of a long outage's processes are not all in memory at once.
+/// Limits the ended processes that one sweep reads, so that their ledgers are not all in memory after a long outage.
 const DEAD_PER_SWEEP: usize = 256;
-/// The kernel tells how a process ended a moment after its journal is let go.
+/// The kernel reports a process's exit status a moment after it releases the journal's lock.
 const WAIT_FOR_STATUS: Duration = Duration::from_secs(1);
-/// A draft that is older belongs to a process that was killed while it made its journal.
+/// A draft file older than this was left by a process that was killed while it created its journal.
 const DRAFT_AGE: Duration = Duration::from_secs(10);
 
 #[derive(Clone)]
 pub struct Spool {
     directory: PathBuf,
-    /// That of a `run`, which does not tell containers apart.
+    /// True for the spool of a `syclscope run`, which does not tell containers apart.
     is_private: bool,
-    /// The journals that the last sweep could not be done with.
+    /// The journals that the last sweep left unfinished, and why.
     left: HashMap<PathBuf, Left>,
 }
 
 #[derive(Clone, Copy)]
 enum Left {
-    /// It was complained about, and is not read again.
+    /// A warning was logged, and the journal is not read again.
     Unreadable,
     WaitingForStatus(Instant),
-    /// All of it is in the log, and it can go once that is synced.
+    /// All its records are in the log. The journal can be removed once the log is synced.
     TakenIn,
 }
 
@@ -82,11 +82,11 @@ impl Spool {
         journal.map_or(Ok(()), |journal| read_tail(recording, stream, &journal, false))
     }
 
-    /// Takes in the journals of ended processes. With `last`, also those of live ones, which will have no other chance.
+    /// Takes in the journals of ended processes. The `last` sweep before shutdown also takes in those of live ones.
     pub fn sweep(&mut self, recording: &Recording, last: bool) {
         let mut files: Vec<_> = self.folders().flat_map(fs::read_dir).flatten().flatten().collect();
         let modified = |file: &fs::DirEntry| file.metadata().and_then(|status| status.modified()).ok();
-        // Processes that never connected are then listed about in the order that they ran.
+        // Sort by time, so that processes that never connected are listed roughly in the order that they ran.
         files.sort_by_cached_key(modified);
         let (before, mut dead) = (std::mem::take(&mut self.left), 0);
         for file in files {
@@ -125,7 +125,7 @@ impl Spool {
     }
 }
 
-/// The file and its owner. Neither a link nor a FIFO may lead us astray.
+/// Opens a regular file and returns its owner's UID too. Does not follow a symbolic link, or block on a FIFO.
 fn open(path: &Path) -> io::Result<(File, u32)> {
     let file = File::options().read(true).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK).open(path)?;
     let status = file.metadata()?;
@@ -144,7 +144,7 @@ fn visit(recording: &Recording, path: &Path, left: Option<Left>, last: bool, is_
     if known.is_some() && !abandoned && !last {
         return Ok(None);
     }
-    // A stream that is there keeps its container, and looking for an ended one reads all of `/proc`.
+    // A known stream keeps its container. Avoid the look-up, which scans all of `/proc` if the container has ended.
     let needs_container = known.is_none() && !is_private;
     let (journal, claimed) = match read(&file, path) {
         Ok(read) => read,
@@ -172,7 +172,7 @@ fn visit(recording: &Recording, path: &Path, left: Option<Left>, last: bool, is_
     Ok(abandoned.then_some(Left::TakenIn))
 }
 
-/// Says nothing of a journal that its process has removed meanwhile.
+/// Warns of an unreadable journal, unless the journal has been removed meanwhile.
 fn complain(path: &Path, error: anyhow::Error) -> Option<Left> {
     path.symlink_metadata().ok()?;
     tracing::warn!("cannot take in {path:?}: {error:#}");
@@ -192,14 +192,14 @@ fn read_tail(recording: &Recording, stream: &Arc<Stream>, journal: &Journal, aba
     loop {
         let batch = journal.next_batch(&mut position, abandoned, |_| {});
         let more = batch.packed.len() >= journal::BATCH_BYTES;
-        // A batch with no records shows as a gap of its length.
+        // A malformed batch is stored without its records, so that the ledger shows a gap of the same length.
         let is_sound = limits::check_records(&batch.packed, Some(batch.count)).is_ok();
         recording.add_batch(stream, if is_sound { batch } else { Batch { packed: Vec::new(), ..batch } })?;
         if !more {
             break;
         }
     }
-    // A full journal had no room for its last count.
+    // A full journal had no room to record its final count of dropped events, so add that count here.
     if abandoned && journal.dropped().total > 0 {
         recording.note(stream, journal.dropped())?;
     }

@@ -1,4 +1,4 @@
-//! How much less memory would do.
+//! Answers `Advise`: replays a recording to find the changes that would lower its peak memory.
 
 use super::feed::Feed;
 use super::replay::Replay;

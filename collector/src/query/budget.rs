@@ -1,34 +1,34 @@
-//! Bounds the memory of the queries that are being answered. Each takes about as much as the ledger that it is about.
+//! Bounds the memory of concurrent queries. A query takes about as much memory as the ledger that it reads.
 
 use crate::recording::Stream;
 use std::sync::{Arc, Condvar, Mutex};
 use std::time::Duration;
 use tonic::Status;
 
-/// A query of this size is bounded by the limit on calls alone.
+/// A query up to this size is not counted here. Only the limit on concurrent calls applies to it.
 const SMALL_BYTES: usize = 4 << 20;
-/// Above this, queries take turns.
+/// A query waits for its turn if the running queries would take more than this together with it.
 const AT_ONCE_BYTES: usize = 96 << 20;
-/// The one ahead may have a slow reader, so nobody waits for longer.
+/// The longest wait for a turn. The query ahead may have a slow reader, so the waiting one then starts anyway.
 const PATIENCE: Duration = Duration::from_secs(20);
-/// Above this, a query that is not the only one is refused.
+/// A query is refused if other queries are running and the total would exceed this.
 const MAX_BYTES: usize = 1 << 30;
 
 #[derive(Clone, Copy, Default)]
 struct Taken {
     all: usize,
-    /// By the queries that will end by themselves, and so are worth waiting for.
+    /// The part of `all` held by queries that follow no process. Those end by themselves, so are worth waiting for.
     passing: usize,
 }
 
 #[derive(Clone, Default)]
 pub struct Budget(Arc<(Mutex<Taken>, Condvar)>);
 
-/// Is given back when it is dropped.
+/// A query's share of the budget, which is given back on drop.
 pub struct Grant(Budget, Taken);
 
 impl Budget {
-    /// A query that `follows` a process stays for as long as its caller likes.
+    /// Reserves memory for a query about `stream`. A query that `follows` the process runs until its caller stops it.
     pub fn for_work_on(&self, stream: &Stream, follows: bool) -> Result<Grant, Status> {
         let bytes = stream.ledger().working_bytes();
         self.take(bytes, follows)
@@ -50,7 +50,7 @@ impl Budget {
         let (taken, given_back) = &*self.0;
         let must_wait = |taken: &mut Taken| !follows && taken.passing > 0 && taken.passing + bytes > AT_ONCE_BYTES;
         let (mut taken, _) = given_back.wait_timeout_while(taken.lock().unwrap(), PATIENCE, must_wait).unwrap();
-        // Followers cannot keep out the only other query.
+        // Followers may never end, so their memory counts only against other followers.
         let others = if follows { taken.all } else { taken.passing };
         if others > 0 && others + bytes > MAX_BYTES {
             return Err(Status::resource_exhausted(

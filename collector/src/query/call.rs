@@ -1,4 +1,4 @@
-//! One call of Query, and the processes that its caller may see. To them, the rest do not exist.
+//! One call of Query, and the processes that its caller may see. Other processes appear not to exist.
 
 use super::budget::{Budget, Grant};
 use crate::recording::{Recording, Row, Stream};
@@ -20,7 +20,7 @@ pub struct Call {
 }
 
 impl Call {
-    /// Those that are not archived, and the `latest` of all, in the order of their arrival.
+    /// The ids of the visible processes that are not archived or are among the `latest`, in the order of arrival.
     pub fn ids(&self, latest: usize) -> Vec<Arc<str>> {
         self.recording.ids(latest, |row| self.caller.may_read(row.owner))
     }
@@ -44,7 +44,7 @@ impl Call {
         stream.ok_or_else(|| Status::not_found(format!("no recorded process has {missing}")))
     }
 
-    /// For a question that looks at all its stacks, or replays it.
+    /// Like [`Self::select`], and also reserves memory for a query that reads all the stacks or replays the process.
     pub fn select_for_work(&self, selector: Option<&ProcessSelector>) -> Result<(Arc<Stream>, Grant), Status> {
         let stream = self.select(selector)?;
         let grant = self.budget.for_work_on(&stream, false)?;
@@ -64,7 +64,7 @@ impl Call {
 
     fn stream(&self, id: &str) -> Result<Option<Arc<Stream>>, Status> {
         let stream = self.recording.stream(id).map_err(unreadable)?;
-        // If they cannot be stored, frames show their module and offset.
+        // Ignore a failure to store the symbols. Frames then show their module and offset.
         Ok(stream.inspect(|stream| drop(self.recording.symbolise(stream))))
     }
 }

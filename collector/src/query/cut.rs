@@ -1,6 +1,7 @@
 //! Tells the allocations that were made after a moment from those before it.
 //!
-//! Their times do that, but for those of the moment's own microsecond. The earlier of these are listed.
+//! Timestamps decide this, except within the moment's own microsecond. For that microsecond, a [`Cut`] lists the
+//! allocations that came before the moment.
 
 use super::past::Past;
 use super::replay::Stop;
@@ -12,14 +13,15 @@ use tonic::Status;
 #[derive(Clone)]
 pub struct Cut {
     pub time: u64,
-    /// Known if it took a replay.
+    /// Known only if the cut was made from a ledger, and not from a time alone.
     pub position: Option<Position>,
-    /// Each with the sequence by which it had been freed, if that was in the same microsecond. `None` if all are earlier.
+    /// The allocations made in the cut's microsecond but before the cut. Each has the sequence by which it was freed,
+    /// if that was in the same microsecond, or else `u64::MAX`. `None` if the whole microsecond is before the cut.
     earlier: Option<HashMap<Key, u64>>,
 }
 
 impl Cut {
-    /// At the moment that `ledger` has come to.
+    /// A cut at the current position of `ledger`.
     pub fn here(ledger: &Ledger) -> Self {
         let latest = ledger.memory.live(None).filter(|(_, live)| live.since == ledger.now());
         let earlier = Some(latest.map(|(key, _)| (key, u64::MAX)).collect());
@@ -47,7 +49,7 @@ impl Cut {
         Ok(cut)
     }
 
-    /// The same, for a ledger that is further on.
+    /// This cut for use with a later `ledger`. It drops the listed allocations that the ledger has already freed.
     pub fn seen_from(&self, ledger: &Ledger) -> Self {
         let mut cut = self.clone();
         cut.earlier.iter_mut().for_each(|earlier| earlier.retain(|_, gone| *gone > ledger.next_sequence()));
@@ -60,7 +62,7 @@ impl Cut {
             || live.since == self.time && self.earlier.as_ref().is_some_and(|it| !it.contains_key(&key))
     }
 
-    /// Like [`Self::comes_before`]. It must be shown every free, in their order.
+    /// Like [`Self::comes_before`], for a freed allocation. The caller must pass every free, in order.
     #[inline]
     pub fn came_before(&mut self, freed: &Freed) -> bool {
         let (since, key) = (freed.allocation.since, freed.key());

@@ -32,7 +32,7 @@ pub fn stream(
         return Err(Status::invalid_argument("`skip_history` leaves no moment to begin or end at"));
     }
     let is_of_one = only.is_some();
-    // Before the call returns, so that the caller misses nothing that it causes afterwards.
+    // Subscribe before the call returns, so that the caller misses no event that it causes afterwards.
     let recording = call.recording.clone();
     let (runtime, mut changes) = (Handle::current(), recording.changes());
     let mut arrivals = (only.is_none() && request.follow).then(|| recording.arrivals());
@@ -51,17 +51,17 @@ pub fn stream(
         move |replay: Replay| Ok::<_, Status>((budget.for_work_on(&replay.stream, request.follow)?, replay));
     let mut replays = replays.into_iter().map(&with_grant).collect::<Result<Vec<_>, _>>()?;
     feed::spawn(share, move |feed| {
-        // Why a process was left out. It is the answer if all were.
+        // `lacking` says why a process was left out. It becomes the call's error if every process was left out.
         let (mut lacking, mut has_any) = (None, false);
         loop {
             let mut arrived = arrivals.as_mut().map(Arrivals::take).unwrap_or_default();
             arrived.retain(|stream| !listed.remove(stream.id()) && caller.may_read(Owner::of(&stream.identity)));
-            // One at a time, so that ended processes are not all in memory at once.
+            // Load the streams one at a time, so that ended processes are not all in memory at once.
             let stored = std::mem::take(&mut ids)
                 .into_iter()
                 .filter_map(|id| recording.stream(&id).map_err(unreadable).transpose());
             let new = stored.chain(arrived.into_iter().map(Ok)).filter_map(|stream| {
-                // One that has just started has no devices yet.
+                // A process that has just started has no devices yet, so do not check the device when following.
                 let focus =
                     request.focus.clone().map(|it| Focus { device: it.device.filter(|_| !request.follow), ..it });
                 match stream.and_then(|stream| Focused::new(&recording, &stream, focus.as_ref())?.replay()) {
@@ -112,7 +112,7 @@ fn catch_up(
     replay.extend();
     let (pid, mut sender, mut names) =
         (replay.stream.identity.pid, Sender::new(replay, request, feed), KernelNames::default());
-    // A follower comes here for every entry, and has nothing to pass over.
+    // A follower calls this for every new entry and has no stretch to skip, so it does not load the stretches.
     let past = (!kinds.is_empty() && !request.follow).then(|| Past::new(recording, &replay.stream));
     loop {
         if let Some(past) = &past
@@ -144,9 +144,9 @@ struct Sender<'a> {
     resolver: Resolver,
     response: StreamEventsResponse,
     rows: EventRows,
-    /// Of the response's stacks, by their origins.
+    /// For each origin, the index of its stack in the response.
     stack_numbers: HashMap<u64, u32>,
-    /// Of the response, without the rows.
+    /// The encoded size of the response, without the rows.
     bytes: usize,
 }
 
@@ -158,7 +158,7 @@ impl<'a> Sender<'a> {
         Self { request, feed, function, resolver, response, rows, stack_numbers, bytes: 0 }
     }
 
-    /// Returns false unless the stretch's summary and digest tell all its events of these kinds.
+    /// Adds the stretch's events of `kinds` from its summary and digest. Returns false if a replay is needed instead.
     fn add_without_replay(&mut self, past: &Past, stretch: &Stretch, kinds: &[Kind]) -> bool {
         let present = Vec::from_iter(kinds.iter().filter(|&&kind| stretch.may_have(kind)));
         if present.is_empty() {
@@ -207,7 +207,7 @@ impl<'a> Sender<'a> {
             self.response.events.push(std::mem::take(event));
         }
         if self.bytes + self.rows.bytes() > MESSAGE_BYTES {
-            // A reader that has gone is noticed at the end of the entry.
+            // Ignore the error here. The flush at the end of the entry notices a reader that has gone.
             let _ = self.flush();
         }
     }

@@ -11,7 +11,7 @@ pub const MESSAGE_BYTES: usize = 128 << 10;
 
 pub struct Feed<T>(mpsc::Sender<Result<T, Status>>);
 
-/// Runs `work` on a thread of its own, since a follower or a slow reader would hold one of the runtime's for ever.
+/// Runs `work` on its own thread, since a follower or a slow reader could block a thread of the runtime for ever.
 pub fn spawn<T: Send + 'static>(
     share: Share,
     work: impl FnOnce(&Feed<T>) -> Result<(), Status> + Send + 'static,

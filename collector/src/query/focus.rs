@@ -23,7 +23,7 @@ pub struct Focused {
     pub past: Past,
     pub selection: Selection,
     pub since: Option<(Stop, Cut)>,
-    /// The end, if `is_at_peak`.
+    /// Where the question ends. This is `Stop::End` if `is_at_peak` is set.
     pub at: Stop,
     /// Each device is wanted at its own peak.
     pub is_at_peak: bool,
@@ -94,7 +94,7 @@ impl Focused {
         Ok(Stop::Time(micros))
     }
 
-    /// The selection on each device and on the host.
+    /// Splits the selection into one for each device and one for the host.
     pub fn parts(&self) -> Vec<Selection> {
         self.past.stream.ledger().by_space(self.selection)
     }
@@ -107,12 +107,12 @@ impl Focused {
         Ok(highest.map_or(Stop::End, |(_, (_, stop))| stop))
     }
 
-    /// `at`, for a question that can have only one moment.
+    /// The moment `at`, for a question that needs a single moment. For the peak, that is the fullest device's.
     pub fn until(&self) -> Result<Stop, Status> {
         if self.is_at_peak { self.highest_peak() } else { Ok(self.at) }
     }
 
-    /// `at`, or for the peak each device with its own.
+    /// The selection with its moment `at`. For the peak, returns one pair for each device and for the host.
     pub fn moments(&self) -> Result<Vec<(Selection, Stop)>, Status> {
         if !self.is_at_peak {
             return Ok(vec![(self.selection, self.at)]);
@@ -122,7 +122,7 @@ impl Focused {
         Ok(parts.into_iter().zip(stops).collect())
     }
 
-    /// From `since`, or from as far back as retention has left it, to [`Self::until`].
+    /// A replay that ends at [`Self::until`]. It starts at `since`, or else at the earliest event still stored.
     pub fn replay(&self) -> Result<Replay, Status> {
         let mut replay = match &self.since {
             Some((stop, _)) if self.past.has(*stop)? => self.past.replay_from(*stop)?,
@@ -132,7 +132,7 @@ impl Focused {
         if replay.stop != Stop::End && !self.past.has(replay.stop)? { Err(self.past.removed()) } else { Ok(replay) }
     }
 
-    /// What each holding has in `ledger`, of `selection` and of what was made after `since`.
+    /// What each holding has live in `ledger`, counting only memory in `selection` that was allocated after `since`.
     pub fn held(&self, ledger: &Ledger, selection: Selection) -> Vec<(HoldingId, Amount)> {
         let mut amounts = match self.since.as_ref().map(|(_, cut)| cut.seen_from(ledger)) {
             Some(cut) => ledger.amounts_where(|key, live| cut.comes_before(key, live)),
@@ -142,13 +142,13 @@ impl Focused {
         amounts
     }
 
-    /// The highest that each of `selections` was between `since` and `at`, and where that is.
+    /// The highest level of each of `selections` between `since` and `at`, and where in the records it was reached.
     fn peak_stops(&self, selections: &[Selection]) -> Result<Vec<(Level, Stop)>, Status> {
         self.past.read(self.at, |ledger| Ending::of(ledger, selections))?.peak_stops(self, selections)
     }
 
-    /// The peak of each of `selections` between `since` and `at`. `complete` is shown who held it, and in which ledger.
-    /// `at_end` is shown the ledger at `at` first.
+    /// The peak of each of `selections` between `since` and `at`. First calls `at_end` with the ledger at `at`. Then
+    /// calls `complete` for each peak, with the amounts held at that peak and the ledger that they refer to.
     pub fn peaks(
         &self,
         selections: &[Selection],
@@ -185,7 +185,7 @@ impl Focused {
 /// What the search for peaks needs of the ledger at `at`.
 struct Ending {
     position: Position,
-    /// For each selection: what is live, and the highest level that has ended since the start.
+    /// For each selection: the current level, and the highest level that live bytes have fallen from so far.
     levels: Vec<(Level, Level)>,
 }
 

@@ -21,7 +21,7 @@ use syclscope_proto::v1::{Lifetime, StackTree, StreamLifetimesRequest, StreamLif
 use syclscope_wording::holders;
 use tonic::Status;
 
-/// A free may yet be refused, so this many of the latest are held back.
+/// The latest frees are held back, up to this many, because a later record may say that a free failed.
 const IN_DOUBT: usize = 8192;
 /// A message goes out when this many were left out, so that the reader can show progress.
 const LEFT_OUT_PER_MESSAGE: u64 = 1 << 16;
@@ -29,18 +29,18 @@ const LEFT_OUT_PER_MESSAGE: u64 = 1 << 16;
 struct Sender<'a> {
     feed: &'a Feed<StreamLifetimesResponse>,
     stacks: NamedStacks,
-    /// Kept here for a reader that wants each stack in full.
+    /// The stacks so far, kept only for a reader that wants each stack in full and not as a tree.
     tree: Option<StackTree>,
     message: StreamLifetimesResponse,
-    /// Set for a reader that wants them in place of the message's lifetimes.
+    /// The packed rows, for a reader that wants rows in place of the message's `lifetimes`.
     rows: Option<Packer>,
-    /// Of the message, without the rows and the tree.
+    /// The encoded size of the message, without the rows and the tree.
     bytes: usize,
     /// How many of the process's frees are accounted for, as sent or as left out.
     counted_frees: u64,
-    /// The sizes of the largest that were sent, and how many of those are wanted.
+    /// The sizes of the largest allocations sent so far, and how many of the largest the reader wants (0 for all).
     largest: (BinaryHeap<Reverse<u64>>, usize),
-    /// If they are wanted.
+    /// Present if the reader asked for the times of use.
     uses: Option<UseSpans>,
 }
 
@@ -59,7 +59,7 @@ impl Filter {
             && self.made_before.as_ref().is_none_or(|cut| !cut.comes_before(key, live))
     }
 
-    /// However old it is, since the blocks that are asked for may lie in it.
+    /// Ignores `made_after`, since the blocks that are asked for may lie in an older segment.
     fn has_segment(&self, ledger: &Ledger, segment: &Allocation) -> bool {
         self.with_segments
             && self.selection.has(ledger.memory.class(segment).account())
@@ -100,7 +100,7 @@ pub fn send(
                 Ok((Filter { selection, made_after, made_before, with_segments }, replay))
             }))
         };
-    // After the first replay has begun, so that all its stacks are known.
+    // Take the stacks only after the first replay has begun, so that they include every stack of that replay.
     let first = replays.next();
     let stacks = NamedStacks::new(&focused.past.stream.ledger(), &syclscope_rules::with_built_in(request.rules));
     let mut sender = Sender {
@@ -125,12 +125,12 @@ pub fn send(
 impl Sender<'_> {
     fn send_all(&mut self, past: &Past, mut replay: Replay, mut filter: Filter) -> Result<(), Status> {
         let ledger = &replay.ledger;
-        // What was live at one moment is known in advance, so the replay can end with the last free of it.
+        // The allocations live at one moment can be counted in advance, so the replay can stop once all are freed.
         let live = || ledger.memory.live(None).filter(|&(key, live)| filter.has_live(ledger, key, live)).count();
         let mut outstanding = if filter.made_before.is_some() && !filter.with_segments { live() } else { usize::MAX };
         self.largest.0.clear();
         self.counted_frees = frees_of(ledger, filter.selection);
-        // The cuts must see every free.
+        // A cut must see every free, so no stretch can be skipped if there is one.
         let has_cuts = filter.made_after.is_some() || filter.made_before.is_some();
         let may_pass_over = self.largest.1 > 0 && !has_cuts && !filter.with_segments && self.uses.is_none();
         loop {
@@ -178,7 +178,8 @@ impl Sender<'_> {
         self.uses.as_mut().map(|uses| uses.take(key, allocation)).unwrap_or_default()
     }
 
-    /// Takes the frees from the ledger's list, but for the `held_back` latest. Returns how many passed the filter.
+    /// Takes the frees out of the ledger's list, except the `held_back` latest, and sends the wanted ones. Returns how
+    /// many passed the filter.
     fn add_departed(&mut self, ledger: &mut Ledger, filter: &mut Filter, held_back: usize) -> Result<usize, Status> {
         let (mut departed, mut count) = (ledger.memory.departed.take().unwrap_or_default(), 0);
         let certain = departed.len().saturating_sub(held_back);
@@ -197,8 +198,8 @@ impl Sender<'_> {
         Ok(count)
     }
 
-    /// Returns false unless the stretch's summary or its digest tell which of its frees are among the largest. For the
-    /// last stretch it adds the live allocations too. `before` is the ledger of the replay that has come up to it.
+    /// Adds the stretch's largest frees from its summary or digest, and for the last stretch the live allocations too.
+    /// Returns false if a replay is needed instead. `before` is the replay's ledger, from before the skipped stretches.
     fn add_without_replay(
         &mut self,
         past: &Past,
@@ -207,7 +208,7 @@ impl Sender<'_> {
         filter: &mut Filter,
     ) -> Result<bool, Status> {
         let ((sizes, wanted), selection) = (&self.largest, filter.selection);
-        // The refusal of its last free may be in the next stretch.
+        // A failed free needs a replay. The failure of this stretch's last free may be recorded in the next stretch.
         let mut with_next = past.stretches()?.iter().skip_while(|it| it.from != stretch.from).take(2);
         if with_next.any(|it| it.may_have(Kind::FreeFailed)) {
             return Ok(false);
@@ -304,7 +305,7 @@ impl Sender<'_> {
     }
 }
 
-/// What a replay would have ended with.
+/// The state at the end of the recording, taken from the stream's own ledger when the last stretch is not replayed.
 struct Ending {
     frees: u64,
     /// The largest of the live allocations, and how many others there are.

@@ -54,7 +54,7 @@ impl Query {
         Self { recording: recording.clone(), spool, calls: Usage::default(), max_calls, budget: Budget::default() }
     }
 
-    /// Answers off the threads that serve the sockets.
+    /// Checks the caller's limit on calls, and runs `answer` without blocking the tasks that serve the sockets.
     fn answer<R, T>(&self, request: Request<R>, answer: impl FnOnce(Call, R) -> Result<T, Status>) -> Answer<T> {
         let caller = Caller::of(&request)?;
         let share = self.calls.take(&caller.origin);
@@ -69,7 +69,7 @@ impl Query {
     }
 
     fn mark(&self, stream: &Arc<Stream>, name: &str) -> anyhow::Result<()> {
-        // First, so that the mark comes after all that the program has done.
+        // Read the journal first, so that the mark comes after everything that the program has done so far.
         self.spool.iter().try_for_each(|spool| spool.catch_up(&self.recording, stream))?;
         self.recording.note_with(stream, &[OutsideMark {}], name.as_bytes())?;
         self.recording.sync_through(stream.last())

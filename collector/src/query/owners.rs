@@ -1,4 +1,4 @@
-//! Whose an address is or was, which may need the past.
+//! Finds the allocation that holds or held an address, by replaying the past if necessary.
 
 use super::Call;
 use super::past::{self, Past};
@@ -25,7 +25,7 @@ pub fn locate(call: &Call, selector: Option<&ProcessSelector>, address: u64) -> 
         for stream in call.select_all(selector, usize::MAX) {
             let stream = stream?;
             owners.extend(locate_in_the_past(call, &stream, address)?);
-            // Runs of one program get the same addresses, and the latest is the one in question.
+            // Runs of one program get the same addresses, so on a tie prefer the latest process.
             let own = stream
                 .ledger()
                 .nearest(address)
@@ -37,7 +37,7 @@ pub fn locate(call: &Call, selector: Option<&ProcessSelector>, address: u64) -> 
     Ok(LocateAddressResponse { owners, nearest })
 }
 
-/// Not merely some part of a slab.
+/// Whether the address lies in an allocation, a segment or an import, and not merely somewhere in a slab.
 fn is_allocation(owner: &Owner) -> bool {
     owner.allocation.is_some() || owner.segment.is_some() || owner.imported
 }
@@ -56,7 +56,7 @@ fn locate_in_the_past(call: &Call, stream: &Arc<Stream>, address: u64) -> Result
         let past = Past::new(&call.recording, stream);
         let may_have_it = |stretch: &&Stretch| stretch.summary.as_ref().is_none_or(|it| it.may_have_freed(address));
         let candidates = Vec::from_iter(past.stretches()?.iter().rev().filter(may_have_it));
-        // The latest first, since the last free is wanted.
+        // Search the latest stretches first, since the last free of the address is wanted.
         for stretches in candidates.chunks(past::replays_at_once(stream)) {
             let found = past::in_parallel(stretches, |stretch| last_owner_in(&past, stretch, address))?;
             if let Some(found) = found.into_iter().flatten().next() {
@@ -73,7 +73,7 @@ fn last_owner_in(past: &Past, stretch: &Stretch, address: u64) -> Result<Option<
     replay.stop = Stop::Sequence(stretch.to.sequence);
     loop {
         replay.ledger.memory.departed.get_or_insert_default().clear();
-        // At once, since only the latest slabs are remembered.
+        // Check each free as soon as it is applied, since the ledger remembers only the latest slabs.
         let mut seen = 0;
         let mut look = |ledger: &Ledger| {
             let departed = ledger.memory.departed.as_deref().unwrap_or_default();

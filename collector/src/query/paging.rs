@@ -1,4 +1,4 @@
-//! Listings, a page at a time. A token names the last item given, so it stays good as items change.
+//! Paged listings. A page token names the last item returned, so it stays valid when items come and go.
 
 use super::Call;
 use crate::recording::{self, Stream, diagnosis};
@@ -92,7 +92,7 @@ pub fn allocations(ledger: &Ledger, request: &ListAllocationsRequest) -> Result<
     Ok(ListAllocationsResponse { allocations, next_page_token })
 }
 
-/// Here a token is a place in the list, which moves while the process runs.
+/// The token for findings is an index into their list, so pages may shift while the process runs.
 pub fn findings(stream: &Stream, request: ListFindingsRequest) -> Result<ListFindingsResponse, Status> {
     let after = parse_token(&request.page_token, |token| token.parse::<usize>().ok())?;
     let (ledger, rules) = (stream.ledger(), syclscope_rules::with_built_in(request.rules));

@@ -10,15 +10,15 @@ use syclscope_ledger::{FoundMark, Ledger};
 use syclscope_wording::{counted, time};
 use tonic::Status;
 
-/// A node's cores are its programs'.
+/// Limits parallel replays, to leave the node's cores to the programs that run there.
 const MAX_THREADS: usize = 8;
-/// What the ledgers of one question's replays may take together, if there are several.
+/// The most memory that the ledgers of one query's parallel replays may take together.
 const PARALLEL_BYTES: usize = 32 << 20;
 
 pub struct Past {
     pub recording: Arc<Recording>,
     pub stream: Arc<Stream>,
-    /// Read when they are first needed, which most questions never come to.
+    /// Loaded on first use, since most queries do not need the stretches.
     stretches: OnceLock<Result<Vec<Stretch>, Status>>,
 }
 
@@ -28,7 +28,7 @@ pub enum Passed {
     Nothing,
     /// The replay has a new ledger, from a later checkpoint.
     Some,
-    /// Nothing is left to replay. The replay is where it was.
+    /// Every remaining stretch was skipped, so nothing is left to replay. The replay itself has not moved.
     All,
 }
 
@@ -55,7 +55,7 @@ impl Past {
         ))
     }
 
-    /// From the last checkpoint before `stop`.
+    /// A replay that starts at the last checkpoint before `stop`.
     pub fn replay_towards(&self, stop: Stop) -> Result<Replay, Status> {
         if !self.has(stop)? {
             return Err(self.removed());
@@ -66,7 +66,7 @@ impl Past {
             }
         }
         let replay = Replay::from_start(&self.recording, &self.stream)?;
-        // Retention may have gone on meanwhile.
+        // Retention may have removed more events since the check above.
         if stop.is_reached_from(replay.ledger.position()) { Ok(replay) } else { Err(self.removed()) }
     }
 
@@ -81,8 +81,8 @@ impl Past {
         Ok(replay)
     }
 
-    /// If `replay` is at the start of a stretch, offers that and the next ones to `can_pass` until it refuses one, and
-    /// moves on to that one without reading them. `can_pass` is also given the ledger from before all of them.
+    /// Skips whole stretches, if `replay` is at the start of one. Calls `can_pass` for each stretch until it returns
+    /// false, and restarts the replay at that stretch. `can_pass` always gets the ledger from before the first skip.
     pub fn pass_over(
         &self,
         replay: &mut Replay,
@@ -100,7 +100,7 @@ impl Past {
             } else if passed == 0 {
                 return Ok(Passed::Nothing);
             }
-            // Two large ledgers need not be in memory at once.
+            // Drop the old ledger first, so that two large ledgers are not in memory at once.
             replay.ledger = Ledger::default();
             *replay = self.replay_from(Stop::Sequence(stretch.from.sequence))?;
             replay.stop = stop;
@@ -109,7 +109,7 @@ impl Past {
         Ok(Passed::All)
     }
 
-    /// Shows `read` the ledger as it was at `stop`.
+    /// Calls `read` with the ledger as it was at `stop`.
     pub fn read<T>(&self, stop: Stop, read: impl FnOnce(&Ledger) -> T) -> Result<T, Status> {
         Ok(if stop == Stop::End { read(&self.stream.ledger()) } else { read(&self.replay_from(stop)?.ledger) })
     }
@@ -118,7 +118,7 @@ impl Past {
     pub fn highest(&self, selections: &[Selection], from: u64, to: u64) -> Result<Vec<Level>, Status> {
         let (mut highest, stretches) = (vec![Level::default(); selections.len()], self.stretches()?);
         for (place, stretch) in stretches.iter().enumerate() {
-            // A process that runs may have gone beyond the last.
+            // A running process may have added records since the last stretch was loaded.
             let end = if place + 1 == stretches.len() { to } else { stretch.to.sequence.min(to) };
             let start = stretch.from.sequence.max(from);
             let replayed;
@@ -222,7 +222,7 @@ impl Past {
     }
 }
 
-/// How many of its marks have this name, if that is known without a replay.
+/// How many marks in the stretch have this name, if that is known without a replay.
 fn count_in(stretch: &Stretch, name: &str) -> Option<u64> {
     if stretch.from.marks == stretch.to.marks { Some(0) } else { stretch.summary.as_ref()?.marks_named(name) }
 }
@@ -232,7 +232,8 @@ pub fn replays_at_once(stream: &Stream) -> usize {
     (PARALLEL_BYTES / stream.ledger().working_bytes().max(1)).clamp(1, cores.min(MAX_THREADS))
 }
 
-/// Gives each of `items` a thread. The first has the caller's, since glibc keeps what a thread has freed for that thread.
+/// Runs `work` on each item in parallel. The first item runs on the caller's thread, so that it can reuse the freed
+/// memory that glibc keeps for that thread.
 pub fn in_parallel<I: Sync, T: Send>(
     items: &[I],
     work: impl Fn(&I) -> Result<T, Status> + Sync,

@@ -1,4 +1,4 @@
-//! Who held memory at a peak, at any moment, or in all.
+//! Who held memory at a peak or at any other moment, and who allocated how much in total.
 
 use super::focus::{Amounts, Focused};
 use crate::recording::diagnosis::{self, HOLDER_STACK_BYTES};
@@ -13,14 +13,14 @@ use tonic::Status;
 
 const HOLDERS: Detail = Detail { lines: 1000, parts: true };
 
-/// Holders, or amounts by stack, from one moment or from each device's own.
+/// Collects the holders, or the amounts by stack, of one moment or of each device's own peak.
 struct Gathering<'a> {
     rules: &'a Rules,
     by_stack: bool,
-    /// What each moment's stacks may take.
+    /// The most bytes that the stacks of one moment may take in the response.
     stack_bytes: usize,
     holders: Vec<Holder>,
-    /// Each with its origin.
+    /// The origin, the account and the amount of each holding. Filled only if `by_stack` is set.
     amounts: Vec<(u64, Account, Amount)>,
 }
 
@@ -74,7 +74,7 @@ pub fn of(focused: &Focused, request: &GetProfileRequest) -> Result<GetProfileRe
     Ok(GetProfileResponse { tree: Some(tree), amounts, second_amounts, ..response })
 }
 
-/// Also gives the rest of the answer.
+/// Collects what was held by `measure`. Also returns a response with the devices, the peaks and the time filled in.
 fn gather<'a>(
     focused: &Focused,
     request: &GetProfileRequest,

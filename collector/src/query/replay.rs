@@ -14,7 +14,7 @@ use tonic::Status;
 pub enum Stop {
     /// After all that happened up to this time.
     Time(u64),
-    /// Just after it.
+    /// Just after this mark.
     Mark(FoundMark),
     /// Just before the program's record with this sequence.
     Sequence(u64),
@@ -32,7 +32,7 @@ impl Stop {
         }
     }
 
-    /// Whether a replay from `position` comes to it.
+    /// Whether a replay that starts at `position` can reach this stop.
     pub fn is_reached_from(self, position: Position) -> bool {
         match self {
             Self::Time(time) => position.time <= time,
@@ -47,16 +47,16 @@ pub struct Replay {
     recording: Arc<Recording>,
     pub stream: Arc<Stream>,
     pub ledger: Ledger,
-    /// It goes no further, until this is changed.
+    /// The replay pauses here. Changing the stop lets it continue.
     pub stop: Stop,
     cursor: Cursor,
     until: Place,
-    /// The entry that it stopped in.
+    /// The entry in the middle of which the replay reached its stop.
     unfinished: Option<Entry>,
 }
 
 impl Replay {
-    /// From as far back as retention has left it.
+    /// A replay from the earliest event that retention has kept.
     pub fn from_start(recording: &Arc<Recording>, stream: &Arc<Stream>) -> Result<Self, Status> {
         Ok(Self::from(recording, stream, stream.earliest().map_err(unreadable)?))
     }
@@ -74,14 +74,15 @@ impl Replay {
         replay
     }
 
-    /// Goes on to what has been stored since it began.
+    /// Extends the replay to the entries that have been stored since it began.
     pub fn extend(&mut self) {
         self.until = self.stream.last();
         let _ = self.recording.symbolise(&self.stream);
         self.ledger.places.borrow_definitions(&self.stream.ledger().places);
     }
 
-    /// Shows `observe` the events of the next entry. Returns false if there was none before the stop.
+    /// Applies the next entry, and calls `observe` for each of its events. Returns false if nothing was left before the
+    /// stop.
     pub fn step(&mut self, mut observe: impl FnMut(&Ledger, Record, Outline)) -> Result<bool, Status> {
         self.apply_next(|ledger, record| {
             if let Some(outline) = ledger.outline(record) {
@@ -102,7 +103,7 @@ impl Replay {
         Ok(())
     }
 
-    /// What was freed in a part that could not be read would pass for live.
+    /// Fails if the replay hit a gap that the stream's own ledger lacks. Memory freed in that gap would look live.
     pub fn check_whole(&self) -> Result<(), Status> {
         if self.ledger.has_gap() && !self.ledger.is_silent() && !self.stream.ledger().has_gap() {
             return Err(Status::data_loss(
@@ -116,7 +117,8 @@ impl Replay {
         self.unfinished.is_some()
     }
 
-    /// Leaves it to `apply` to give the next entry to the ledger, whatever the stop. Returns false if there was none.
+    /// Passes the next entry to `apply`, which must apply it to the ledger. Ignores the stop. Returns false if no entry
+    /// was left.
     pub fn step_with(&mut self, apply: impl FnOnce(&mut Ledger, Records)) -> Result<bool, Status> {
         Ok(self.next_entry()?.map(|entry| apply(&mut self.ledger, entry.records())).is_some())
     }

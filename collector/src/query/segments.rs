@@ -13,7 +13,7 @@ use tonic::Status;
 
 const FAILURES: usize = 4;
 const PEAKS: usize = 12;
-/// For each picture, so that all stay under the 4 MiB that gRPC clients take by default.
+/// The most bytes of stacks in one picture, so that the response stays under gRPC's default limit of 4 MiB.
 const STACK_BYTES: usize = 32 << 10;
 
 pub fn of(

@@ -33,15 +33,15 @@ const MOMENTS: usize = 3000;
 /// Takes a sample where each point of the timeline is highest, and another where it ends.
 struct Sampler {
     selection: Selection,
-    /// Those that have yet to end.
+    /// The points of the timeline whose intervals have not ended yet.
     points: Peekable<std::vec::IntoIter<Point>>,
     interval: u64,
-    /// Whether the next point has had the sample of its highest moment.
+    /// Whether the sample at the highest moment of the current point has been taken.
     has_highest: bool,
     stacks: NamedStacks,
     level: Level,
     by_holder: Vec<u64>,
-    /// In both lists, `stacks` are holders' numbers.
+    /// In `samples` and `moments`, `stacks` holds the numbers of holders until `finish` renumbers them.
     samples: Vec<Sample>,
     moments: Vec<Sample>,
     /// The times of the marks that are wanted.
@@ -95,7 +95,7 @@ impl Sampler {
         }
     }
 
-    /// Goes on from the ledger of a replay that has just begun.
+    /// Resets the sampler to the ledger of a replay that has just begun, and starts that ledger's log of changes.
     fn begin_at(&mut self, ledger: &mut Ledger) {
         self.by_holder.fill(0);
         let holdings = ledger.memory.holdings.iter().map(|(_, holding)| holding);
@@ -151,11 +151,11 @@ impl Sampler {
         self.level = last;
     }
 
-    /// Nothing changes until `time`.
+    /// Ends the intervals before the one that contains `time`. The level does not change until then.
     fn end_intervals_before(&mut self, time: u64) {
         let interval = self.interval;
         while let Some(point) = self.points.next_if(|point| point.start_micros / interval < time / interval) {
-            // Anything higher is about to turn out to be a pool's segment.
+            // Skip a level above the point's maximum. It includes an allocation that later becomes a pool's segment.
             if self.level.live_bytes <= point.max_bytes {
                 self.samples.push(self.state(self.within(point, self.level.time), &self.level));
             }
@@ -189,7 +189,7 @@ impl Sampler {
         Sample { time_micros, live_bytes, reserved_bytes, stacks, bytes, ..Sample::default() }
     }
 
-    /// `from` and `end` are the times that the answer is between.
+    /// Builds the response, which covers the time from `from` to `end`.
     fn finish(mut self, from: u64, end: u64) -> GetStackTimelineResponse {
         self.end_intervals_before(u64::MAX);
         self.samples.push(self.state(end, &self.level));

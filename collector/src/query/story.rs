@@ -9,7 +9,7 @@ use syclscope_ledger::stacks::Resolver;
 use syclscope_proto::v1::GetBufferResponse;
 use tonic::Status;
 
-/// A buffer in a long loop gets an accessor, and perhaps a view, at each step.
+/// Limits the events listed, since a buffer in a long loop gets an accessor, and perhaps a view, at each step.
 const MAX_REPEATED: usize = 1000;
 
 pub fn of_buffer(recording: &Arc<Recording>, stream: &Arc<Stream>, id: u64) -> Result<GetBufferResponse, Status> {
@@ -57,7 +57,7 @@ pub fn of_buffer(recording: &Arc<Recording>, stream: &Arc<Stream>, id: u64) -> R
     }
 }
 
-/// Returns whether the stretch adds nothing else to the story.
+/// If the story would omit all of the buffer's events in this stretch, counts them as omitted and returns true.
 fn count_if_all_are_omitted(story: &mut GetBufferResponse, stream: &Stream, stretch: &Stretch, id: u64) -> bool {
     let Some(events) = stretch.seldom_events(stream).and_then(|events| events.of_buffer(id)) else { return false };
     let are_all_omitted = !events.is_destroyed

@@ -1,4 +1,4 @@
-//! Questions about moments, against a plain list of all that a program did. Several records share each microsecond.
+//! Checks queries about moments against a plain list of all that a program did. Several records share each microsecond.
 
 use crate::recording::{Recording, Retention};
 use crate::store;
@@ -16,7 +16,7 @@ use tonic::Code;
 const ID: &str = "00000000000000000000000000000001";
 const RECORDS_PER_MICRO: u64 = 7;
 const BATCH: u64 = 97;
-/// The first two make the devices known in their order.
+/// The first two allocations use the first two accounts, so that the ledger numbers the devices as they are here.
 const ACCOUNTS: [Account; 4] = [
     (Some(0), MemoryKind::Device),
     (Some(1), MemoryKind::Device),
@@ -27,7 +27,7 @@ const ACCOUNTS: [Account; 4] = [
 type Account = (Option<u32>, MemoryKind);
 type Sums = BTreeMap<Account, (u64, u64)>;
 
-/// With the sequences of its records.
+/// One allocation. `made` and `freed` are the sequences of its records.
 struct Life {
     account: Account,
     address: u64,
@@ -39,7 +39,7 @@ struct Life {
 struct Program {
     records: u64,
     lives: Vec<Life>,
-    /// Each by the text that names it, with the sequence that follows it.
+    /// For each mark: the text that selects it, and the sequence of the next record.
     marks: Vec<(String, u64)>,
 }
 
@@ -55,7 +55,7 @@ impl Program {
             let (mut packer, count) = (Packer::default(), BATCH.min(records - first_sequence));
             for sequence in first_sequence..first_sequence + count {
                 let (time, slot) = (sequence / RECORDS_PER_MICRO, random.usize(..slots.len()));
-                // Each round of the slots has addresses of its own.
+                // Use new addresses every 500 records, so that old addresses are found only in the past.
                 let address = ((1 + sequence / 500) << 40) + ((slot as u64) << 32);
                 if sequence == 20 || sequence > 20 && random.u8(..2) == 0 {
                     let (name, text) = match random.u8(..5) {
@@ -92,7 +92,7 @@ impl Program {
         (program, recording)
     }
 
-    /// Some way to name a moment, and the sequence that follows it.
+    /// A random moment, named by a sequence, a time or a mark, and the sequence of the next record.
     fn moment(&self, random: &mut fastrand::Rng) -> (When, u64) {
         let sequence = random.u64(..self.records - RECORDS_PER_MICRO);
         let (micros, (mark, after)) = (sequence / RECORDS_PER_MICRO, &self.marks[random.usize(..self.marks.len())]);

@@ -6,7 +6,7 @@ use syclscope_proto::v1::GetTimelineResponse;
 use syclscope_proto::v1::get_timeline_response::Point;
 use tonic::Status;
 
-/// A stretch that has fewer of the kept timeline's intervals is replayed for its detail.
+/// A time range that covers fewer intervals of the ledger's timeline than this is replayed, to get more detail.
 const ENOUGH_INTERVALS: u64 = 256;
 
 pub fn of(focused: &Focused) -> Result<GetTimelineResponse, Status> {

@@ -1,4 +1,4 @@
-//! When each live allocation of a replay was used, in a few spans however often that was.
+//! Tracks when each live allocation of a replay was used. Any number of uses is merged into a few spans of time.
 
 use foldhash::HashMap;
 use syclscope_ledger::Used;
@@ -6,7 +6,8 @@ use syclscope_ledger::memory::{Allocation, Key};
 
 const MOST_SPANS: usize = 24;
 
-/// An address is given out again before a replay gets to its free, so the time of the allocation is a part of the name.
+/// Identifies an allocation. The key includes the time of allocation, because an address can be reused before the
+/// replay handles its earlier free.
 type Name = (bool, u64, u64);
 
 fn name(key: Key, allocation: &Allocation) -> Name {
@@ -26,13 +27,13 @@ impl UseSpans {
         }
     }
 
-    /// The first and the last time of each span. They are then forgotten.
+    /// Removes the allocation's spans, and returns the first and the last time of each.
     pub fn take(&mut self, key: Key, allocation: &Allocation) -> Vec<u64> {
         if self.0.is_empty() { Vec::new() } else { self.0.remove(&name(key, allocation)).unwrap_or_default().concat() }
     }
 }
 
-/// When there is no room, the shortest pause is closed, so that the long ones stay in sight.
+/// Adds a use. If there are too many spans, merges the two with the shortest pause, so that long pauses stay visible.
 fn add_to(spans: &mut Vec<[u64; 2]>, time: u64) {
     if spans.last().is_some_and(|&[_, end]| end >= time) {
         return;

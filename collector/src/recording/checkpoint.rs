@@ -1,8 +1,8 @@
-//! A stream's ledger on disk, so that it can be had without its events.
+//! Checkpoints: a stream's ledger stored on disk, so that it can be loaded without replaying the events.
 //!
-//! A running process has a checkpoint in the folder of each log file that it was busy in. The latest serves a restart, and
-//! the earliest is where a replay begins once retention has taken the start. An ended process has one, in a folder of
-//! its own, which outlasts its events.
+//! A running process has a checkpoint in the folder of each log file that it wrote to. A restart loads the latest one.
+//! A replay begins at the earliest one once retention has removed the first events. An ended process has a checkpoint
+//! in the folder `ended`, which is kept longer than its events.
 
 use super::Stream;
 use super::roster::Row;
@@ -21,7 +21,7 @@ const DIRECTORY: &str = "checkpoints";
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum CheckpointFolder {
-    /// Those that were made while this log file was open.
+    /// The checkpoints that were made while this log file was open.
     LogFile(u64),
     Ended,
 }
@@ -51,13 +51,13 @@ impl Head {
         if self.summary.peaks.is_empty() {
             format1::upgrade_summary(&mut self.summary);
         }
-        // An earlier release did not work out all of these.
+        // Checkpoints from older releases may lack the node or the job, so derive both from the identity.
         Process { node: self.identity.node_or_host().into(), job: Job::of(&self.identity), ..self.summary }
     }
 }
 
-/// A checkpoint of version 1 lacks the holders of each device's peak. So the events are read again where they are all
-/// still there, and give the same totals.
+/// A checkpoint of version 1 lacks the holders of each device's peak. So replay the events if they are still stored,
+/// and use the replayed ledger if its totals match the checkpoint's.
 fn upgrade(store: &Arc<Store>, head: &Head, stored: format1::Stored) -> Ledger {
     let upgraded = Ledger::from(stored);
     if !store.log_file_path(head.first.log_file).exists() {
@@ -73,7 +73,7 @@ fn upgrade(store: &Arc<Store>, head: &Head, stored: format1::Stored) -> Ledger {
 }
 
 impl CheckpointFolder {
-    /// The log files' in their order, and then that of ended processes.
+    /// The folders of the log files in order, and then the folder of ended processes.
     pub fn all(store: &Store) -> io::Result<Vec<Self>> {
         let numbers = store::numbers_in(&store.directory.join(DIRECTORY), "")?;
         Ok(numbers.into_iter().map(Self::LogFile).chain([Self::Ended]).collect())
@@ -110,7 +110,7 @@ impl CheckpointFolder {
 }
 
 impl Stream {
-    /// The caller holds the intake. Returns the head, and the size of the file.
+    /// Writes a checkpoint, and returns its head and its size. The caller must hold the `intake` lock.
     pub(super) fn save(&self, folder: CheckpointFolder, durable: bool) -> Result<(Head, u64)> {
         let ledger = self.ledger();
         let summary = ledger.summary(&self.identity);
@@ -138,7 +138,7 @@ impl Stream {
             found.sort_by_key(|&(last, _)| Reverse(last));
             stream = found.into_iter().find_map(|(_, folder)| load(folder).transpose()).transpose()?;
         }
-        // Only after damage is there anything to catch up on.
+        // Apply any entries after the checkpoint. There are some only if a later checkpoint was damaged or lost.
         let mut cursor = Cursor::new(store, &row.id, stream.as_ref().map_or(row.first.just_before(), Self::last));
         while let Some((place, entry)) = cursor.next(row.last)? {
             match &stream {
@@ -185,7 +185,7 @@ impl Stream {
         Ok(self.log_files()?.map(CheckpointFolder::LogFile))
     }
 
-    /// Those that are left of the log files that may have its entries.
+    /// The numbers of the remaining log files that may hold this stream's entries.
     pub(super) fn log_files(&self) -> io::Result<impl DoubleEndedIterator<Item = u64>> {
         let span = self.first.log_file..=self.last().log_file;
         Ok(self.store.log_file_numbers()?.into_iter().filter(move |number| span.contains(number)))

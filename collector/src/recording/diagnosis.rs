@@ -12,18 +12,18 @@ use syclscope_wording::{findings, holders, transfers};
 
 pub const HOLDERS: Detail = Detail { lines: 10, parts: true };
 const FINDINGS_OF_A_KIND: usize = 100;
-/// Together they stay under the 4 MiB that gRPC clients take by default.
+/// The budgets for findings and for holders' stacks. Together they stay under gRPC's default limit of 4 MiB.
 const FINDING_BYTES: usize = 3 << 19;
 pub const HOLDER_STACK_BYTES: usize = 3 << 19;
 
-/// The weightiest first.
+/// All verdicts, the most serious first and the suppressed ones last.
 pub fn verdicts(inquiry: &mut Inquiry) -> Vec<Verdict> {
     let mut verdicts = inquiry.verdicts(findings::is_invalidated_by);
     verdicts.sort_by_key(|verdict| (verdict.is_suppressed, findings::kind(verdict.kind()).rank));
     verdicts
 }
 
-/// `process` has the weightier findings, which its advice may refer to.
+/// Turns a verdict into a finding. Its advice may refer to the more serious findings that `process` already has.
 pub fn finding(inquiry: &mut Inquiry, verdict: &Verdict, process: &Process) -> Finding {
     let mut finding = inquiry.finding(verdict, HOLDERS);
     findings::explain(&mut finding, process);
@@ -35,7 +35,7 @@ pub fn of(ledger: &Ledger, identity: &Identity, rules: &Rules) -> Process {
     narrowed(ledger, identity, rules, &Focus::default())
 }
 
-/// The same for the device and the kind of memory that `focus` chooses.
+/// Like [`of`], but only for the device and the kind of memory that `focus` chooses.
 pub fn narrowed(ledger: &Ledger, identity: &Identity, rules: &Rules, focus: &Focus) -> Process {
     let selection = Selection::of(focus);
     let amounts = |measure| {
@@ -68,7 +68,7 @@ pub fn narrowed(ledger: &Ledger, identity: &Identity, rules: &Rules, focus: &Foc
     for ((kind, suppressed), of_kind) in &verdicts.iter().chunk_by(|verdict| (verdict.kind(), verdict.is_suppressed)) {
         let (mut omitted, mut amount) = (0, Amount::default());
         for (place, verdict) in of_kind.enumerate() {
-            // Every kind keeps its first, so that no gate misses it.
+            // Always keep the first finding of each kind, so that a check for that kind cannot miss it.
             if place > 0 && (place >= FINDINGS_OF_A_KIND || room == 0) {
                 let largest = amount.bytes.max(verdict.amount().bytes);
                 (omitted, amount) = (omitted + 1, amount.plus(verdict.amount()));

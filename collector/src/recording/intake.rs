@@ -17,7 +17,7 @@ use syclscope_proto::event::{Dropping, ExitCode, Fact, Signalled};
 use syclscope_proto::v1::{Batch, Identity};
 
 impl Recording {
-    /// `None` if the stream is there, and somebody else's.
+    /// Finds the stream with this identity's id, or adds it. `None` if it exists but has another owner or is read-only.
     pub(crate) fn find_or_add(&self, identity: Identity) -> Result<Option<Arc<Stream>>> {
         let _adding = self.adding.lock().unwrap();
         if let Some(stream) = self.stream(&identity.stream_id)? {
@@ -34,7 +34,7 @@ impl Recording {
 
     /// Adds a batch, unless it holds nothing new.
     pub(crate) fn add_batch(&self, stream: &Arc<Stream>, batch: Batch) -> Result<()> {
-        // Before the batch, which may hold what came after a gap and not yet the gap's own record.
+        // Record losses first, since the batch may hold records from after a gap but not yet the record of the gap.
         let news = news_of_losses(&stream.ledger(), &batch);
         self.note_with(stream, news.as_slice(), &[])?;
         let Batch { first_sequence, count, packed, .. } = batch;
@@ -51,7 +51,7 @@ impl Recording {
     }
 
     pub(crate) fn sync_through(&self, place: Place) -> Result<()> {
-        // A sync that had nothing to do must not pass for the end of a failure.
+        // Count only errors. A sync that had nothing to write must not clear `is_failing`.
         self.store.sync_through(place).or_else(|error| self.counting_failure(Err(error)))
     }
 
@@ -109,7 +109,7 @@ impl Recording {
         }
     }
 
-    /// Counts a failure to store, and tells of the first in a row.
+    /// Counts a failure to store. Only the first of consecutive failures is logged.
     pub(super) fn counting_failure<T>(&self, stored: Result<T>) -> Result<T> {
         let stored = stored.with_context(|| format!("cannot store events in {}", self.store.directory.display()));
         let was_failing = self.is_failing.swap(stored.is_err(), Relaxed);
@@ -122,9 +122,10 @@ impl Recording {
     }
 }
 
-/// What a batch says of losses that the ledger should have now.
+/// The losses that `batch` reports, if the ledger should be told of them now.
 fn news_of_losses(ledger: &Ledger, batch: &Batch) -> Option<Dropping> {
-    // The sender counts events from the stream's start, so only a gap that begins there can be told in events.
+    // The sender counts events from the stream's start, so the number of events in a gap is known only if the gap
+    // begins there.
     let skipped_events = batch.events_before.filter(|_| ledger.next_sequence() == 0 && batch.first_sequence > 0);
     let dropping = Dropping {
         total: batch.dropped,
@@ -134,7 +135,7 @@ fn news_of_losses(ledger: &Ledger, batch: &Batch) -> Option<Dropping> {
         skipped: skipped_events.map_or(0, |_| batch.first_sequence),
         skipped_events: skipped_events.unwrap_or(0),
     };
-    // A note is an entry of its own, so a mere rise in the count waits until the sender has caught up.
+    // Each note costs an entry in the log, so a mere rise in the count waits until the sender has caught up.
     let is_due =
         ledger.losses.has_new_class(dropping) || batch.packed.len() < BATCH_BYTES && ledger.losses.has_more(dropping);
     (is_due || skipped_events.is_some()).then_some(dropping)

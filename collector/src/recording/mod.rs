@@ -33,7 +33,7 @@ use std::sync::{Arc, Mutex, RwLock, Weak};
 use syclscope_proto::v1::{End, Process};
 use tokio::sync::watch;
 
-/// The number of the recording's own store. Those of its parts count from 0.
+/// The store number of the recording's own store. The stores in `parts` are numbered from 0.
 const OWN: u32 = u32::MAX;
 /// How many ended processes stay in memory, since one question is often followed by another.
 const AT_HAND: usize = 2;
@@ -63,7 +63,7 @@ pub struct Recording {
 pub struct Arrivals(Arc<Queue>);
 
 impl Arrivals {
-    /// Those that have come since the last call.
+    /// The streams that have arrived since the last call.
     pub fn take(&mut self) -> Vec<Arc<Stream>> {
         std::mem::take(&mut self.0.lock().unwrap())
     }
@@ -131,12 +131,12 @@ impl Recording {
         }
     }
 
-    /// Those of its own store that are not archived, in the order of their arrival.
+    /// The streams of the recording's own store that are not archived, in the order of their arrival.
     pub(crate) fn open_streams(&self) -> Vec<Arc<Stream>> {
         self.roster.read().unwrap().open.range((OWN, Place::default())..).map(|(_, stream)| stream.clone()).collect()
     }
 
-    /// Of the rows that are `wanted`: the open ones and the `latest`, in the order of their arrival.
+    /// The ids of the `wanted` rows that are open or among the `latest`, in the order of their arrival.
     pub(crate) fn ids(&self, latest: usize, wanted: impl Fn(&Row) -> bool) -> Vec<Arc<str>> {
         let roster = self.roster.read().unwrap();
         let open = roster.open.keys().filter_map(|key| roster.rows.get_key_value(key)).filter(|(_, row)| wanted(row));
@@ -151,7 +151,7 @@ impl Recording {
         rows.filter(|(_, row)| wanted(row)).take(most).map(|(&key, row)| (key, row.clone())).collect()
     }
 
-    /// Of the rows that are `wanted`, that of the process that started last.
+    /// The `wanted` row whose process started last.
     pub(crate) fn latest(&self, wanted: impl Fn(&Row) -> bool) -> Option<Row> {
         let roster = self.roster.read().unwrap();
         roster.rows.values().filter(|row| wanted(row)).max_by_key(|row| row.start_unix_micros).cloned()
@@ -163,7 +163,7 @@ impl Recording {
         Some((key, roster.rows.get(&key)?.clone()))
     }
 
-    /// Reads it back if it is not in memory.
+    /// The stream with this id, loaded from the store if it is not in memory.
     pub(crate) fn stream(&self, id: &str) -> Result<Option<Arc<Stream>>> {
         let Some((key, row)) = self.row(id) else { return Ok(None) };
         if let Some(stream) = row.stream.upgrade() {
@@ -180,7 +180,7 @@ impl Recording {
         Ok(Some(stream))
     }
 
-    /// Without reading its ledger back, unless its checkpoint is damaged.
+    /// A process's summary. For an archived process this reads only the checkpoint's head, unless that is damaged.
     pub(crate) fn summary(&self, key: Key, row: &Row) -> Result<Option<Process>> {
         let head = if row.stream.strong_count() == 0 {
             CheckpointFolder::Ended.head(self.store_of(key), &row.id)?
@@ -198,12 +198,13 @@ impl Recording {
         self.changed.subscribe()
     }
 
-    /// Lets go of what was kept in memory for the next question, and shows that the writer is still there.
+    /// Drops cached streams and idle symbolizers, writes the catalogue, and touches the lock to show that the writer is
+    /// alive.
     pub(crate) fn tidy(&self) {
         self.at_hand.lock().unwrap().clear();
         self.symbolizers.drop_idle();
         self.store.catalogue.write();
-        // A weak reference keeps the stream's own bytes.
+        // A `Weak` keeps the allocation of a dropped `Stream`, so replace it.
         for row in self.roster.write().unwrap().rows.values_mut().filter(|row| row.stream.strong_count() == 0) {
             row.stream = Weak::new();
         }

@@ -68,7 +68,7 @@ impl Recording {
     }
 }
 
-/// Returns the place from which the log had to be read.
+/// Loads one store's processes into `roster`. Returns the place from which the log had to be read.
 fn load_store(roster: &mut Roster, part: u32, store: &Arc<Store>, progress: &dyn Fn(f64)) -> Result<Place> {
     let (position, rows) = roster::load(store)?;
     for row in rows {
@@ -99,7 +99,7 @@ fn load_store(roster: &mut Roster, part: u32, store: &Arc<Store>, progress: &dyn
     Ok(position)
 }
 
-/// Nobody is left to store that its end is missing, so each reader says so for itself.
+/// Marks a stream whose recorder was killed. No writer is left to store that, so each reader adds it in memory.
 fn cut_short(stream: &Stream) {
     let why = b"Its recorder was killed, as at a job's time limit. This is how it stood when it was last stored. `syclscope ps` on its node takes in the rest.";
     for packed in [stream.pack(&[Silent {}], &[]), stream.pack(&[Caveat::default()], why)] {

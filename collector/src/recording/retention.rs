@@ -1,8 +1,8 @@
 //! Keeps a recording within its size and its age.
 //!
-//! The oldest log files go first, and only once a round has put all that they hold into checkpoints. The latest
-//! checkpoint of a running process never goes. Those of ended processes have a share of the size to themselves, so that
-//! a busy program does not push out the post-mortem of another.
+//! The oldest log files are removed first, and only after a round of checkpoints has covered all their entries. The
+//! latest checkpoint of a running process is never removed. The checkpoints of ended processes have their own share of
+//! the size, so that a busy program does not push out the post-mortem of another.
 
 use super::checkpoint::CheckpointFolder;
 use super::{OWN, Recording};
@@ -13,10 +13,10 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, SystemTime};
 
-/// Ended processes may take one part in this many of the size.
+/// The checkpoints of ended processes may take the maximum size divided by this.
 const ENDED_SHARE: u64 = 4;
 const MAX_ENDED: usize = 50_000;
-/// A log file is at most one part in this many of the size, and of the age.
+/// A log file is closed when it reaches the maximum size, or the maximum age, divided by this.
 const GRAIN: u32 = 16;
 
 #[derive(Clone, Copy)]
@@ -82,7 +82,8 @@ impl Recording {
             return Ok(());
         }
 
-        // On a full disk this fails, and what earlier rounds have covered can still go.
+        // Make a round of checkpoints if needed. On a full disk that fails, but the log files that earlier rounds
+        // covered can still be removed.
         let covered = || self.round.lock().unwrap().position;
         let needed = unwanted.iter().map(|&(log_file, _)| Place { log_file, offset: u64::MAX });
         if needed.chain(ended.iter().map(|&(_, last)| last)).max() >= Some(covered()) {
@@ -100,7 +101,7 @@ impl Recording {
         self.clear_folders()
     }
 
-    /// The ended processes that have to go, each with its last entry, and the size of the rest.
+    /// The ended processes to remove, each with the place of its last entry, and the total size of those that stay.
     fn unwanted_ended(&self, policy: &Policy) -> (Vec<(Arc<str>, Place)>, u64) {
         let roster = self.roster.read().unwrap();
         let rows = roster.rows.range((OWN, Place::default())..);
@@ -118,7 +119,7 @@ impl Recording {
 
     fn forget(&self, id: &str) {
         let mut roster = self.roster.write().unwrap();
-        // It may have spoken again.
+        // Check again that the process is archived, since it may have sent more records meanwhile.
         if let Some(archived) = roster.row_mut(id).and_then(|row| row.archived) {
             roster.remove(id);
             let _ = fs::remove_file(CheckpointFolder::Ended.path(&self.store, id));

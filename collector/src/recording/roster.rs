@@ -1,4 +1,4 @@
-//! A line for every process of a recording, which is all that an ended one keeps in memory.
+//! The roster has one row for each process of a recording. An archived process has only its row in memory.
 
 use super::Stream;
 use super::checkpoint::CheckpointFolder;
@@ -31,7 +31,7 @@ pub struct Row {
     pub last: Place,
     #[serde(rename = "shelved")]
     pub archived: Option<Archived>,
-    /// So that there is never more than one of it in memory.
+    /// The loaded stream, if any, so that it is never loaded twice.
     #[serde(skip)]
     pub stream: Weak<Stream>,
 }
@@ -50,7 +50,7 @@ pub struct Roster {
     keys: HashMap<Arc<str>, Key>,
     /// The streams that are not archived.
     pub open: BTreeMap<Key, Arc<Stream>>,
-    /// How many of the archived ended in each way, so that a scrape need not count them.
+    /// How many archived processes ended in each way, so that a scrape of the metrics need not count them.
     pub ends: BTreeMap<End, u64>,
 }
 
@@ -128,14 +128,15 @@ pub fn save(store: &Store, position: Place, rows: &[Row], durable: bool) -> Resu
     Ok(encoded.len() as u64)
 }
 
-/// What [`save`] stored. Without it, the rows are made from the checkpoints, and the whole log is to be read.
+/// Loads what [`save`] stored. If the file is missing or damaged, rebuilds the rows from the checkpoints and returns
+/// the start of the log, so that all of the log is read.
 pub fn load(store: &Store) -> Result<(Place, Vec<Row>)> {
     let path = store.directory.join(FILE);
     if let Some(snapshot) = Snapshot::<Place>::open(&path)?
         && let Some(mut rows) = snapshot.body::<Vec<Row>>()
     {
         let ended = HashSet::from_iter(store::names_in(&CheckpointFolder::Ended.directory(store))?);
-        // Retention does not save the roster each time that it lets a process go.
+        // The file may list removed processes, since retention does not save the roster after each removal.
         let is_gone = |row: &Row| {
             row.archived.is_some() && !ended.contains(&*row.id) && !store.log_file_path(row.first.log_file).exists()
         };

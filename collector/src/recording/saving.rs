@@ -14,20 +14,20 @@ use std::time::SystemTime;
 
 /// How much log there is between rounds, and so about the most that a restart reads.
 const ROUND_BYTES: u64 = 4 << 20;
-/// Rounds are rarer where they would write more than this share of what the log does.
+/// Rounds are spaced so that the log grows by at least this many bytes for each byte that a round writes.
 const LOG_BYTES_PER_SAVED_BYTE: u64 = 2;
 const BLOCK_BYTES: u64 = 4096;
 
 /// The latest round.
 pub struct Round {
     pub position: Place,
-    /// The next is due when this much has been appended.
+    /// The next round is due when this many bytes have been appended to the log.
     due_at_bytes: u64,
 }
 
 impl Round {
-    /// The round that a writer finds. If there was log to read after it, the next is due at once, so that a collector
-    /// that keeps being killed does not read more each time.
+    /// The round that a writer finds on opening the store. If the log goes on after it, the next round is due at once,
+    /// so that a collector that keeps being killed does not read more log at each restart.
     pub fn stored(position: Place, has_log_after: bool) -> Self {
         Self { position, due_at_bytes: if has_log_after { 0 } else { ROUND_BYTES } }
     }
@@ -46,7 +46,7 @@ impl Recording {
             let _no_new_stream = self.adding.lock().unwrap();
             self.store.tail().map(|tail| (tail.end(), tail.appended_bytes))?
         };
-        // If it fails, it is not tried again at once.
+        // Move the deadline first, so that a round that fails is not retried at once.
         round.due_at_bytes = appended + ROUND_BYTES;
         self.sync()?;
         let mut bytes = 0;

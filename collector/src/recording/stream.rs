@@ -23,7 +23,7 @@ pub struct Stream {
     ledger: RwLock<Ledger>,
     /// Held from writing an entry to applying it, so that readers of the ledger need not wait for the write.
     pub(super) intake: Mutex<Saved>,
-    /// It is in the folder of ended processes, and the collector looks after it no more.
+    /// The checkpoint is in the folder of ended processes, and the periodic upkeep skips this stream.
     pub(super) is_archived: AtomicBool,
     pub(super) has_returned: AtomicBool,
     pub(crate) has_connected: AtomicBool,
@@ -54,7 +54,7 @@ impl Stream {
         }
     }
 
-    /// The stream that `entry` is the first of.
+    /// Creates a stream from its first entry.
     pub(super) fn begin(store: &Arc<Store>, place: Place, entry: &Entry) -> Self {
         // Damage may have taken the entry that had the identity.
         let unknown = || Identity { remote: true, ..Identity::default() };
@@ -73,7 +73,7 @@ impl Stream {
         self.ledger.read().unwrap()
     }
 
-    /// It fits the ledger for as long as that is held.
+    /// The place of the last entry applied. It matches the ledger for as long as the caller holds the ledger's lock.
     pub(crate) fn last(&self) -> Place {
         *self.last.lock().unwrap()
     }
@@ -116,12 +116,12 @@ impl Stream {
         !self.ledger().places.needs_symbols()
     }
 
-    /// Whether it spoke again after so long a silence that it had been settled.
+    /// Whether the process sent more records after it had been archived for a long silence.
     pub fn has_returned(&self) -> bool {
         self.has_returned.load(Relaxed)
     }
 
-    /// Whether it has spoken to this run of the collector, and is not known from its journal alone.
+    /// Whether the process has connected since this collector started. False if it is known only from its journal.
     pub fn has_connected(&self) -> bool {
         self.has_connected.load(Relaxed)
     }
@@ -136,7 +136,7 @@ impl Stream {
         diagnosis::of(&self.ledger(), &self.identity, rules)
     }
 
-    /// A kind of memory comes once for each device.
+    /// The histograms of each account. A kind of memory appears once for each device.
     pub fn histograms(&self) -> Vec<(MemoryKind, Histograms)> {
         let accounts = &self.ledger().memory.accounts;
         accounts.rows.iter().map(|row| (row.account.kind, row.histograms.clone())).collect()

@@ -22,7 +22,7 @@ use syclscope_private_files as files;
 pub const STRETCH_RECORDS: u64 = 400_000;
 /// A large ledger has longer stretches, so that its checkpoints stay small beside the events.
 const LEDGER_BYTES_PER_RECORD: u64 = 32;
-/// A digest's parts have no names for their fields, so any change to their types needs a new number.
+/// A digest is stored without field names, so increase this number whenever the types of its parts change.
 const DIGEST_LAYOUT: u32 = 1;
 const DIGEST_EXTENSION: &str = "digest";
 
@@ -36,7 +36,7 @@ struct Head {
     summary: Vec<u8>,
 }
 
-/// Each part is MessagePack by itself, since a question needs only one.
+/// Each part is encoded as MessagePack separately, since a query needs only one of them.
 #[derive(Clone, prost::Message)]
 struct StoredDigest {
     #[prost(uint32, tag = "1")]
@@ -66,7 +66,7 @@ impl StoredDigest {
 pub struct Stretch {
     pub from: Position,
     pub to: Position,
-    /// Absent if it was not kept for just this stretch.
+    /// Absent if the stored summary covers a different range, as when a checkpoint is missing.
     pub summary: Option<StretchSummary>,
     /// The checkpoint at `from`. The first stretch has none.
     checkpoint: Option<PathBuf>,
@@ -101,7 +101,7 @@ impl Stretch {
         self.part_of_digest(stream, |digest| digest.events, |stored| stored.events)
     }
 
-    /// Of the last stretch, up to where the stream's `ledger` has come. `None` if another stretch has begun since.
+    /// The digest of the last stretch so far, from the stream's `ledger`. `None` if another stretch has begun since.
     pub fn digest_so_far(&self, ledger: &Ledger) -> Option<Digest> {
         (self.summary.is_some() && ledger.stretch_start() == self.from).then(|| ledger.digest())?
     }
@@ -120,7 +120,7 @@ impl Stretch {
 }
 
 impl Recording {
-    /// The caller holds the stream's intake.
+    /// Stores a checkpoint and a digest if the stretch is long enough. The caller must hold the stream's `intake` lock.
     pub(super) fn end_stretch_if_due(&self, stream: &Stream) {
         if !self.is_stretch_due(&stream.ledger()) {
             return;
@@ -162,7 +162,7 @@ impl Recording {
 }
 
 impl Stream {
-    /// From as far back as retention has left it, up to now. There is at least one.
+    /// The stretches from the earliest stored event up to now. There is at least one.
     pub(crate) fn stretches(&self) -> Result<Vec<Stretch>> {
         let mut from = if self.has_its_start() { Position::default() } else { self.earliest()?.0.position() };
         let latest = self.ledger().stretch_summary();

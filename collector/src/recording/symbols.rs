@@ -1,7 +1,7 @@
 //! Gives native frames their names, and stores them so that a recording outlives its binaries.
 //!
-//! A client names the files. So they are opened with its user's rights and under its root, and what is read is cached
-//! for that user alone.
+//! The client chooses which files are read. So they are opened with the rights of the client's user and under the
+//! client's root directory, and what is read is cached for that user alone.
 
 use crate::host::local_process::Root;
 use crate::recording::{Recording, Stream};
@@ -18,10 +18,10 @@ use syclscope_symbols::{ModuleRef, SourceFrame, Symbolizer, View};
 
 /// Keeps an entry of the log small.
 const FRAMES_AT_ONCE: usize = 256;
-/// A cache keeps files open, and so their volumes busy.
+/// An unused cache is dropped after this time, since its open files keep their volumes from being unmounted.
 const IDLE: Duration = Duration::from_secs(60);
 
-/// The user whose rights are taken, if any, and their root unless it is ours.
+/// The user whose rights files are opened with, if any, and the id of the root directory unless it is the collector's.
 type Key = (Option<Credentials>, Option<[u64; 3]>);
 type Cache = Arc<Mutex<Symbolizer>>;
 
@@ -31,7 +31,7 @@ pub struct Symbolizers(Mutex<HashMap<Key, Kept>>);
 struct Kept {
     cache: Cache,
     used: Instant,
-    /// The kernel gives a namespace's id to the next one as soon as nobody holds it.
+    /// Keeps the mount namespace alive. Otherwise the kernel could reuse its id, which is part of the cache's key.
     _root: Option<Root>,
 }
 
@@ -49,7 +49,8 @@ impl Symbolizers {
         };
         let user = user.filter(|user| user.are_ours() || credentials::can_serve_others());
         let root = local.as_ref().and_then(|local| local.root.as_ref()).filter(|_| user.is_some());
-        // A container's user has no rights to the node's files, and would be shown the names in them.
+        // Without the container's root, paths resolve on the node, where the container's UID must grant no rights. So
+        // use only files that every user can read.
         let user = user.filter(|_| root.is_some() || owner.known_container().is_none());
         let view = root.map_or_else(|| View::of("/".as_ref(), user.is_none()), |root| Ok(root.view.clone()))?;
         let mut all = self.0.lock().unwrap();
@@ -61,7 +62,7 @@ impl Symbolizers {
 }
 
 impl Recording {
-    /// Resolves every frame of `stream` that has no symbols yet. A reader leaves them as they are.
+    /// Resolves every frame of `stream` that has no symbols yet. Does nothing if the store is read-only.
     pub(crate) fn symbolise(&self, stream: &Arc<Stream>) -> Result<()> {
         while stream.store.is_writable() && stream.ledger().places.needs_symbols() {
             let (user, cache) = self.symbolizers.of(stream)?;
@@ -96,7 +97,7 @@ fn resolve(symbolizer: &mut Symbolizer, frames: &[(u64, Module, u64)]) -> Vec<Ve
 }
 
 fn pack(packer: &mut Packer, now: u64, frame: u64, mut sources: Vec<SourceFrame>) {
-    // That it has no symbol is stored too.
+    // Store an empty symbol for an unknown frame, so that the frame is not looked up again.
     sources.resize_with(sources.len().max(1), SourceFrame::default);
     for (depth, SourceFrame { function, file, line }) in (0..).zip(sources) {
         let [function, file] =

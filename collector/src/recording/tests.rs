@@ -14,7 +14,7 @@ use syclscope_proto::v1::{Batch, Identity};
 
 const SMALL: Retention = Retention { max_bytes: Some(128 << 10), max_age: Duration::MAX };
 
-/// A process, with a ledger that never sees a disk.
+/// A simulated process. `truth` is the expected ledger, which is never stored or restored.
 struct Program {
     id: String,
     random: fastrand::Rng,
@@ -60,7 +60,7 @@ impl Program {
         recording.archive(&stream).unwrap();
     }
 
-    /// `None` if the recording has forgotten it.
+    /// Whether the recording's ledger matches `truth`. `None` if the recording no longer has the process.
     fn is_exact_in(&self, recording: &Recording) -> Option<bool> {
         recording.stream(&self.id).unwrap().map(|stream| report(&stream.ledger()) == report(&self.truth))
     }
@@ -127,7 +127,8 @@ proptest! {
                     recording = open(scratch.path(), SMALL);
                     for recording in [&recording, &Recording::read(scratch.path(), &|_| {}).unwrap()] {
                         prop_assert!(running.iter().all(|program| program.is_exact_in(recording) == Some(true)));
-                        // With no roster, the last events of a process that retention took bring a part of it back.
+                        // Without the roster, a process that retention removed can reappear in part, from its last
+                        // events.
                         for part in ended.iter().filter(|program| program.is_exact_in(recording) == Some(false)) {
                             prop_assert!(!had_its_roster && recording.stream(&part.id).unwrap().unwrap().ledger().has_gap());
                         }

@@ -19,14 +19,14 @@ const MIN_TOKEN_BYTES: usize = 16;
 
 #[derive(Clone, Default)]
 pub struct Access {
-    /// Its members read every user's processes.
+    /// The members of this group may read every user's processes.
     pub readers_gid: Option<u32>,
-    /// With none, that service is closed over TCP.
+    /// A service that has no token is closed over TCP.
     pub ingest_token: Option<String>,
     pub query_token: Option<String>,
-    /// Opens all of `/metrics`, as the query token does, and nothing else.
+    /// Grants access to all of `/metrics`, as the query token does, but to nothing else.
     pub metrics_token: Option<String>,
-    /// The collector of a `run`. Only its own user reaches it, and sees all of it from any container.
+    /// Set for the collector of a `run`. Only its own user can reach it, and sees every process from any container.
     pub is_private: bool,
 }
 
@@ -34,12 +34,12 @@ pub struct Access {
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Owner {
     User(u32),
-    /// Containers that use one UID, as most use root's, are not one person.
+    /// A user in a container. Two containers are different owners even if they share a UID, as most share root's.
     Contained {
         uid: u32,
         container: Container,
     },
-    /// It came over TCP, where nothing proves a user.
+    /// The process connected over TCP, where its user cannot be verified.
     Remote,
 }
 
@@ -66,7 +66,7 @@ pub enum Service {
     Other,
 }
 
-/// Stands before a service, and gives each request its [`Caller`].
+/// An interceptor that authenticates each request to a service, and attaches its [`Caller`].
 #[derive(Clone)]
 pub struct Gate {
     pub access: Arc<Access>,
@@ -96,7 +96,8 @@ impl Access {
         Ok(())
     }
 
-    /// `ends` are the server's and the client's, unless the client speaks for somebody else. It may read much of `/proc`.
+    /// Identifies who reads `/metrics`. `ends` are the server's and the client's address, or `None` if the client is a
+    /// proxy. Finding the client may scan much of `/proc`.
     pub fn scraper(&self, authorization: Option<&str>, ends: Option<(SocketAddr, SocketAddr)>) -> Scraper {
         if [&self.query_token, &self.metrics_token].into_iter().any(|token| bears(authorization, token)) {
             return Scraper::Trusted;
@@ -110,7 +111,7 @@ impl Access {
     }
 
     fn local_caller(&self, user: Arc<Credentials>) -> Caller {
-        // Whoever starts a container chooses its user and its groups.
+        // Whoever starts a container chooses its user and its groups, so those grant no privileges.
         let is_on_the_node = user.container == Some(Container::NONE);
         // The collector's own user can read its files anyway.
         let marks_all = is_on_the_node && (user.uid == 0 || user.are_ours());
@@ -163,13 +164,14 @@ impl Owner {
         }
     }
 
-    /// Whether both can be of one process, whose container may not have been known each time.
+    /// Whether both owners could be those of one process, whose container may have been unknown at one of the times.
     pub(crate) fn may_be(self, other: Self) -> bool {
         let containers = self.known_container().zip(other.known_container());
         self.uid() == other.uid() && containers.is_none_or(|(ours, theirs)| ours == theirs)
     }
 
-    /// Whose limits it counts against. A user can make any number of containers, but root's are different tenants.
+    /// The owner that limits are counted for. A user's containers count together, since a user can start any number.
+    /// Root's containers count separately, since they belong to different tenants.
     pub(crate) fn account(self) -> Self {
         match self {
             Self::Contained { uid: uid @ 1.., .. } => Self::User(uid),

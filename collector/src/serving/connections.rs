@@ -11,13 +11,13 @@ use tokio_stream::{Stream, StreamExt};
 use tonic::Status;
 use tonic::transport::server::Connected;
 
-/// This many connections past the limit are kept just long enough to be told so. Any more are closed at once.
+/// This many connections over the limit stay open just long enough to get an error. Any more are closed at once.
 const TOLD: usize = 64;
 const TIME_TO_TELL: Duration = Duration::from_secs(2);
-/// After a failure to accept, as when descriptors have run out.
+/// How long to wait after `accept` fails, as it does when file descriptors have run out.
 const PAUSE: Duration = Duration::from_millis(100);
 
-/// Each request carries that of its connection.
+/// Who is at the other end of a connection, or why it was refused. Each request carries a copy.
 #[derive(Clone)]
 pub struct Peer {
     pub admitted: Result<Origin, Status>,

@@ -19,7 +19,7 @@ pub struct Credentials {
     pub uid: u32,
     pub gid: u32,
     pub groups: Vec<u32>,
-    /// In our PID namespace, where it has one.
+    /// The PID in the collector's namespace, if the process is visible there.
     pub pid: Option<u32>,
     /// `None` if it cannot be told, as when the process has ended.
     pub container: Option<Container>,
@@ -32,7 +32,7 @@ pub fn can_serve_others() -> bool {
 }
 
 impl Credentials {
-    /// A private collector does not tell containers apart.
+    /// The credentials of a Unix socket's peer. A private collector does not tell containers apart.
     pub fn of_peer(socket: &UnixStream, is_private: bool) -> io::Result<Self> {
         let peer = socket.peer_cred()?;
         let mut groups = Vec::<u32>::with_capacity(MAX_GROUPS);
@@ -48,7 +48,7 @@ impl Credentials {
         let pid = peer.pid().filter(|&pid| pid > 0).map(|pid| pid as u32);
         let container = match pid {
             _ if is_private => Some(Container::NONE),
-            // Asked last, since the PID may have gone to another process.
+            // Check after the look-up that the peer is still alive, since its PID may have been reused.
             Some(pid) => Container::of_process(pid).filter(|_| !has_peer_ended(socket)),
             None => Some(Container::UNSEEN),
         };
@@ -75,9 +75,9 @@ impl Credentials {
         self.uid == geteuid().as_raw()
     }
 
-    /// Does `work` on a thread that has this user's rights to files, and no capabilities. `None` if we cannot take them.
+    /// Runs `work` on a thread with this user's rights to files and no capabilities. `None` if that cannot be set up.
     ///
-    /// Only the file-system ids change. With the user's real id, the thread could be sent their signals.
+    /// Only the file-system ids change. If the thread took the user's real id, that user could send it signals.
     pub fn with_their_rights<T: Send>(&self, work: impl FnOnce() -> T + Send) -> Option<T> {
         if self.are_ours() {
             return Some(work());
@@ -86,7 +86,7 @@ impl Credentials {
         let groups: Vec<_> = self.groups.iter().map(|&gid| rustix::thread::Gid::from_raw_unchecked(gid)).collect();
         let as_them = || {
             set_thread_groups(&groups).ok()?;
-            // Each gives the id from before, and no error.
+            // These calls return the previous id and never an error, so call them twice to check the result.
             let _ = (setfsgid(gid), setfsuid(uid));
             ((setfsgid(gid), setfsuid(uid)) == (gid, uid)).then_some(())?;
             let none = CapabilitySet::empty();
@@ -97,7 +97,7 @@ impl Credentials {
     }
 }
 
-/// Before Linux 6.5 the kernel does not tell.
+/// Whether the socket's peer has exited. Always false before Linux 6.5, which lacks `SO_PEERPIDFD`.
 fn has_peer_ended(socket: &UnixStream) -> bool {
     const SO_PEERPIDFD: libc::c_int = 77;
     let (mut descriptor, mut bytes): (libc::c_int, _) = (-1, size_of::<libc::c_int>() as libc::socklen_t);

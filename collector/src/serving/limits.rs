@@ -21,13 +21,13 @@ const MAX_DEVICES: usize = 1024;
 #[derive(Clone, Copy, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Limits {
-    /// Of one user, or of one host over TCP.
+    /// Open connections of one user, or of one host over TCP.
     pub connections: usize,
-    /// Calls of Query at once, of one user or host.
+    /// Concurrent calls of Query from one user or host.
     pub queries: usize,
     /// Running processes of one user, or of all hosts over TCP.
     pub processes: usize,
-    /// Of one process, with its other live objects.
+    /// Live allocations and other live objects of one process.
     pub live_allocations: usize,
 }
 

@@ -26,7 +26,7 @@ use tonic::service::interceptor::InterceptedService;
 use tonic::transport::{self, ServerTlsConfig, server::TcpIncoming};
 
 const CALLS_PER_CONNECTION: u32 = 128;
-/// Frees the place of a host that has vanished, or that never finishes its handshake.
+/// The TCP keepalive time and the TLS handshake timeout. They free the slot of a host that has vanished or stalled.
 const TCP_PATIENCE: Duration = Duration::from_secs(30);
 
 #[derive(Default)]
@@ -133,7 +133,7 @@ async fn routes(recording: &Arc<Recording>, spool: Option<Spool>, settings: &Set
     for service in [ingest_service_server::SERVICE_NAME, query_service_server::SERVICE_NAME] {
         health.set_service_status(service, tonic_health::ServingStatus::Serving).await;
     }
-    // Reading the descriptors would be half of the time that `run` takes to start its program.
+    // Build reflection lazily. Parsing its descriptors would be half of the time that `run` takes to start a program.
     let reflection_v1 = LazyService::new(|| reflection().build_v1().expect("the descriptors are built in"));
     let reflection_v1alpha = LazyService::new(|| reflection().build_v1alpha().expect("the descriptors are built in"));
     let (access, limits) = (Arc::new(settings.access.clone()), settings.limits);

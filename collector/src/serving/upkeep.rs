@@ -17,7 +17,7 @@ const ROUNDS_PER_PRUNING: u64 = 25;
 const ROUNDS_PER_POD_CHECK: u64 = 3000;
 /// Five missed heartbeats.
 const SILENCE: Duration = Duration::from_secs(15);
-/// A process that has been silent for so long is taken for ended.
+/// A process that has been silent for this long is treated as ended.
 const LONG_SILENCE: Duration = Duration::from_secs(3600);
 
 /// Runs until `stop` is dropped, and then takes in all that is left.
@@ -55,7 +55,7 @@ pub fn run(recording: &Arc<Recording>, mut spool: Option<Spool>, stop: &Receiver
     finish(recording, spool);
 }
 
-/// Takes in all that the journals hold, names its frames, and syncs it.
+/// Takes in all that the journals hold, symbolises the new frames, and syncs the log.
 pub fn finish(recording: &Recording, mut spool: Option<Spool>) {
     spool.iter_mut().for_each(|spool| spool.sweep(recording, true));
     let streams = recording.open_streams();
@@ -86,7 +86,7 @@ fn look_after(recording: &Arc<Recording>, spool: Option<&Spool>, stream: &Arc<St
     Ok(())
 }
 
-/// On a thread of its own, since one user's file system may be slow, or hang.
+/// Symbolises on a separate thread, since one user's file system may be slow or hang.
 fn symbolise_aside(recording: &Arc<Recording>, stream: &Arc<Stream>) {
     if !stream.is_being_symbolised.swap(true, Relaxed) {
         let (recording, theirs) = (recording.clone(), stream.clone());

@@ -17,7 +17,7 @@ pub enum Origin {
 /// A user, or a host.
 type Party = (Option<Owner>, Option<IpAddr>);
 
-/// How many of something each party has at once, so that none can use up what the others need.
+/// Counts the connections or calls that each party has open, so that none can use up what the others need.
 #[derive(Clone, Default)]
 pub struct Usage(Arc<Mutex<HashMap<Party, usize>>>);
 

@@ -1,7 +1,7 @@
 //! Where each stream's entries lie in the log files that are complete. All use of sled is here.
 //!
-//! It holds nothing that the log files do not. So it is never synced, its failures are no errors, and what it lacks is
-//! found by reading the log file again.
+//! The catalogue holds nothing that the log files do not. So it is never synced, its failures are ignored, and a
+//! missing index is rebuilt by reading the log file again.
 
 use foldhash::HashMap;
 use std::path::PathBuf;
@@ -17,12 +17,12 @@ pub type Index = HashMap<String, Vec<u32>>;
 pub struct Catalogue {
     /// Absent for a reader, who may have no write access to the recording.
     directory: Option<PathBuf>,
-    /// Opened at its first use, which a short run never comes to.
+    /// Opened on first use, so that a short run never pays for opening it.
     database: OnceLock<Option<sled::Db>>,
     unwritten: Mutex<HashMap<u64, Indexed>>,
 }
 
-/// With the log file's length, by which an index of some other file of that name is told.
+/// A log file's length and its index. The length detects a stale index of another file with the same number.
 type Indexed = (u64, Index);
 
 impl Catalogue {
@@ -36,7 +36,8 @@ impl Catalogue {
 
     /// `None` if the log file is not in the catalogue.
     pub fn offsets(&self, log_file: u64, length: u64, stream_id: &str) -> Option<Vec<u32>> {
-        // A reader's last log file may still be growing, but it asks only for what was there when it began.
+        // A reader ignores the length. The last log file may still grow, but a reader asks only for the entries that
+        // existed when it opened the store.
         let fits = |indexed| indexed == length || self.directory.is_none();
         let of_stream =
             |(indexed, index): &Indexed| fits(*indexed).then(|| index.get(stream_id).cloned().unwrap_or_default());
@@ -45,7 +46,8 @@ impl Catalogue {
             .or_else(|| of_stream(&rmp_serde::from_slice(&self.database()?.get(log_file.to_be_bytes()).ok()??).ok()?))
     }
 
-    /// Each thread that writes to sled keeps some of what it replaced. So one thread does, with one key a log file.
+    /// Writes the pending indexes to sled. Each thread that writes to sled retains some replaced data in memory, so
+    /// only one thread calls this, and each log file has a single key.
     pub fn write(&self) {
         let unwritten = self.directory.as_ref().map(|_| std::mem::take(&mut *self.unwritten.lock().unwrap()));
         for (log_file, indexed) in unwritten.into_iter().flatten() {

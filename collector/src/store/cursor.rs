@@ -12,7 +12,7 @@ pub struct Cursor {
     stream_id: String,
     /// The next entry is the first one beyond this.
     after: Place,
-    /// The log file of `after`, and the stream's entries that are known to be left in it.
+    /// The log file of `after`, and the offsets of the stream's known entries in it that have not been read yet.
     ahead: Option<(File, VecDeque<u64>)>,
 }
 

@@ -10,7 +10,7 @@ use zstd::bulk::Compressor;
 /// What a kind of file begins with.
 pub struct Format {
     pub magic: [u8; 12],
-    /// The one that is written, and the newest that is read.
+    /// The version that is written, and the newest that can be read.
     pub version: u32,
 }
 
@@ -19,7 +19,7 @@ pub const HEADER_BYTES: usize = 16;
 const MARKER: [u8; 4] = [0xf5, 0x5c, 0x0f, 0xe1];
 /// The marker, the length and the checksum.
 const FRAME_HEADER_BYTES: usize = 12;
-/// Compressed or not. Well above the largest request that ingest takes.
+/// The largest body of a frame, compressed or not. It is well above the largest request that ingest accepts.
 const MAX_BODY_BYTES: usize = 16 << 20;
 pub const ZSTD_LEVEL: i32 = 1;
 

@@ -1,7 +1,7 @@
-//! The one writer of a recording, and whether it is still there.
+//! The lock that gives a recording a single writer, and tells readers whether that writer is alive.
 //!
-//! The file is locked, and holds the writer's host until it closes the recording. On a shared file system a lock may
-//! not reach other hosts, so the writer also touches the file.
+//! The writer locks the file, and keeps its host name in it until it closes the recording. On a shared file system a
+//! lock may not reach other hosts, so the writer also updates the file's modification time regularly.
 
 use anyhow::{Result, bail};
 use std::fs::{File, TryLockError};
@@ -11,7 +11,7 @@ use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 const FILE: &str = "lock";
-/// Far longer than between two touches, since hosts' clocks and caches differ.
+/// A writer that has not touched the file for this long is gone. This allows for hosts' differing clocks and caches.
 const STALE: Duration = Duration::from_secs(120);
 
 pub struct Lock(File);
@@ -51,7 +51,7 @@ pub fn is_being_written(directory: &Path) -> bool {
     matches!(lock.try_lock_shared(), Err(TryLockError::WouldBlock)) || is_elsewhere() && is_fresh()
 }
 
-/// Whether its writer was killed.
+/// Whether the recording's writer ended without closing it, as when it was killed.
 pub fn was_cut_short(directory: &Path) -> bool {
     directory.join(FILE).metadata().is_ok_and(|status| status.len() > 0) && !is_being_written(directory)
 }

@@ -16,7 +16,7 @@ pub struct Tail {
     number: u64,
     open: Option<(Arc<OpenFile>, Index)>,
     pub log_file_bytes: u64,
-    /// Since the store was opened.
+    /// The bytes appended since the store was opened.
     pub appended_bytes: u64,
 }
 
@@ -25,12 +25,12 @@ impl Tail {
         Self { number, open: None, log_file_bytes: LOG_FILE_BYTES, appended_bytes: 0 }
     }
 
-    /// No later entry lies before this.
+    /// The end of the log. Every future entry lies at or after this place.
     pub fn end(&self) -> Place {
         Place { log_file: self.number, offset: self.open.as_ref().map_or(0, |(open, _)| open.length()) }
     }
 
-    /// Before anything is appended: keeps places rising though the last log files are gone.
+    /// Makes new entries come after `place`, even if the last log files were removed. Call this before any append.
     pub fn start_after(&mut self, place: Place) {
         self.number = self.number.max(place.log_file + u64::from(place.offset > 0));
     }

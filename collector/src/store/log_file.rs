@@ -11,7 +11,7 @@ use syclscope_proto::v1::Identity;
 
 pub const FORMAT: &Format = &Format { magic: *b"syclscopeseg", version: syclscope_proto::FORMAT_VERSION };
 
-/// One step of one stream.
+/// One entry of the log: a stream's identity, or some of its records.
 #[derive(Clone, PartialEq, Message)]
 pub struct Entry {
     #[prost(string, tag = "1")]
@@ -22,7 +22,7 @@ pub struct Entry {
     /// How many of the program's records come before this entry.
     #[prost(uint64, tag = "3")]
     pub first_sequence: u64,
-    /// 0 when the records are the collector's notes, or repeated definitions.
+    /// How many of the program's records this entry holds. 0 for the collector's notes and for repeated definitions.
     #[prost(uint64, tag = "4")]
     pub count: u64,
     #[prost(bytes = "vec", tag = "5")]
@@ -35,7 +35,7 @@ impl Entry {
     }
 }
 
-/// It becomes a file name.
+/// Whether `text` is 32 hex digits. The check is strict because a stream id is used as a file name.
 pub fn is_stream_id(text: &str) -> bool {
     text.len() == 32 && text.bytes().all(|digit| digit.is_ascii_hexdigit())
 }

@@ -55,9 +55,9 @@ pub struct Store {
     pub catalogue: Catalogue,
     /// Absent for a reader.
     writer: Option<Writer>,
-    /// Its size when it was last measured, and what has been appended since.
+    /// The store's size when it was last measured, plus what has been appended since.
     pub bytes: AtomicU64,
-    /// The bytes that were not intact, by log file, since one may be scanned again.
+    /// The damaged bytes of each log file. They are kept by file so that a second scan does not count them twice.
     damage: Mutex<BTreeMap<u64, usize>>,
 }
 
@@ -74,7 +74,7 @@ pub fn names_in(directory: &Path) -> io::Result<Vec<String>> {
     }
 }
 
-/// The numbers of the files that are named by one and `suffix`, in order.
+/// The sorted numbers of the files whose name is a number followed by `suffix`.
 pub fn numbers_in(directory: &Path, suffix: &str) -> io::Result<Vec<u64>> {
     let number = |name: &String| name.strip_suffix(suffix)?.parse::<u32>().ok().map(u64::from);
     let mut numbers: Vec<_> = names_in(directory)?.iter().filter_map(number).collect();
@@ -103,7 +103,8 @@ impl Store {
         files::make_private(&reader.log_directory())?;
         let lock = lock::Lock::take(directory)?;
         let last = reader.log_file_numbers()?.pop();
-        // A writer that was killed may not have synced it. A disk in trouble must not keep a collector from answering.
+        // A writer that was killed may not have synced its last log file. A failure here is only logged, so that a
+        // collector with a failing disk can still answer queries.
         if let Some(path) = last.map(|last| reader.log_file_path(last))
             && let Err(error) = fs::File::open(&path).and_then(|file| file.sync_data())
         {

@@ -16,14 +16,14 @@ const MAX_UNSYNCED_BYTES: usize = 4 << 20;
 pub struct OpenFile {
     file: File,
     pub began: Instant,
-    /// Held during a sync, so that those who wait together share the next one. It is taken before `contents`.
+    /// Held during a sync, so that the threads that wait for it share the next sync. Lock this before `contents`.
     syncing: Mutex<()>,
     contents: Mutex<Contents>,
 }
 
 struct Contents {
     synced_bytes: u64,
-    /// What follows them.
+    /// The bytes that follow the first `synced_bytes` of the file.
     unsynced: Vec<u8>,
     /// Whether the kernel may have dropped some of `unsynced`.
     has_failed: bool,
@@ -36,7 +36,7 @@ impl Contents {
 }
 
 impl OpenFile {
-    /// Its name has reached the disk when this returns, so that no later writer takes its number.
+    /// Creates the file and syncs its directory, so that no later writer reuses the file's number after a crash.
     pub fn create(path: &Path, header: Vec<u8>) -> io::Result<Self> {
         let file = File::options().write(true).create_new(true).mode(0o600).open(path)?;
         let begun = file.write_all_at(&header, 0).and_then(|()| File::open(path.parent().unwrap_or(path))?.sync_all());
@@ -60,7 +60,7 @@ impl OpenFile {
         let mut contents = self.contents.lock().unwrap();
         let offset = contents.length();
         if let Err(error) = self.file.write_all_at(frame, offset) {
-            // What a full disk took of it is cut off again, or else written over.
+            // Cut off a partly written frame. If that fails, the next append overwrites it.
             let _ = self.file.set_len(offset);
             // On NFS, the error may be that of an earlier write.
             contents.has_failed = true;
@@ -76,7 +76,7 @@ impl OpenFile {
 
     /// Does nothing if the first `length` bytes are on the disk already.
     pub fn sync_up_to(&self, length: u64) -> io::Result<()> {
-        // Without waiting for somebody else's sync.
+        // Check before taking `syncing`, to avoid waiting for another thread's sync.
         if self.contents.lock().unwrap().synced_bytes >= length {
             return Ok(());
         }
@@ -92,7 +92,7 @@ impl OpenFile {
             let synced = self.file.sync_data();
             contents = self.contents.lock().unwrap();
             synced.inspect_err(|_| contents.has_failed = true)?;
-            // An append that failed meanwhile may have been given this sync's error.
+            // The kernel may have reported this sync's error to an append that failed meanwhile. If so, sync again.
             if !contents.has_failed {
                 contents.unsynced = contents.unsynced.split_off(covered);
                 contents.synced_bytes += covered as u64;

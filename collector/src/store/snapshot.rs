@@ -30,7 +30,7 @@ pub struct Snapshot<'a, H> {
 }
 
 impl<'a, H: Message + Default> Snapshot<'a, H> {
-    /// `None` if it is missing or damaged, which the caller can do without. A newer format is an error.
+    /// `None` if the file is missing or damaged, since callers can fall back on the log. A newer format is an error.
     pub fn open(path: &'a Path) -> Result<Option<Self>> {
         let named = || path.display().to_string();
         let mut file = match File::open(path) {
@@ -54,7 +54,7 @@ impl<'a, H: Message + Default> Snapshot<'a, H> {
         let read = || {
             let mut reader = BufReader::with_capacity(1 << 16, zstd::Decoder::new(&self.file).ok()?);
             let body = rmp_serde::from_read(&mut reader).ok()?;
-            // The checksum is at the end.
+            // Read to the end, so that zstd verifies its checksum.
             (reader.read(&mut [0]).ok()? == 0).then_some(body)
         };
         read().or_else(|| damaged(self.path))

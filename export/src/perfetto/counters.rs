@@ -19,7 +19,7 @@ pub fn write(
     GetStackTimelineResponse { stacks, samples, .. }: &GetStackTimelineResponse,
 ) -> Result<()> {
     let times = || samples.iter().map(|sample| sample.time_micros);
-    // The total is still known where retention has removed the events.
+    // Before the first sample, use the overall timeline, which survives when retention removes the events.
     let first = times().next().unwrap_or(u64::MAX);
     let earlier = whole.points.iter().take_while(|point| point.start_micros + whole.interval_micros <= first);
     let earlier = earlier.flat_map(|point| {

@@ -24,7 +24,7 @@ pub async fn write(query: &mut Query<'_>, processes: &[Process], out: impl Write
     let mut pids = HashSet::new();
     for (process, unused_pid) in processes.iter().zip(BEYOND_ALL_PIDS..) {
         trace.origin_micros = process.start_unix_micros - earliest;
-        // Perfetto makes one process of all that have one PID, as those of two containers or nodes may.
+        // Perfetto merges processes with the same PID, as from two containers or nodes, so give a repeat a fake PID.
         let track = if pids.insert(process.pid) {
             trace.process_track(process.pid, name(process))?
         } else {

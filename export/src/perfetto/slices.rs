@@ -68,7 +68,7 @@ impl<'a, W: Write> Slices<'a, W> {
     fn slice(&mut self, lifetime: &Lifetime) -> Result<()> {
         let origin = *numbered(&self.origins, lifetime.stack)?;
         let lanes = &mut self.sites[origin.site];
-        // Lifetimes come in the order of their ends, so the lane that came free last wastes none.
+        // Reuse the lane that became free last. Lifetimes arrive ordered by their ends, so this needs fewest lanes.
         let track = match lanes.range(..=(lifetime.since_micros, u64::MAX)).next_back().copied() {
             Some(lane @ (_, track)) => {
                 lanes.remove(&lane);

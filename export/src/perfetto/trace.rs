@@ -44,7 +44,7 @@ pub struct Trace<W> {
     encoded: Vec<u8>,
     /// The fields that every event's packet has.
     packet_of_event: Vec<u8>,
-    /// Of tracks and texts alike.
+    /// The last id handed out. Tracks and texts share one counter.
     last_id: u64,
     /// Where the present process starts, from the start of the trace.
     pub origin_micros: u64,
@@ -98,7 +98,7 @@ impl<W: Write> Trace<W> {
         self.encoded_event(micros, track_uuid, kind, [], &event.encode_to_vec())
     }
 
-    /// The same with `annotations`, and then the encoded fields of a [`TrackEvent`] that many events share.
+    /// Like [`Self::event`], with the event's own `annotations` and the pre-encoded [`TrackEvent`] fields in `shared`.
     #[inline(always)]
     pub fn encoded_event<const N: usize>(
         &mut self,

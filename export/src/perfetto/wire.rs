@@ -4,7 +4,7 @@ use prost::Message;
 
 /// `Trace.packet`, the only field of a file.
 pub const PACKET_TAG: u32 = 1;
-/// There are millions of events, so these fields of theirs are written with no struct in between.
+/// There are millions of events, so these fields are encoded directly, without building a struct.
 pub const PACKET_TIMESTAMP_TAG: u32 = 8;
 pub const PACKET_EVENT_TAG: u32 = 11;
 pub const EVENT_ANNOTATION_TAG: u32 = 4;
@@ -74,7 +74,7 @@ pub struct TrackEvent {
     pub counter_value: Option<i64>,
 }
 
-/// It has one of the values.
+/// One argument of an event. Exactly one of the value fields is set.
 #[derive(Message)]
 pub struct DebugAnnotation {
     #[prost(uint64, tag = "1")]

@@ -31,7 +31,7 @@ pub async fn write(query: &mut Query<'_>, processes: &[Process], out: impl Write
             let locations =
                 Vec::from_iter(tree.frames.iter().map(|frame| frame.is_code().then(|| tables.location(frame))));
             for amount in amounts {
-                // As frames, names would take the bytes that belong to lines.
+                // Names and scopes become labels. As frames, they would get the bytes that belong to source lines.
                 let (name, scopes) = tree.name_and_scopes(amount.stack);
                 let names = [name, &holders::scope(&scopes)].map(|text| tables.text(text));
                 let mut stack = Vec::from_iter(tree.frame_numbers(amount.stack).filter_map(|frame| locations[frame]));
@@ -61,7 +61,7 @@ pub async fn write(query: &mut Query<'_>, processes: &[Process], out: impl Write
 #[derive(Default)]
 struct Tables {
     texts: IndexSet<String>,
-    /// The name and the file.
+    /// The string ids of each function's name and file.
     functions: IndexSet<(i64, i64)>,
     locations: IndexSet<Line>,
 }
@@ -77,7 +77,7 @@ impl Tables {
         self.locations.insert_full(Line { function_id, line: frame.line.into() }).0 as u32 + 1
     }
 
-    /// All are texts, since pprof takes a number label of 0 for none.
+    /// The labels of a process's samples. All are strings, since pprof treats a numeric label of 0 as absent.
     fn labels(&mut self, process: &Process) -> Vec<Label> {
         let job = process.job.clone().unwrap_or_default();
         let labels = [
@@ -105,7 +105,7 @@ impl Tables {
             period_type: Some(self.value_type("space", "bytes")),
             period: 1,
             time_nanos: signed(first.map_or(0, |process| process.start_unix_micros).saturating_mul(1000)),
-            // It says that the names are final, so that pprof looks for no binary.
+            // The mapping says that the profile is already symbolised, so that pprof looks for no binary.
             mapping: vec![Mapping {
                 id: MAPPING,
                 filename: self.text(first.map_or("", |process| &process.executable)),

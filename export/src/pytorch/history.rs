@@ -1,4 +1,4 @@
-//! Tells one device's lifetimes as PyTorch's allocator would: a series of steps, and the segments that are left.
+//! Converts one device's lifetimes to the history of PyTorch's allocator: a series of steps, and the final segments.
 //!
 //! The viewer needs every block to lie in a segment, and has no segments within segments. So an allocation that is in
 //! no pool is a segment of its own, and the segments of inner pools are left out.
@@ -19,7 +19,7 @@ pub struct Step {
 pub struct Block {
     pub address: u64,
     pub bytes: u64,
-    /// `None` for an idle one.
+    /// `None` for a free block.
     pub stack: Option<u32>,
 }
 
@@ -28,11 +28,11 @@ pub struct Segment {
     pub bytes: u64,
     pub stack: u32,
     pub is_expandable: bool,
-    /// They fill it.
+    /// The used and the free blocks, which together cover the whole segment.
     pub blocks: Vec<Block>,
 }
 
-/// A piece of what PyTorch calls an expandable segment.
+/// Whether this is mapped physical memory, which PyTorch shows as a piece of an expandable segment.
 fn is_mapped(lifetime: &Lifetime) -> bool {
     lifetime.is_segment && lifetime.kind() == MemoryKind::Physical
 }
@@ -49,8 +49,8 @@ struct Walk<'a, T> {
     take: T,
 }
 
-/// `lifetimes` are in the order of their frees, with the live ones last. Of what happened within one microsecond, the
-/// frees come first where they can, since their addresses are reused at once.
+/// Calls `take` for each step, and returns the final segments. `lifetimes` must be in the order of their frees, with
+/// the live ones last. Within one microsecond, frees come first where possible, since addresses are reused at once.
 pub fn replay<E>(lifetimes: &[Lifetime], take: impl FnMut(Step) -> Result<(), E>) -> Result<Vec<Segment>, E> {
     let mut by_start = Vec::from_iter(0..lifetimes.len());
     by_start.sort_by_key(|&place| (lifetimes[place].since_micros, !lifetimes[place].is_segment));

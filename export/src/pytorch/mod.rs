@@ -15,7 +15,8 @@ use syclscope_wording::{frames, number, processes};
 
 /// The viewer holds every step in the browser, so only this many of a process's latest frees are kept.
 const MAX_FREED: usize = 100_000;
-/// The viewer's numbers are exact below 2^53, and a device's addresses have their highest bits set.
+/// Addresses are taken modulo this, since the viewer's numbers are exact only below 2^53 and device addresses are
+/// higher.
 const ADDRESSES: u64 = 1 << 52;
 /// The largest segment of PyTorch's pool for small tensors.
 const SMALL_SEGMENT_BYTES: u64 = 2 << 20;
@@ -82,7 +83,7 @@ pub async fn write(query: &mut Query<'_>, processes: &[Process], out: impl Write
     Ok(pickle.finish()?)
 }
 
-/// Each device's lifetimes in the order that they came in, and the time from which none is missing.
+/// Returns the stacks, each device's lifetimes in the order received, and the time from which no lifetime is missing.
 async fn gather(query: &mut Query<'_>, process: &Process) -> Result<(StackTree, BTreeMap<Space, Vec<Lifetime>>, u64)> {
     let (mut kept, mut from_micros) = (VecDeque::new(), None);
     let keep = |_: &StackTree, lifetime: &Lifetime| {
@@ -102,13 +103,13 @@ async fn gather(query: &mut Query<'_>, process: &Process) -> Result<(StackTree, 
         ));
     }
 
-    // Devices with no memory have a trace too, so that a lone process's keep their numbers.
+    // Devices without memory get a trace too, so that the devices of a single process keep their numbers.
     let devices = process.devices.iter().map(|device| (Space::of(Some(device.index), MemoryKind::Device), Vec::new()));
     let (mut by_space, mut next_storage) = (BTreeMap::from_iter(devices), ADDRESSES);
     for mut lifetime in kept {
         lifetime.bytes = lifetime.bytes.min(ADDRESSES);
         lifetime.address %= ADDRESSES;
-        // Storage may have no address, or an OpenCL handle in its place.
+        // The storage of a buffer or image may have no address, or an OpenCL handle instead, so invent an address.
         if matches!(lifetime.kind(), MemoryKind::Buffer | MemoryKind::Image) {
             (lifetime.address, next_storage) = (next_storage, ADDRESSES + (next_storage + lifetime.bytes) % ADDRESSES);
         }
@@ -195,7 +196,7 @@ fn frame<'a, W: Write>(pickle: &'a mut Pickle<W>, frame: &Frame) -> io::Result<&
 }
 
 impl Stacks {
-    /// The key `frames` and its value.
+    /// Writes the key `frames` and the stack's list of frames.
     fn write<'a, W: Write>(&mut self, pickle: &'a mut Pickle<W>, stack: u32) -> io::Result<&'a mut Pickle<W>> {
         pickle.word("frames")?;
         if let Some(&memo) = self.lists.get(&stack) {

@@ -1,6 +1,6 @@
 //! Writes Python's pickle format as it goes, with only the opcodes that the viewer's own reader has.
 //!
-//! No pickle crate shares repeated values, without which each entry would carry its whole stack.
+//! No pickle crate can refer back to a repeated value. Without that, each entry would carry its whole stack.
 
 use foldhash::HashMap;
 use std::io::{Result, Write};
@@ -46,7 +46,7 @@ impl<W: Write> Pickle<W> {
         self.out.write_all(bytes).map(|()| self)
     }
 
-    /// Keys and values follow in turn.
+    /// Starts a dict. Write keys and values alternately, and then call [`Self::end_dict`].
     pub fn begin_dict(&mut self) -> Result<&mut Self> {
         self.put(&[EMPTY_DICT, MARK])
     }
@@ -79,7 +79,7 @@ impl<W: Write> Pickle<W> {
             return self.put(&[BININT1, small]);
         }
         let number = crate::signed(number);
-        // With room for the sign.
+        // The length in bytes, with room for a sign bit.
         let length = (number.ilog2() + 1) / 8 + 1;
         self.put(&[LONG1, length as u8])?.put(&number.to_le_bytes()[..length as usize])
     }
@@ -88,7 +88,7 @@ impl<W: Write> Pickle<W> {
         self.put(&[BINUNICODE])?.put(&(text.len() as u32).to_le_bytes())?.put(text.as_bytes())
     }
 
-    /// A text that comes again and again.
+    /// Writes a string that repeats often. It is stored once, and referred to afterwards.
     pub fn word(&mut self, word: &'static str) -> Result<&mut Self> {
         if let Some(&memo) = self.words.get(word) {
             return self.recall(memo);
@@ -98,12 +98,12 @@ impl<W: Write> Pickle<W> {
         Ok(self)
     }
 
-    /// Keys with their values, in a dict.
+    /// Writes keys and their numbers into the open dict.
     pub fn numbers(&mut self, fields: &[(&'static str, u64)]) -> Result<&mut Self> {
         fields.iter().try_fold(self, |pickle, &(key, value)| pickle.word(key)?.number(value))
     }
 
-    /// The latest value.
+    /// Memoizes the latest value, so that [`Self::recall`] can refer to it.
     pub fn remember(&mut self) -> Result<Memo> {
         self.put(&[MEMOIZE])?.memos += 1;
         Ok(Memo(self.memos - 1))

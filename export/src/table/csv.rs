@@ -1,4 +1,4 @@
-//! CSV that a spreadsheet shows as it was meant.
+//! Writes CSV that a spreadsheet opens without changing or evaluating any cell.
 
 use super::{COLUMNS, Own, Row, Table, Value};
 use anyhow::Result;
@@ -12,10 +12,10 @@ use syclscope_wording::digits;
 const BYTE_ORDER_MARK: &str = "\u{feff}";
 /// Excel spills a cell of more than 32,767 UTF-16 units into the next row.
 const CELL_BYTES: usize = 32_000;
-/// Lines are written when there are so many bytes of them.
+/// Buffered lines are written out when they reach this size.
 const WRITE_BYTES: usize = 1 << 18;
 
-/// The library quotes each text once. Rows only join what needs no more quoting.
+/// The `csv` crate quotes each distinct text once. Rows are then joined from those quoted pieces.
 pub struct Csv<W: Write> {
     out: W,
     lines: Vec<u8>,
@@ -34,7 +34,7 @@ impl<W: Write> Table for Csv<W> {
 
     fn text(text: &str) -> Bytes {
         let mut quoter = csv::WriterBuilder::new().buffer_capacity(256).from_writer(Vec::new());
-        // It closes a field only when the next begins.
+        // The writer closes a field's quotes only when the next field begins, so add an empty one and drop its comma.
         let _ = quoter.write_field(without_formulas(&syclscope_wording::printable(text))).and(quoter.write_field(""));
         let mut field = quoter.into_inner().unwrap_or_default();
         field.pop();
@@ -62,7 +62,7 @@ impl<W: Write> Table for Csv<W> {
         for (own, before) in Own::ALL.into_iter().zip(shared.iter()) {
             lines.extend_from_slice(before);
             match own.of(lifetime) {
-                // A spreadsheet would round it to 15 digits if it were a number.
+                // Write addresses in hex, since a spreadsheet would round a number to 15 digits.
                 Some(address) if own == Own::Address => digits::put_hex(lines, address),
                 Some(number) => digits::put_decimal(lines, number, 1, b'0'),
                 None => {}

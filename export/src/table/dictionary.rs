@@ -1,7 +1,8 @@
 //! A Parquet column whose rows take their values from a few shapes.
 //!
-//! The library's own writer would hash each row's text to find it in the dictionary. Here a row already has its number,
-//! so the two pages are encoded directly: https://parquet.apache.org/docs/file-format/data-pages/encodings/
+//! The `parquet` crate's writer would hash each row's text to find it in the dictionary. Here each row already has the
+//! number of its shape, so the dictionary page and the data page are encoded directly. See
+//! <https://parquet.apache.org/docs/file-format/data-pages/encodings/>.
 
 use anyhow::Result;
 use bytes::Bytes;
@@ -60,7 +61,7 @@ pub fn encode<'a>(
         .set_total_uncompressed_size(plain_bytes as i64)
         .set_dictionary_page_offset(Some(dictionary_offset))
         .set_data_page_offset(data_offset);
-    // Texts have none, since their bounds seldom let a reader skip a group.
+    // Only numeric columns get statistics, since the bounds of a text column seldom let a reader skip a row group.
     let numbers =
         entries.iter().filter_map(|entry| if let Entry::Number(number) = entry { Some(*number) } else { None });
     if let (least @ Some(_), most) = (numbers.clone().min(), numbers.max()) {
@@ -85,7 +86,7 @@ fn dictionary_page(entries: &IndexSet<&Entry, RandomState>) -> Vec<u8> {
     page
 }
 
-/// Which rows have a value, and then the values' places in the dictionary. Also returns how many have one.
+/// Encodes which rows have a value, and then each value's index in the dictionary. Also returns the number of values.
 fn data_page(places: &[Option<u32>], entries: usize, rows: &[u32]) -> (Vec<u8>, usize) {
     let (mut page, of_rows) = (vec![0; 4], rows.iter().map(|&shape| places[shape as usize]));
     let values = match entries {
@@ -115,7 +116,7 @@ fn put_run(page: &mut Vec<u8>, count: usize, value: u8) {
     page.push(value);
 }
 
-/// They come in groups of 8, the first in the lowest bits.
+/// Writes a bit-packed run. The numbers are padded to groups of 8, and the first number takes the lowest bits.
 fn put_packed(page: &mut Vec<u8>, count: usize, bits: u32, numbers: impl Iterator<Item = u32>) {
     let groups = count.div_ceil(8);
     encode_varint((groups as u64) << 1 | 1, page);

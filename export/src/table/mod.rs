@@ -21,7 +21,7 @@ pub trait Table {
 
     /// Prepares a text once for all the rows that have it.
     fn text(text: &str) -> Bytes;
-    /// Also says how many bytes they take.
+    /// Encodes the shared cells of `row`, and returns them with their size in bytes.
     fn share(row: &Row) -> (Self::Shared, usize);
     fn add(&mut self, shared: &Rc<Self::Shared>, lifetime: &Lifetime) -> Result<()>;
     fn finish(self) -> Result<()>;
@@ -30,7 +30,7 @@ pub trait Table {
 /// How to get a column's value. `None` and an empty text stand for no value.
 #[derive(Clone, Copy)]
 enum Value {
-    /// These two are the same for all rows of one [`Shape`].
+    /// `Number` and `Text` columns have the same value in all rows of one [`Shape`].
     Number(fn(&Row) -> Option<u64>),
     Text(for<'a> fn(&Row<'a>) -> Option<&'a Bytes>),
     Own(Own),

@@ -20,7 +20,7 @@ const GROUP_ROWS: usize = 1 << 16;
 /// A group ends early where its rows have so many different shapes that their cells take this much.
 const GROUP_SHAPE_BYTES: usize = 8 << 20;
 
-/// One of the rows' own columns, in the present group.
+/// The values of one [`Own`] column in the current row group.
 #[derive(Default)]
 struct Column {
     /// For each row, 1 if it has a value.
@@ -31,13 +31,13 @@ struct Column {
 pub struct SharedCells {
     cells: Vec<Option<Entry>>,
     bytes: usize,
-    /// Its place in the `shapes` of the latest group that had it.
+    /// The index of these cells in `Parquet::shapes`, in the latest row group that used them.
     place: Cell<u32>,
 }
 
 pub struct Parquet<W: Write + Send> {
     writer: SerializedFileWriter<W>,
-    /// The rest is of the present group.
+    /// This field and the following ones hold the current row group.
     own_columns: [Column; Own::ALL.len()],
     shapes: Vec<Rc<SharedCells>>,
     shape_bytes: usize,
@@ -55,10 +55,10 @@ impl<W: Write + Send> Parquet<W> {
         let schema = parse_message_type(&format!("message allocation {{ {} }}", fields.concat()))?;
         let mut properties = WriterProperties::builder()
             .set_compression(Compression::SNAPPY)
-            // Those of pages would be kept in memory until the end.
+            // Keep statistics only for chunks, since those of pages would stay in memory until the file is closed.
             .set_statistics_enabled(EnabledStatistics::Chunk)
             .set_offset_index_disabled(true);
-        // Times seldom repeat, and follow each other closely.
+        // Times seldom repeat but lie close together, so delta encoding suits them better than a dictionary.
         for (name, _) in COLUMNS.into_iter().filter(|(name, _)| name.ends_with("_micros")) {
             properties = properties
                 .set_column_dictionary_enabled(name.into(), false)
@@ -145,7 +145,7 @@ impl<W: Write + Send> Table for Parquet<W> {
     }
 }
 
-/// A failed write as itself, since the caller tells a closed pipe by it.
+/// Extracts the I/O error from a Parquet error, so that the caller can recognise a closed pipe.
 fn unwrapped(error: anyhow::Error) -> anyhow::Error {
     match error.downcast_ref::<ParquetError>().and_then(|_| error.root_cause().downcast_ref::<io::Error>()) {
         Some(cause) => io::Error::new(cause.kind(), cause.to_string()).into(),

@@ -76,7 +76,7 @@ impl Connector {
         let find = |pid| self.watched.lock().unwrap_or_else(PoisonError::into_inner).get(&pid)?.upgrade();
         match (event[WHAT], &event[DATA..]) {
             (libc::PROC_EVENT_EXIT, &[thread, pid, status, _, _, parent]) => match find(pid) {
-                // A thread that ends alone has status 0. When the process ends, each has the process's.
+                // A thread that exits alone reports 0. When the process ends, each thread reports the process's status.
                 Some(heard) if status != 0 => _ = heard.status.set(status as i32),
                 Some(heard) if thread == pid => heard.main_has_left.store(true, SeqCst),
                 None if thread == pid => {
@@ -84,7 +84,7 @@ impl Connector {
                 }
                 _ => {}
             },
-            // The PID has gone to a new process.
+            // A new process has taken the PID, so the watched one has ended.
             (libc::PROC_EVENT_FORK, &[_, _, thread, pid, ..]) if thread == pid => {
                 if let Some(heard) = find(pid).filter(|heard| heard.main_has_left.load(SeqCst)) {
                     let _ = heard.status.set(0);

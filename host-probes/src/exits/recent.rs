@@ -12,7 +12,7 @@ pub struct Recent(VecDeque<Exit>);
 
 pub struct Exit {
     pub pid: u32,
-    /// 0 if its parent had reaped it before the kernel looked, and before Linux 4.18.
+    /// The parent's PID. 0 before Linux 4.18, or if the parent reaped the process before the kernel sent the event.
     pub parent: u32,
     pub status: i32,
     pub time: SystemTime,

@@ -1,4 +1,4 @@
-//! Who held memory over time, as the changes that a timeline can show.
+//! Logs who held memory over time, at the resolution of the timeline.
 //!
 //! The records are cut into pieces where an interval of the timeline ends, and at each mark and failure. A piece has
 //! what each stack gained or lost up to its highest moment, and up to its end. Intervals only ever double, so the
@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use std::mem::take;
 use syclscope_proto::event::Record;
 
-/// How many changes a track's log may have, and how many more for each holding of the process.
+/// A track's log may hold `MAX_CHANGES` changes, plus `CHANGES_PER_HOLDING` for each holding of the process.
 const MAX_CHANGES: usize = 1 << 16;
 const CHANGES_PER_HOLDING: usize = 8;
 /// A piece counts as this many changes.
@@ -36,7 +36,7 @@ pub struct Piece {
     /// The highest level that live bytes fell from.
     pub highest: Option<Level>,
     pub last: Level,
-    /// An origin, with the bytes that it gained up to `highest` and up to `last`.
+    /// For each origin: the bytes that it gained from the piece's start up to `highest`, and up to `last`.
     pub gains: Vec<(u64, i64, i64)>,
 }
 
@@ -51,18 +51,18 @@ pub struct Moment {
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct TrackLog {
-    /// They all have the same memory.
+    /// The selections that share this track, because they all cover the same memory.
     pub selections: Vec<Selection>,
     /// The longest interval that a piece was cut for.
     pub interval_micros: u64,
     pub pieces: Vec<Piece>,
-    /// It outgrew its limit, and has no pieces.
+    /// The log outgrew its limit, so its pieces were discarded.
     pub is_given_up: bool,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct HeldLog {
-    /// A selection that has had no memory yet has none.
+    /// A selection that has had no memory yet has no track.
     pub tracks: Vec<TrackLog>,
     pub moments: Vec<Moment>,
     /// The time of the first moment that there was no room for.
@@ -74,7 +74,7 @@ pub struct HeldLog {
 struct Gain {
     holding: HoldingId,
     total: i64,
-    /// The total at the piece's high with the number `high`. It is noted at the holding's first change after that high.
+    /// `total` as it was at the piece's high number `high`. It is saved at the holding's first change after that high.
     at_high: i64,
     high: u32,
 }
@@ -84,13 +84,13 @@ struct TrackRecorder {
     log: TrackLog,
     logged_changes: usize,
     level: Level,
-    /// Set while a piece is open.
+    /// The time at which the open piece closes. `None` if no piece is open.
     closes_at: Option<u64>,
     highest: Level,
     /// How many highs the open piece has had.
     highs: u32,
     gains: Vec<Gain>,
-    /// By holding: its place in `gains`, if that place has this holding.
+    /// For each holding, its index in `gains`. An index is stale unless the gain there is of that holding.
     places: Vec<u32>,
 }
 
@@ -189,7 +189,7 @@ impl HeldRecorder {
         }
     }
 
-    /// Before `record` is applied.
+    /// Closes the pieces whose interval has ended. Call this before `record` is applied.
     #[inline]
     pub fn close_what_is_due(&mut self, ledger: &Ledger, record: Record) {
         let time = ledger.now().max(record.time());
@@ -200,7 +200,8 @@ impl HeldRecorder {
 
     #[cold]
     fn close_before(&mut self, ledger: &Ledger, record: Record, time: u64) {
-        // Until these, new storage has neither its slab nor its buffer's stack, and a new allocation lacks its name.
+        // Keep the piece open for a record that completes the previous one: the slab or the buffer of new storage, or
+        // the name of a new allocation.
         let completes_the_last =
             |kind| matches!(kind, Kind::Associate | Kind::Name) || kind == Kind::Reserve && self.is_storage_new;
         if ledger.outline(record).is_some_and(|outline| !completes_the_last(outline.kind)) {
@@ -216,7 +217,7 @@ impl HeldRecorder {
         self.next_close = self.tracks.iter().filter_map(|track| track.closes_at).min().unwrap_or(u64::MAX);
     }
 
-    /// Before `record` is applied.
+    /// Logs a moment if `record` is a mark or a failed allocation. Call this before `record` is applied.
     pub fn note_event(&mut self, ledger: &Ledger, record: Record, kind: Kind) {
         self.is_storage_new = kind == Kind::StorageCreate;
         let time = ledger.now().max(record.time());
@@ -232,7 +233,7 @@ impl HeldRecorder {
         self.moments.push(Moment { time, sequence: ledger.next_sequence(), mark, reserved });
     }
 
-    /// After a record is applied. Returns false if a new account has made its tracks the wrong ones.
+    /// Logs the changes of the record just applied. Returns false if a new account has made the tracks out of date.
     #[inline]
     pub fn follow(&mut self, ledger: &Ledger) -> bool {
         let memory = &ledger.memory;

@@ -5,7 +5,7 @@ use crate::memory::{Account, Allocation, Freed, Key};
 use serde::{Deserialize, Serialize};
 use std::cmp::Reverse;
 
-/// How many a digest has of each account.
+/// How many of the largest frees a digest keeps for each account.
 pub const LARGEST_FREES: usize = 2000;
 
 /// An allocation, in terms that need no ledger to read them.
@@ -23,11 +23,11 @@ pub struct Life {
     pub is_segment: bool,
 }
 
-/// By account. Each has a number that gives the order of the frees.
+/// The largest frees of each account. Each free has a serial number, which gives the order across accounts.
 pub type LargestFrees = Vec<(Account, Vec<(u64, Life)>)>;
 
 impl Ledger {
-    /// Of an allocation or a segment at this address.
+    /// The [`Life`] of the allocation or segment at `address`, without its buffer or its free.
     #[inline]
     pub fn life_at(&self, address: u64, allocation: &Allocation) -> Life {
         let &Allocation { bytes, since, thread, site, .. } = allocation;
@@ -51,13 +51,13 @@ impl Ledger {
     }
 }
 
-/// The largest of many things, and of equals the first that were offered.
+/// Keeps the largest of the items offered. Among items of equal size, the earliest are kept.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Largest<T> {
     most: usize,
     /// Each with its bytes, in the order that they were offered.
     items: Vec<(u64, T)>,
-    /// What is not above this cannot get in any more.
+    /// An item must be larger than this to be kept.
     floor: Option<u64>,
 }
 

@@ -1,4 +1,5 @@
-//! What a report asks of a stretch, noted while its records arrive, so that a long recording need not be replayed.
+//! A digest holds what a report needs from one stretch of records. It is built while the records arrive, so that a long
+//! recording need not be replayed.
 //!
 //! Each part has a bounded size. A part that would outgrow it is left out, and its stretch is then replayed.
 
@@ -32,7 +33,7 @@ pub(crate) struct Recorder {
     events: Option<SeldomEvents>,
 }
 
-/// Whether it can be a mark, a failed allocation or an event of a buffer. Most records need no closer look.
+/// Whether the record can be a mark, a failed allocation or an event of a buffer. This quickly rules out most records.
 #[inline]
 fn may_be_seldom(record: Record) -> bool {
     match record.event() {
@@ -46,7 +47,7 @@ fn may_be_seldom(record: Record) -> bool {
 }
 
 impl Recorder {
-    /// Switches on the lists that it reads, which a checkpoint does not store.
+    /// Turns on the ledger's lists of changes and frees. The recorder reads them, and a checkpoint does not store them.
     pub fn prepare(&self, ledger: &mut Ledger) {
         ledger.memory.holdings.changed.get_or_insert_default();
         if self.frees.is_some() {
@@ -89,7 +90,7 @@ impl Ledger {
         self.digest = Some(Recorder { held, frees: Some(FreesRecorder::default()), events }.into());
     }
 
-    /// From its beginning up to now.
+    /// The digest from `begin_digest` up to now. Recording continues.
     pub fn digest(&self) -> Option<Digest> {
         Some(self.digest.as_deref()?.clone().finish(self))
     }
@@ -105,7 +106,7 @@ impl Ledger {
         self.digest = Some(Recorder { held, ..Recorder::default() }.into());
     }
 
-    /// What was logged since the last call. The piece that is still open comes only `with_open_piece`.
+    /// Takes what was logged since the last call. With `with_open_piece`, the open piece is closed and included.
     pub fn take_held_log(&mut self, with_open_piece: bool) -> HeldLog {
         let mut recorder = self.digest.take();
         let held = recorder.as_mut().and_then(|recorder| recorder.held.as_mut());

@@ -1,4 +1,4 @@
-//! The events that a report looks for one by one, and what happened to the buffers that are older than the stretch.
+//! The rare events that a report lists individually, and counts of the events of buffers made before the stretch.
 
 use crate::Ledger;
 use crate::events::{Kind, Outline};
@@ -12,7 +12,7 @@ const MAX_EVENTS: usize = 1024;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct SeldomEvents {
-    /// Each in protobuf, with its origin. `None` once there are too many.
+    /// Each event encoded as protobuf, with its origin. `None` once there are too many.
     listed: Option<Vec<(Vec<u8>, u64)>>,
     first_buffer_id: u64,
     older_buffers: BTreeMap<u64, BufferEvents>,
@@ -34,7 +34,7 @@ impl SeldomEvents {
         Self { listed: Some(Vec::new()), first_buffer_id: ledger.buffers.next_id(), older_buffers: BTreeMap::new() }
     }
 
-    /// Before `record` is applied.
+    /// Lists or counts the event of `record`. Call this before `record` is applied.
     pub(super) fn note(&mut self, ledger: &Ledger, record: Record, outline: Outline) {
         if let Some(listed) = self.listed.as_mut().filter(|_| Self::KINDS.contains(&outline.kind)) {
             let (event, origin) = ledger.describe(0, record, outline);
