@@ -7,9 +7,6 @@ use crate::DriverCharge;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-/// The kernel gives the first PID namespace this fixed number.
-const FIRST_NAMESPACE: &str = "pid:[4026531836]";
-
 /// The clients of one card.
 pub struct Clients {
     pci_address: String,
@@ -38,7 +35,8 @@ impl Clients {
 /// numbers are other threads.
 fn has_the_nodes_pids(process: &Path) -> bool {
     let namespace = |process: &Path| fs::read_link(process.join("ns/pid")).ok();
-    [process, &process.with_file_name("1")].into_iter().filter_map(namespace).any(|it| it == Path::new(FIRST_NAMESPACE))
+    let hosts = format!("pid:[{}]", crate::HOST_PID_NAMESPACE);
+    [process, &process.with_file_name("1")].into_iter().filter_map(namespace).any(|it| it == Path::new(&hosts))
 }
 
 fn entries(directory: &Path) -> Vec<PathBuf> {

@@ -10,8 +10,6 @@ use std::sync::{LazyLock, Mutex};
 use std::time::{Duration, SystemTime};
 use syclscope_proto::v1::Identity;
 
-/// The kernel's fixed inode for the PID namespace that it boots with.
-const FIRST_NAMESPACE: u64 = 0xefff_fffc;
 /// `/proc` counts time in hundredths of a second.
 const MILLIS_PER_TICK: u64 = 10;
 
@@ -63,7 +61,7 @@ impl Container {
 
 /// Whether no process of the machine is hidden from the collector.
 pub fn sees_all_processes() -> bool {
-    namespace_of("self") == Some(FIRST_NAMESPACE)
+    namespace_of("self") == Some(syclscope_host_probes::HOST_PID_NAMESPACE)
 }
 
 fn namespace_of(process: impl std::fmt::Display) -> Option<u64> {

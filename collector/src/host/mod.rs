@@ -10,6 +10,9 @@ pub mod sampler;
 
 /// The machine that this collector serves.
 pub fn node_name() -> String {
-    let host_name = || nix::unistd::gethostname().unwrap_or_default().to_string_lossy().into();
     syclscope_endpoint::job::node_here().unwrap_or_else(host_name)
+}
+
+pub fn host_name() -> String {
+    nix::unistd::gethostname().unwrap_or_default().to_string_lossy().into()
 }

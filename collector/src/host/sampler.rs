@@ -30,7 +30,7 @@ pub struct Sampler {
 }
 
 /// A running process, and its Level Zero devices with their indexes.
-struct User<'a> {
+struct GpuProcess<'a> {
     stream: &'a Arc<Stream>,
     gpus: Vec<(u32, Gpu)>,
     reserved_bytes: u64,
@@ -55,7 +55,7 @@ impl Sampler {
     /// Notes each reading that has changed.
     pub(crate) fn sample(&mut self, recording: &Recording, streams: &[Arc<Stream>]) -> Result<()> {
         let _sampling = SAMPLING.lock().unwrap_or_else(PoisonError::into_inner);
-        let users = Vec::from_iter(streams.iter().filter_map(User::of));
+        let users = Vec::from_iter(streams.iter().filter_map(GpuProcess::of));
         self.is_local.retain(|(id, _), _| users.iter().any(|user| user.stream.identity.stream_id == *id));
 
         let (mut explained, mut clients) = (Explained::default(), HashMap::default());
@@ -86,9 +86,9 @@ impl Sampler {
         is_local.then_some(directory)
     }
 
-    fn note_usage(&self, recording: &Recording, users: &[User], explained: &Explained) -> Result<()> {
+    fn note_usage(&self, recording: &Recording, users: &[GpuProcess], explained: &Explained) -> Result<()> {
         let mut usages = HashMap::default();
-        for User { stream, gpus, .. } in users {
+        for GpuProcess { stream, gpus, .. } in users {
             for (index, gpu) in gpus {
                 let (card, tile) = (Card::of(gpu), gpu.tile());
                 let read = || self.sysman.as_ref()?.memory(&gpu.pci_address(), tile, gpu.uuid).ok();
@@ -108,7 +108,7 @@ impl Sampler {
     }
 }
 
-impl<'a> User<'a> {
+impl<'a> GpuProcess<'a> {
     fn of(stream: &'a Arc<Stream>) -> Option<Self> {
         let ledger = stream.ledger();
         let indexes = ledger.devices.indexes().filter(|_| ledger.end() == End::Running);

@@ -33,11 +33,11 @@ pub struct Spool {
     /// True for the spool of a `syclscope run`, which does not tell containers apart.
     is_private: bool,
     /// The journals that the last sweep left unfinished, and why.
-    left: HashMap<PathBuf, Left>,
+    left: HashMap<PathBuf, WhyLeft>,
 }
 
 #[derive(Clone, Copy)]
-enum Left {
+enum WhyLeft {
     /// A warning was logged, and the journal is not read again.
     Unreadable,
     WaitingForStatus(Instant),
@@ -96,13 +96,13 @@ impl Spool {
                 if is_old && path.extension().is_some_and(|extension| extension == "draft") {
                     let _ = fs::remove_file(path);
                 }
-            } else if let Some(&left @ (Left::Unreadable | Left::TakenIn)) = before.get(&path) {
+            } else if let Some(&left @ (WhyLeft::Unreadable | WhyLeft::TakenIn)) = before.get(&path) {
                 self.left.insert(path, left);
             } else if dead < DEAD_PER_SWEEP || last {
                 // A failure to store is counted, and the next sweep tries again.
                 let left =
                     visit(recording, &path, before.get(&path).copied(), last, self.is_private).unwrap_or_default();
-                dead += usize::from(matches!(left, Some(Left::TakenIn)));
+                dead += usize::from(matches!(left, Some(WhyLeft::TakenIn)));
                 self.left.extend(left.map(|left| (path, left)));
             }
         }
@@ -112,7 +112,7 @@ impl Spool {
     pub fn remove_taken_in(&mut self, recording: &Recording) -> Result<()> {
         recording.sync()?;
         self.left.retain(|path, left| {
-            if let Left::TakenIn = left {
+            if let WhyLeft::TakenIn = left {
                 let Err(error) = fs::remove_file(path) else { return false };
                 let Some(unremovable) = complain(path, anyhow!(error).context("it cannot be removed")) else {
                     return false;
@@ -132,7 +132,13 @@ fn open(path: &Path) -> io::Result<(File, u32)> {
     if status.is_file() { Ok((file, status.uid())) } else { Err(io::Error::other("it is not a file")) }
 }
 
-fn visit(recording: &Recording, path: &Path, left: Option<Left>, last: bool, is_private: bool) -> Result<Option<Left>> {
+fn visit(
+    recording: &Recording,
+    path: &Path,
+    left: Option<WhyLeft>,
+    last: bool,
+    is_private: bool,
+) -> Result<Option<WhyLeft>> {
     let unreadable = |error| Ok(complain(path, error));
     let (file, uid) = match open(path) {
         Ok(opened) => opened,
@@ -156,9 +162,9 @@ fn visit(recording: &Recording, path: &Path, left: Option<Left>, last: bool, is_
         None if abandoned => status_of_unconnected(&claimed),
         None => (None, false),
     };
-    let since = if let Some(Left::WaitingForStatus(since)) = left { since } else { Instant::now() };
+    let since = if let Some(WhyLeft::WaitingForStatus(since)) = left { since } else { Instant::now() };
     if !last && status.is_none() && may_get_status && since.elapsed() < WAIT_FOR_STATUS {
-        return Ok(Some(Left::WaitingForStatus(since)));
+        return Ok(Some(WhyLeft::WaitingForStatus(since)));
     }
 
     let container = if needs_container { Container::claimed_by(&claimed) } else { Container::NONE };
@@ -169,14 +175,14 @@ fn visit(recording: &Recording, path: &Path, left: Option<Left>, last: bool, is_
         status.map_or(Ok(()), |status| recording.note_status(&stream, status))?;
         read_tail(recording, &stream, &journal, abandoned)?;
     }
-    Ok(abandoned.then_some(Left::TakenIn))
+    Ok(abandoned.then_some(WhyLeft::TakenIn))
 }
 
 /// Warns of an unreadable journal, unless the journal has been removed meanwhile.
-fn complain(path: &Path, error: anyhow::Error) -> Option<Left> {
+fn complain(path: &Path, error: anyhow::Error) -> Option<WhyLeft> {
     path.symlink_metadata().ok()?;
     tracing::warn!("cannot take in {path:?}: {error:#}");
-    Some(Left::Unreadable)
+    Some(WhyLeft::Unreadable)
 }
 
 fn read(file: &File, path: &Path) -> Result<(Journal, Identity)> {

@@ -57,14 +57,14 @@ impl Cut {
     }
 
     #[inline]
-    pub fn comes_before(&self, key: Key, live: &Allocation) -> bool {
+    pub fn precedes_live(&self, key: Key, live: &Allocation) -> bool {
         live.since > self.time
             || live.since == self.time && self.earlier.as_ref().is_some_and(|it| !it.contains_key(&key))
     }
 
-    /// Like [`Self::comes_before`], for a freed allocation. The caller must pass every free, in order.
+    /// Like [`Self::precedes_live`], for a freed allocation. The caller must pass every free, in order.
     #[inline]
-    pub fn came_before(&mut self, freed: &Freed) -> bool {
+    pub fn precedes_freed(&mut self, freed: &Freed) -> bool {
         let (since, key) = (freed.allocation.since, freed.key());
         since > self.time || since == self.time && self.earlier.as_mut().is_some_and(|it| it.remove(&key).is_none())
     }

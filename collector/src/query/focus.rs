@@ -135,7 +135,7 @@ impl Focused {
     /// What each holding has live in `ledger`, counting only memory in `selection` that was allocated after `since`.
     pub fn held(&self, ledger: &Ledger, selection: Selection) -> Vec<(HoldingId, Amount)> {
         let mut amounts = match self.since.as_ref().map(|(_, cut)| cut.seen_from(ledger)) {
-            Some(cut) => ledger.amounts_where(|key, live| cut.comes_before(key, live)),
+            Some(cut) => ledger.amounts_where(|key, live| cut.precedes_live(key, live)),
             None => ledger.amounts(Measure::Now),
         };
         amounts.retain(|&(id, _)| selection.has(ledger.memory.holdings.get(id).account));
@@ -144,7 +144,7 @@ impl Focused {
 
     /// The highest level of each of `selections` between `since` and `at`, and where in the records it was reached.
     fn peak_stops(&self, selections: &[Selection]) -> Result<Vec<(Level, Stop)>, Status> {
-        self.past.read(self.at, |ledger| Ending::of(ledger, selections))?.peak_stops(self, selections)
+        self.past.read(self.at, |ledger| LevelsAtEnd::of(ledger, selections))?.peak_stops(self, selections)
     }
 
     /// The peak of each of `selections` between `since` and `at`. First calls `at_end` with the ledger at `at`. Then
@@ -162,7 +162,7 @@ impl Focused {
                 complete(&mut peak, ledger, &amounts);
                 Some(peak)
             });
-            (Ending::of(ledger, selections), Vec::from_iter(kept))
+            (LevelsAtEnd::of(ledger, selections), Vec::from_iter(kept))
         })?;
         let has_removed_start =
             self.since.as_ref().map_or(Ok(true), |(stop, _)| self.past.has(*stop)).is_ok_and(|has| !has);
@@ -183,13 +183,13 @@ impl Focused {
 }
 
 /// What the search for peaks needs of the ledger at `at`.
-struct Ending {
+struct LevelsAtEnd {
     position: Position,
     /// For each selection: the current level, and the highest level that live bytes have fallen from so far.
     levels: Vec<(Level, Level)>,
 }
 
-impl Ending {
+impl LevelsAtEnd {
     fn of(ledger: &Ledger, selections: &[Selection]) -> Self {
         let tracks = selections.iter().map(|&selection| ledger.memory.accounts.tracks.get(selection));
         let levels =

@@ -22,7 +22,7 @@ use syclscope_wording::holders;
 use tonic::Status;
 
 /// The latest frees are held back, up to this many, because a later record may say that a free failed.
-const IN_DOUBT: usize = 8192;
+const HELD_BACK_FREES: usize = 8192;
 /// A message goes out when this many were left out, so that the reader can show progress.
 const LEFT_OUT_PER_MESSAGE: u64 = 1 << 16;
 
@@ -55,8 +55,8 @@ struct Filter {
 impl Filter {
     fn has_live(&self, ledger: &Ledger, key: Key, live: &Allocation) -> bool {
         self.selection.has(ledger.memory.class(live).account())
-            && self.made_after.as_ref().is_none_or(|cut| cut.comes_before(key, live))
-            && self.made_before.as_ref().is_none_or(|cut| !cut.comes_before(key, live))
+            && self.made_after.as_ref().is_none_or(|cut| cut.precedes_live(key, live))
+            && self.made_before.as_ref().is_none_or(|cut| !cut.precedes_live(key, live))
     }
 
     /// Ignores `made_after`, since the blocks that are asked for may lie in an older segment.
@@ -71,8 +71,8 @@ impl Filter {
         if freed.is_segment {
             return self.has_segment(ledger, &freed.allocation);
         }
-        let is_late_enough = self.made_after.as_mut().is_none_or(|cut| cut.came_before(freed));
-        let is_early_enough = self.made_before.as_mut().is_none_or(|cut| !cut.came_before(freed));
+        let is_late_enough = self.made_after.as_mut().is_none_or(|cut| cut.precedes_freed(freed));
+        let is_early_enough = self.made_before.as_mut().is_none_or(|cut| !cut.precedes_freed(freed));
         let is_chosen = self.selection.has(ledger.memory.class(&freed.allocation).account());
         is_late_enough && is_early_enough && is_chosen
     }
@@ -149,7 +149,7 @@ impl Sender<'_> {
             if let Some((uses, used)) = self.uses.as_mut().zip(replay.ledger.memory.used.take()) {
                 used.into_iter().for_each(|used| uses.add(used));
             }
-            let count = self.add_departed(&mut replay.ledger, &mut filter, if more { IN_DOUBT } else { 0 })?;
+            let count = self.add_departed(&mut replay.ledger, &mut filter, if more { HELD_BACK_FREES } else { 0 })?;
             outstanding = outstanding.saturating_sub(count);
             self.feed.check()?;
             if !more {
@@ -219,7 +219,7 @@ impl Sender<'_> {
             let Some(digest) = stretch.digest_so_far(&ledger).filter(|_| *wanted <= LARGEST_FREES) else {
                 return Ok(false);
             };
-            (digest.frees, Some(Ending::of(&ledger, filter, *wanted)))
+            (digest.frees, Some(FinalState::of(&ledger, filter, *wanted)))
         } else if stretch.summary.as_ref().is_some_and(|summary| Some(summary.largest_bytes) <= least) {
             (Some(LargestFrees::new()), None)
         } else {
@@ -234,7 +234,7 @@ impl Sender<'_> {
                 self.add(&life, Vec::new())?;
             }
         }
-        if let Some(Ending { frees, live, left_out }) = ending {
+        if let Some(FinalState { frees, live, left_out }) = ending {
             self.leave_out_frees_up_to(frees);
             self.message.left_out += left_out;
             live.iter().try_for_each(|life| self.add(life, Vec::new()))?;
@@ -306,14 +306,14 @@ impl Sender<'_> {
 }
 
 /// The state at the end of the recording, taken from the stream's own ledger when the last stretch is not replayed.
-struct Ending {
+struct FinalState {
     frees: u64,
     /// The largest of the live allocations, and how many others there are.
     live: Vec<Life>,
     left_out: u64,
 }
 
-impl Ending {
+impl FinalState {
     fn of(ledger: &Ledger, filter: &Filter, wanted: usize) -> Self {
         let (mut largest, mut count) = (Largest::new(wanted), 0);
         for (key, live) in ledger.memory.live(None).filter(|&(key, live)| filter.has_live(ledger, key, live)) {

@@ -23,7 +23,7 @@ pub enum Stop {
 
 impl Stop {
     #[inline]
-    fn comes_before(self, ledger: &Ledger, next: Record) -> bool {
+    fn precedes_live(self, ledger: &Ledger, next: Record) -> bool {
         match self {
             Self::Time(time) => next.time() > time,
             Self::Mark(mark) => ledger.position().marks >= mark.ordinal,
@@ -135,7 +135,7 @@ impl Replay {
             return Ok(false);
         };
         let is_whole =
-            self.ledger.apply_until(entry.records(), |ledger, next| stop.comes_before(ledger, next), observe);
+            self.ledger.apply_until(entry.records(), |ledger, next| stop.precedes_live(ledger, next), observe);
         self.unfinished = (!is_whole).then_some(entry);
         Ok(is_whole || self.ledger.position() != before)
     }

@@ -36,7 +36,7 @@ use tokio::sync::watch;
 /// The store number of the recording's own store. The stores in `parts` are numbered from 0.
 const OWN: u32 = u32::MAX;
 /// How many ended processes stay in memory, since one question is often followed by another.
-const AT_HAND: usize = 2;
+const CACHED_ENDED_PROCESSES: usize = 2;
 
 type Queue = Mutex<Vec<Arc<Stream>>>;
 
@@ -212,7 +212,7 @@ impl Recording {
     }
 
     fn keep_at_hand(&self, stream: &Arc<Stream>) {
-        syclscope_ledger::window::push(&mut self.at_hand.lock().unwrap(), AT_HAND, stream.clone());
+        syclscope_ledger::window::push(&mut self.at_hand.lock().unwrap(), CACHED_ENDED_PROCESSES, stream.clone());
     }
 
     fn store_of(&self, (part, _): Key) -> &Arc<Store> {

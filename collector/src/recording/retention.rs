@@ -17,7 +17,7 @@ use std::time::{Duration, SystemTime};
 const ENDED_SHARE: u64 = 4;
 const MAX_ENDED: usize = 50_000;
 /// A log file is closed when it reaches the maximum size, or the maximum age, divided by this.
-const GRAIN: u32 = 16;
+const LOG_FILES_PER_LIMIT: u32 = 16;
 
 #[derive(Clone, Copy)]
 pub struct Retention {
@@ -41,7 +41,7 @@ impl Retention {
     pub(super) fn begin(self, store: &Store) -> Result<Policy> {
         let volume = nix::sys::statvfs::statvfs(&store.directory)?;
         let max_bytes = self.max_bytes.unwrap_or((4 << 30).min(volume.blocks() * volume.fragment_size() / 2));
-        store.tail()?.log_file_bytes = LOG_FILE_BYTES.min(max_bytes / u64::from(GRAIN));
+        store.tail()?.log_file_bytes = LOG_FILE_BYTES.min(max_bytes / u64::from(LOG_FILES_PER_LIMIT));
         Ok(Policy { max_bytes, max_age: self.max_age })
     }
 }
@@ -56,13 +56,13 @@ impl Recording {
     /// Whether so much has been stored since the last pass that the next should not wait.
     pub(crate) fn is_pruning_due(&self, bytes_then: u64) -> bool {
         let grown = self.store.bytes.load(Relaxed).saturating_sub(bytes_then);
-        self.retention.as_ref().is_some_and(|policy| grown > policy.max_bytes / u64::from(GRAIN))
+        self.retention.as_ref().is_some_and(|policy| grown > policy.max_bytes / u64::from(LOG_FILES_PER_LIMIT))
     }
 
     pub(crate) fn prune(&self) -> Result<()> {
         let Some(policy) = &self.retention else { return Ok(()) };
         let store = &self.store;
-        store.seal_if_older_than(policy.max_age / GRAIN);
+        store.seal_if_older_than(policy.max_age / LOG_FILES_PER_LIMIT);
         let (ended, mut bytes) = self.unwanted_ended(policy);
         bytes += store::size_and_time(&store.directory.join("catalogue")).0;
 

@@ -12,7 +12,7 @@ use tonic::Status;
 use tonic::transport::server::Connected;
 
 /// This many connections over the limit stay open just long enough to get an error. Any more are closed at once.
-const TOLD: usize = 64;
+const MAX_AWAITING_REFUSAL: usize = 64;
 const TIME_TO_TELL: Duration = Duration::from_secs(2);
 /// How long to wait after `accept` fails, as it does when file descriptors have run out.
 const PAUSE: Duration = Duration::from_millis(100);
@@ -45,7 +45,8 @@ pub fn admit<Io>(
     paced.filter_map(move |io| {
         let io = io?;
         let origin = origin_of(&io).ok()?;
-        let share = Some(usage.take(&origin)).filter(|share| share.count <= limit.saturating_add(TOLD))?;
+        let share =
+            Some(usage.take(&origin)).filter(|share| share.count <= limit.saturating_add(MAX_AWAITING_REFUSAL))?;
         let admitted = Some(origin).filter(|_| share.count <= limit).ok_or_else(|| {
             Status::resource_exhausted(format!(
                 "the collector takes {limit} connections from each user or host (connections under [limits])"

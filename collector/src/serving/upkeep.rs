@@ -12,9 +12,9 @@ use std::time::Duration;
 use syclscope_proto::event::Silent;
 
 const INTERVAL: Duration = Duration::from_millis(200);
-const ROUNDS_PER_SAMPLE: u64 = 5;
-const ROUNDS_PER_PRUNING: u64 = 25;
-const ROUNDS_PER_POD_CHECK: u64 = 3000;
+const TICKS_PER_SAMPLE: u64 = 5;
+const TICKS_PER_PRUNING: u64 = 25;
+const TICKS_PER_POD_CHECK: u64 = 3000;
 /// Five missed heartbeats.
 const SILENCE: Duration = Duration::from_secs(15);
 /// A process that has been silent for this long is treated as ended.
@@ -35,17 +35,17 @@ pub fn run(recording: &Arc<Recording>, mut spool: Option<Spool>, stop: &Receiver
         for stream in &streams {
             let _ = look_after(recording, spool.as_ref(), stream);
         }
-        if round % ROUNDS_PER_SAMPLE == ROUNDS_PER_SAMPLE - 1 {
+        if round % TICKS_PER_SAMPLE == TICKS_PER_SAMPLE - 1 {
             let _ = sampler.sample(recording, &streams);
         }
         drop(streams);
         let _ = recording.save_if_due();
-        if round % ROUNDS_PER_PRUNING == 0 || recording.is_pruning_due(bytes_when_pruned) {
+        if round % TICKS_PER_PRUNING == 0 || recording.is_pruning_due(bytes_when_pruned) {
             let _ = recording.prune();
             recording.tidy();
             bytes_when_pruned = recording.store.bytes.load(Relaxed);
         }
-        if round % ROUNDS_PER_POD_CHECK == 0 {
+        if round % TICKS_PER_POD_CHECK == 0 {
             spool.iter().for_each(Spool::remove_folders_of_ended_pods);
         }
         if stop.recv_timeout(INTERVAL) != Err(RecvTimeoutError::Timeout) {

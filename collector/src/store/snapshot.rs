@@ -62,6 +62,6 @@ impl<'a, H: Message + Default> Snapshot<'a, H> {
 }
 
 fn damaged<T>(path: &Path) -> Option<T> {
-    tracing::warn!("{} is damaged; what it held is worked out from the log, as far as they go", path.display());
+    tracing::warn!("{} is damaged, so it is rebuilt from the events that are still stored", path.display());
     None
 }

@@ -12,9 +12,6 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
 use std::time::SystemTime;
 
-/// `PROC_PID_INIT_INO`. The events' PIDs are this namespace's, whoever listens.
-const HOST_PID_NAMESPACE: u64 = 0xefff_fffc;
-
 // An event is a `nlmsghdr`, a `cn_msg` and a `proc_event`. These are indexes of its 32-bit words.
 const WHAT: usize = 9;
 const DATA: usize = 13;
@@ -104,7 +101,8 @@ impl Heard {
 }
 
 fn subscribe() -> io::Result<File> {
-    if std::fs::metadata("/proc/self/ns/pid")?.ino() != HOST_PID_NAMESPACE {
+    // The events' PIDs are those of the host's namespace, whoever listens.
+    if std::fs::metadata("/proc/self/ns/pid")?.ino() != crate::HOST_PID_NAMESPACE {
         return Err(io::Error::other("this is not the host's PID namespace"));
     }
     let checked = |result| if result < 0 { Err(io::Error::last_os_error()) } else { Ok(result) };
