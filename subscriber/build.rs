@@ -1,4 +1,4 @@
 fn main() {
-    // The runtime closes us at exit, while our thread and our handlers still need the code.
+    // The runtime calls `dlclose` on this library at exit, while our thread and our handlers still need its code.
     println!("cargo::rustc-cdylib-link-arg=-Wl,-z,nodelete");
 }

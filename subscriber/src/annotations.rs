@@ -25,7 +25,8 @@ struct Named {
 }
 
 /// # Safety
-/// `pointer` is null, or else a C string for a mark or a scope, and a [`Named`] with such a string for a name.
+/// `pointer` is null, or else a C string for a mark or a scope. For `NAME` it points to a [`Named`], whose `name` is
+/// null or a C string.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn syclscope_note_v1(note: u32, pointer: *const c_char, bytes: u64) {
     match note {
@@ -68,8 +69,8 @@ pub unsafe extern "C" fn syclscope_note_v1(note: u32, pointer: *const c_char, by
     });
 }
 
-/// A forked child's recording starts with the first note that takes something. A mark or a bracket may also come before
-/// the program starts SYCL.
+/// Starts the recording if `note` needs one. A forked child starts at its first mark, segment or block. Any other
+/// process starts at a mark or a `SEGMENT_BEGIN`, since both may come before the program starts SYCL.
 #[cold]
 fn start_for(note: u32) {
     let in_child = recorder::start_in_child(|| matches!(note, MARK | SEGMENT_BEGIN | SEGMENT | BLOCK_TAKEN));

@@ -1,7 +1,8 @@
-//! Notices when the program uses SYCL or Level Zero and we cannot see all of it. Such a recording must pass no gate.
+//! Notices when the program uses SYCL or Level Zero and we cannot see all of it. Such a recording must not pass a gate
+//! such as `--fail-on`.
 //!
-//! A process that we never got into has no recording to say so in. It gets one as it exits, or else a gate would pass on
-//! its siblings' recordings.
+//! A process whose calls never reached us has no recording to mark as incomplete. So a recording is started as it
+//! exits. Otherwise a gate would judge only the other processes of the run, and pass.
 
 use crate::guard::Notice;
 use crate::recorder::{self, Recorder};
@@ -34,10 +35,12 @@ const TWO_RELEASES: &str = "two releases of the SYCL runtime are loaded, and the
                             all of the program's parts against one";
 
 static UR_STARTED: AtomicBool = AtomicBool::new(false);
-/// A PID. A forked child does not look again, since it may have inherited the dynamic loader's lock.
+/// The PID of the process that started Level Zero. A forked child skips the check for a missing hook at exit, since it
+/// may have inherited the dynamic loader's lock in the locked state.
 static LEVEL_ZERO_STARTED_BY: AtomicU32 = AtomicU32::new(0);
 
-/// The variables that a library asks for show that it is starting, even if it tells us nothing.
+/// Sees each `getenv` call. The variables that UR and Level Zero read show that they are starting, even if none of
+/// their calls reach us.
 #[inline]
 pub fn overhear(variable: &CStr) {
     if variable == READ_BY_UR {
@@ -52,7 +55,8 @@ fn is_xpti_silent() -> bool {
     UR_STARTED.load(Relaxed) && !recorder::expects_teardown()
 }
 
-/// For an allocation from Level Zero that no UR call explains.
+/// Marks the recording as incomplete if UR has started but XPTI has not. Call it for a Level Zero allocation that is
+/// outside any UR call.
 #[inline]
 pub fn check_xpti(recorder: &Recorder) {
     if is_xpti_silent() {
@@ -60,7 +64,8 @@ pub fn check_xpti(recorder: &Recorder) {
     }
 }
 
-/// For when the program has a context, which it cannot have made without UR calls.
+/// Marks the recording as incomplete if no UR call has reached us. Call it once the program has a context, since making
+/// one takes UR calls.
 pub fn check_ur_calls(recorder: &Recorder) {
     static DEAF: Notice = Notice::new();
     if !ur::is_heard() {
@@ -91,7 +96,8 @@ pub fn stop_if_releases_are_mixed() {
     }
 }
 
-/// For when our layer is not in place. A program that leaves Level Zero to SYCL loses no finding by that.
+/// Warns of what is missed when our Level Zero layer is not in place. A program that uses Level Zero only through SYCL
+/// loses no finding, as long as the tracer works.
 pub fn check_without_layer(recorder: &Recorder, has_failed_to_trace: bool) {
     if is_level_zero_used_directly() {
         recorder.doubt(NO_LAYER);
@@ -113,7 +119,8 @@ fn is_level_zero_used_directly() -> bool {
     has_driver() && syclscope_stacks::program_links_to(&LEVEL_ZERO_ALLOCATORS)
 }
 
-/// Where all is well this only reads flags, and so takes none of the dynamic loader's locks.
+/// Marks the recording as incomplete if calls were missed. Normally this only reads flags, and so takes none of the
+/// dynamic loader's locks.
 pub fn check_at_exit() {
     let lacks_hook = LEVEL_ZERO_STARTED_BY.load(Relaxed) == std::process::id() && !level_zero::is_hooked();
     if !(is_xpti_silent() || lacks_hook) || !xpti::is_switched_on() {

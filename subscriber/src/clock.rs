@@ -1,14 +1,15 @@
-//! The monotonic clock, for a third of what it costs to ask.
+//! The monotonic clock, at a third of the cost of `clock_gettime`.
 //!
-//! Each thread asks only when [`REACH`] ticks of the processor's counter have passed, and in between goes by the counter,
-//! at the rate that it last had. That is right to a microsecond, and where the counter misbehaves, to a millisecond.
+//! A thread reads the real clock only once in [`REACH`] ticks of the processor's counter. In between it extrapolates
+//! from the counter, at the rate that it last measured. The result is right to a microsecond, or to a millisecond if
+//! the counter misbehaves.
 
 use crate::os;
 use std::cell::Cell;
 
-/// Less than a millisecond.
+/// For how many ticks a reading of the real clock is used. This is about a millisecond at most.
 const REACH: u64 = 1 << 20;
-/// A reading that took more ticks was interrupted.
+/// A reading of the clock that took this many ticks or more was interrupted, and is not kept.
 const SHARP: u64 = 1 << 10;
 const RATE_BITS: u32 = 32;
 
@@ -52,7 +53,7 @@ impl Reading {
 
     fn followed_by(self, ticks: u64, nanos: u64) -> Self {
         let rate = match ticks.wrapping_sub(self.ticks) {
-            // Too close to give a rate.
+            // The two readings are too close together to give a rate.
             ..REACH => return self,
             _ if self.nanos == 0 => 0,
             passed => (u128::from(nanos.saturating_sub(self.nanos)) << RATE_BITS) / u128::from(passed),

@@ -38,13 +38,14 @@ thread_local! {
     static LOCATIONS: Cache<SourceLocation<'static>> = const { [const { Cell::new(None) }; CACHE_SLOTS] };
 }
 
-/// For a forked child, in whose stream these ids mean nothing.
+/// Clears this thread's caches in a forked child, since the parent's ids mean nothing in the child's stream.
 pub fn forget_this_threads() {
     TEXTS.with(|cache| cache.iter().for_each(|slot| slot.set(None)));
     LOCATIONS.with(|cache| cache.iter().for_each(|slot| slot.set(None)));
 }
 
-/// The calling thread's stack, together with a location's id or 0. The stream then also knows the thread's scopes.
+/// Packs the id of this thread's stack with `location`, which is a location's id or 0. Also records the thread's scopes
+/// if they have changed.
 #[inline(always)]
 pub fn origin(recorder: &Recorder, location: u32) -> u64 {
     crate::names::tell_scopes(recorder);
@@ -91,7 +92,8 @@ pub fn text(recorder: &Recorder, text: &[u8]) -> u32 {
     })
 }
 
-/// The location that this thread last had on such a line of the file whose name is at `file`. It may be another.
+/// The entry of this thread's cache for the address `file` and `line`. Other locations share the slot, so the caller
+/// must compare the contents.
 #[inline(always)]
 pub fn recent_location(file: *const u8, line: u32) -> Option<(SourceLocation<'static>, u32)> {
     LOCATIONS.with(|cache| cache[location_slot(file, line)].get())

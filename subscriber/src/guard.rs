@@ -12,13 +12,14 @@ pub fn contain<T>(work: impl FnOnce() -> T) -> Option<T> {
     panic::catch_unwind(AssertUnwindSafe(work)).map_err(|_| recorder::abandon()).ok()
 }
 
-/// Runs `work`, contained, if this process is being recorded.
+/// Runs `work` under [`contain`], if this process is being recorded.
 #[inline(always)]
 pub fn with_recorder(work: impl FnOnce(&Recorder)) {
     contain(|| recorder::get().map(work));
 }
 
-/// Makes a panic one line. The hook is this library's own, also in a program written in Rust.
+/// Makes a panic print a single line. The hook belongs to this library's copy of `std`, so a program written in Rust
+/// keeps its own.
 pub fn quieten_panics() {
     panic::set_hook(Box::new(|panic| {
         let fault = panic.to_string().replace('\n', " ");
@@ -31,7 +32,7 @@ pub fn say(message: fmt::Arguments) {
     let _ = os::without_signals(|| nix::unistd::write(io::stderr(), format!("syclscope: {message}\n").as_bytes()));
 }
 
-/// A message that is said the first time only.
+/// A message that is printed only once.
 pub struct Notice(AtomicBool);
 
 impl Notice {

@@ -33,7 +33,7 @@ pub fn runtime_path() -> Option<PathBuf> {
     os::loaded_library_path(Kind::Sycl).or_else(|| os::loaded_library_path(Kind::UrLoader))
 }
 
-/// The DPC++ version, such as `2026.2.1`. Empty if there is none, or it does not say.
+/// The DPC++ version, such as `2026.2.1`. Empty if no runtime is loaded, or its file does not give a version.
 pub fn version() -> &'static str {
     static VERSION: OnceLock<String> = OnceLock::new();
     let read =
@@ -41,7 +41,7 @@ pub fn version() -> &'static str {
     VERSION.get().or_else(read).map_or("", String::as_str)
 }
 
-/// `None` for one that is not tested.
+/// The loaded runtime's release, or `None` if there is no runtime or its release is not tested.
 pub fn release() -> Option<Release> {
     Release::of(version())
 }

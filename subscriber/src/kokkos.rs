@@ -15,7 +15,7 @@ const NO_LABELS: [&[u8]; 3] = [b"", b"[unlabeled]", b"no-label"];
 #[repr(C)]
 pub struct SpaceHandle([c_char; 64]);
 
-/// Kokkos would otherwise wait for all devices at each region's begin and end.
+/// Turns off global fencing. Kokkos would otherwise wait for all devices at each region's begin and end.
 ///
 /// # Safety
 /// `settings` is null or a `Kokkos_Tools_ToolSettings`, whose first field is `requires_global_fencing`.
@@ -58,26 +58,27 @@ pub extern "C" fn kokkosp_pop_profile_region() {
     names::end_scope();
 }
 
-/// What Kokkos should find in its variable, where that names us and the user has since chosen a tool: null, or the
-/// tools that were appended.
+/// The value to give Kokkos for `KOKKOS_TOOLS_LIBS`, so that the user's own tool is loaded instead of this library. It
+/// is the tools listed after ours, or null if the user chose a tool in another way. `None` keeps the real value.
 pub fn users_tools() -> Option<*const c_char> {
     let mut tools = os::values_of(KOKKOS_TOOLS.as_bytes()).next()?.splitn(2, |&byte| byte == b';');
     if Path::new(OsStr::from_bytes(tools.next()?)).file_name() != os::own_path().file_name() {
         return None;
     }
     match tools.next() {
-        // They end where the variable's own string does.
+        // This slice is the tail of the variable's C string, so it ends in a zero.
         Some(appended @ [_, ..]) => Some(appended.as_ptr().cast()),
         _ => (os::values_of(KOKKOS_OLD_TOOLS.as_bytes()).next().is_some() || has_callbacks()).then(std::ptr::null),
     }
 }
 
-/// Whether the program has set callbacks of its own, which loading a tool would replace. Only a shared Kokkos can tell.
+/// Whether the program has set Kokkos callbacks of its own, which loading a tool would replace. This can be detected
+/// only if Kokkos is a shared library.
 fn has_callbacks() -> bool {
     // SAFETY: the symbol is `bool Kokkos::Tools::profileLibraryLoaded()`, which only reads Kokkos's own state.
     unsafe {
         let function = libc::dlsym(libc::RTLD_DEFAULT, c"_ZN6Kokkos5Tools20profileLibraryLoadedEv".as_ptr());
-        // The program must not find our error.
+        // Clear the error, so that the program's next `dlerror` does not return it.
         libc::dlerror();
         std::mem::transmute::<*mut c_void, Option<extern "C" fn() -> bool>>(function)
             .is_some_and(|is_loaded| is_loaded())

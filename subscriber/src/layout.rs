@@ -1,4 +1,4 @@
-//! Declares what we share with C code, in a way that tests can hold against the installed headers.
+//! Declares what we share with C code, in a way that tests can check against the installed headers.
 
 /// Declares the leading fields of C structs, each as `rust_name = "c_name": Type`, and constants.
 macro_rules! c_declarations {

@@ -1,7 +1,7 @@
 //! `libsyclscope.so`: records what a program does with device memory, and judges none of it.
 //!
-//! It is a guest. Every way in goes through [`guard::contain`], and trouble costs the program one
-//! line on standard error.
+//! The library must never crash, hang or change the program. Its entry points run their work under [`guard::contain`],
+//! so a fault stops the recording and prints one line on standard error.
 
 #[macro_use]
 mod layout;

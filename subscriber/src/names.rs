@@ -1,8 +1,8 @@
 //! Names for allocations, and the scopes that each thread has open. No text is kept beyond its scope.
 //!
-//! Opening a scope records nothing. The stream is told of a thread's scopes when the thread next does something that has
-//! a stack. So they may be opened before the recording starts, they carry over into a forked child, and one in which
-//! nothing happens costs no event.
+//! Opening a scope records nothing. A thread's scopes are recorded the next time that it captures a stack. So scopes
+//! may be opened before the recording starts, they carry over into a forked child, and a scope in which nothing happens
+//! costs no event.
 
 use crate::guard;
 use crate::pytorch::backward;
@@ -13,28 +13,28 @@ use syclscope_proto::event::{MAX_NAME_BYTES, MAX_SCOPE_DEPTH, Name, Scopes};
 
 const PATH_BYTES: usize = 1024;
 
-/// Spares a program with no scopes the look at its thread's.
+/// Lets a program that opens no scopes skip the thread-local look-up.
 static HAS_SCOPES: AtomicBool = AtomicBool::new(false);
 
-// It has no destructor, so that it works in exit handlers too.
+// This has no destructor, so that scopes work in exit handlers too.
 thread_local!(static OPEN: RefCell<OpenScopes> = const { RefCell::new(OpenScopes::NONE) });
 
 struct OpenScopes {
-    /// As a [`Scopes`] record has them, in the first `length` bytes.
+    /// The first `length` bytes hold the names, each followed by a zero, as in a [`Scopes`] record.
     path: [u8; PATH_BYTES],
     length: usize,
     depth: usize,
-    /// How many of the innermost are not in `path`, for lack of room.
+    /// How many of the innermost scopes are not in `path`, for lack of room.
     left_out: usize,
-    /// The thread that this one works for, or 0.
+    /// On one of autograd's threads, the thread whose `backward()` call it is running. Otherwise 0.
     for_thread: u32,
     is_told: bool,
-    /// Whether the stream has this thread in some scope.
+    /// Whether this thread's latest [`Scopes`] record listed any scope.
     was_told_any: bool,
 }
 
 impl OpenScopes {
-    /// It is not yet told, since an earlier thread of this id may have ended in a scope.
+    /// `is_told` starts as false, since an earlier thread with the same id may have ended inside a scope.
     const NONE: Self = Self {
         path: [0; PATH_BYTES],
         length: 0,
@@ -79,7 +79,7 @@ fn with_open_scopes(work: impl FnOnce(&mut OpenScopes)) {
     guard::contain(|| OPEN.with(|open| open.try_borrow_mut().map(|mut open| work(&mut open))));
 }
 
-/// Never within a UTF-8 character.
+/// Shortens `text` to at most [`MAX_NAME_BYTES`], without splitting a UTF-8 character.
 fn cut(text: &[u8]) -> &[u8] {
     let is_boundary = |&end: &usize| text.get(end).is_none_or(|byte| byte & 0xc0 != 0x80);
     &text[..(MAX_NAME_BYTES - 3..=MAX_NAME_BYTES).rfind(is_boundary).unwrap_or(MAX_NAME_BYTES).min(text.len())]
@@ -92,9 +92,9 @@ pub fn name(address: u64, bytes: u64, text: &[u8]) {
     }
 }
 
-/// `name` holds no zero.
+/// `name` must not contain a zero byte, which separates the names.
 pub fn begin_scope(name: &[u8]) {
-    // Every allocation reads it, so it is written once.
+    // Every allocation reads this flag, so avoid writing to its cache line again.
     if !HAS_SCOPES.load(Relaxed) {
         HAS_SCOPES.store(true, Relaxed);
     }
@@ -104,7 +104,8 @@ pub fn begin_scope(name: &[u8]) {
 pub fn end_scope() {
     with_open_scopes(|open| {
         open.pop();
-        // At once, so that the collector can forget a thread that may be about to end.
+        // Record the end of the outermost scope at once, so that the collector can forget a thread that may be about to
+        // end.
         if open.depth == 0 && open.was_told_any {
             guard::with_recorder(|recorder| open.tell(recorder));
         }
@@ -127,7 +128,7 @@ pub fn tell_scopes(recorder: &Recorder) {
     }
 }
 
-/// For a forked child, which has a stream of its own.
+/// Makes a forked child record its open scopes again, in its own stream.
 pub fn forget_what_was_told() {
     with_open_scopes(|open| (open.is_told, open.was_told_any) = (false, false));
 }

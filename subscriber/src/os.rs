@@ -81,13 +81,15 @@ impl<T> Page<AtomicPtr<T>> {
     }
 }
 
-/// Runs a `write` that must not end the program, as one to a broken pipe or past `ulimit -f` would.
+/// Runs `write` with `SIGPIPE` and `SIGXFSZ` blocked. A write to a broken pipe or past `ulimit -f` would otherwise kill
+/// the program.
 pub fn without_signals<T>(write: impl FnOnce() -> T) -> T {
     let raised = Signal::SIGPIPE | Signal::SIGXFSZ;
     let mask = raised.thread_swap_mask(SigmaskHow::SIG_BLOCK);
     let written = write();
     if let Ok(mask) = mask {
-        // One that the program blocks may be its own, and does no harm where it is.
+        // Discard the signal that the write may have raised. A signal that the program itself blocks stays pending,
+        // since it may be the program's own.
         let ours = SigSet::from_iter(raised.iter().filter(|&signal| !mask.contains(signal)));
         // SAFETY: the set and the time are valid, and the details may be left out.
         unsafe { libc::sigtimedwait(ours.as_ref(), std::ptr::null_mut(), &libc::timespec { tv_sec: 0, tv_nsec: 0 }) };
@@ -96,7 +98,8 @@ pub fn without_signals<T>(write: impl FnOnce() -> T) -> T {
     written
 }
 
-/// The real values of a variable, which the environment can hold more than once. The first is the one that counts.
+/// All values of an environment variable, read without our own `getenv`. The environment can hold a variable more than
+/// once, and the C library uses the first.
 pub fn values_of(name: &[u8]) -> impl Iterator<Item = &[u8]> {
     unsafe extern "C" {
         static environ: *const *const c_char;
@@ -116,8 +119,8 @@ pub fn set_variable(name: &str, value: &OsStr) {
 
 /// Starts a thread that takes none of the program's signals.
 ///
-/// A second one only waits for it. If `main` leaves by `pthread_exit`, the last thread to end runs
-/// the exit handlers, and that must be one that still has the program's descriptors.
+/// A second thread is started only to join the first. If `main` leaves by `pthread_exit`, the last thread to end runs
+/// the exit handlers. That must not be the worker, which no longer has the program's descriptors.
 pub fn spawn_deaf(name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<()> {
     let mask = SigSet::all().thread_swap_mask(SigmaskHow::SIG_SETMASK)?;
     let builder = || thread::Builder::new().name(name.into());
@@ -142,12 +145,13 @@ pub fn own_path() -> PathBuf {
     path_of_library_at(own_path as *const c_void as usize)
 }
 
-/// `address` is in a library that is in use. Empty if it is in none.
+/// The path of the library that contains `address`, or an empty path if none does. The library must stay loaded during
+/// this call.
 pub fn path_of_library_at(address: usize) -> PathBuf {
     library_at(address).0
 }
 
-/// The same, with the address that the library is loaded at.
+/// Like [`path_of_library_at`], but also returns the address that the library is loaded at.
 pub fn library_at(address: usize) -> (PathBuf, u64) {
     // SAFETY: `Dl_info` is plain data, and `dladdr` leaves the name null or valid while the library is loaded.
     unsafe {

@@ -11,8 +11,9 @@ unsafe extern "C" {
     fn on_exit(handler: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
 }
 
-/// Tells the Level Zero loader to load its layer, which by then is ours. A real variable would reach children that do not
-/// load us, and give them Intel's layer. Also tells XPTI of all its subscribers, and leaves Kokkos to the user's tool.
+/// Replaces the C library's `getenv`, to change three answers. The Level Zero loader is told to load its validation
+/// layer, which by then is ours. (A real variable would also reach children that do not load us, and give them Intel's
+/// layer.) XPTI gets the list of all subscribers, and Kokkos gets the user's own tool if there is one.
 ///
 /// # Safety
 /// `name` is a C string.
@@ -34,7 +35,7 @@ pub unsafe extern "C" fn getenv(name: *const c_char) -> *const c_char {
     {
         return theirs;
     }
-    // SAFETY: the same. It differs from `getenv` only in set-user-ID programs, which preload nothing.
+    // SAFETY: as above. `secure_getenv` differs from `getenv` only in set-user-ID programs, which preload nothing.
     unsafe { secure_getenv(name) }
 }
 
@@ -48,7 +49,8 @@ pub extern "C" fn __asan_default_options() -> *const c_char {
 #[unsafe(link_section = ".fini_array")]
 static AT_EXIT: extern "C" fn() = at_exit;
 
-/// Other libraries' destructors come after ours, but a handler that is added now comes after theirs.
+/// The recording must end after other libraries' destructors, which run after this one. An exit handler that is
+/// registered now runs after all of them.
 extern "C" fn at_exit() {
     extern "C" fn last(_: c_int, _: *mut c_void) {
         guard::with_recorder(recorder::Recorder::finish);

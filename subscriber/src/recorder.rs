@@ -26,7 +26,8 @@ use syclscope_proto::v1::Identity;
 /// The longest that a program waits for room at a time, when it waits at all.
 const PATIENCE: Duration = Duration::from_secs(10);
 
-/// Each batch costs a trip to the disk, so the sender is woken only for this much, or to prepare more space.
+/// Each batch costs the collector a disk write, so the sender is woken early only for a backlog of this size, or to
+/// prepare more space.
 const WORTH_SENDING_BYTES: u64 = 2 << 20;
 
 const FORKED: &str = "It was forked from a recorded process. What it inherited counts in that process alone.";
@@ -38,7 +39,8 @@ pub struct Recorder {
     sender: &'static Sender,
     start_nanos: u64,
     waits_when_full: bool,
-    /// The acknowledged sequence at which a wait last ran out. We wait again once it has moved.
+    /// The acknowledged sequence number when a wait for room last timed out. No thread waits again until the collector
+    /// has acknowledged more.
     gave_up_at: AtomicU64,
     gaps: Gaps,
     is_direct: bool,
@@ -51,7 +53,7 @@ pub struct Recorder {
     surroundings: Surroundings,
 }
 
-/// SYCL will announce its teardown. Without SYCL, the exit handlers stand for one.
+/// Notes that SYCL will announce its teardown. Without SYCL, [`Recorder::finish`] records the teardown at exit.
 pub fn expect_teardown() {
     EXPECTS_TEARDOWN.store(true, Relaxed);
 }
@@ -67,7 +69,7 @@ impl Recorder {
         let start_nanos = os::monotonic_nanos();
         let endpoint = Endpoint::from_env()?;
         let in_spool = endpoint.spool().and_then(|spool| {
-            // A collector for several users has made it already, with its own permissions.
+            // A collector for several users has made the directory already, with its own permissions.
             let _ = endpoint::make_private_directory(&spool);
             let journal = Journal::create(&spool, &identity);
             let complain = |error: &_| {
@@ -115,13 +117,14 @@ impl Recorder {
         self.record_at(self.micros(), fact, bytes, Urgency::Ordinary)
     }
 
-    /// For a use of memory or a wait, which are the first to be dropped. Returns whether the record was kept.
+    /// Records a use of memory or a wait, which are the first to be dropped. Returns whether the record was kept.
     #[inline(always)]
     pub fn record_use(&self, fact: impl Fact) -> bool {
         self.record_at(self.micros(), fact, &[], Urgency::Use)
     }
 
-    /// For records that share one reading of the clock, and that announce no memory.
+    /// Records a fact at a given time, so that several can share one reading of the clock. It does not update
+    /// `known_memory`, so a fact that announces new memory must not be passed here directly.
     #[inline(always)]
     pub fn record_at<F: Fact>(&self, micros: u64, fact: F, bytes: &[u8], urgency: Urgency) -> bool {
         self.append(Record { kind: F::KIND, words: &fact.words(micros, os::thread_id()), bytes }, urgency)
@@ -129,7 +132,7 @@ impl Recorder {
 
     #[inline(always)]
     fn append(&self, record: Record, urgency: Urgency) -> bool {
-        // A copy, so that the words of a record that fits never leave their registers.
+        // The slow path gets a copy of the words, so that the fast path can keep them in registers.
         self.journal.append(record, urgency).is_ok()
             || self.record_in_new_room(Record { words: &{ *record.words }, ..record }, urgency)
     }
@@ -161,7 +164,7 @@ impl Recorder {
             if self.may_wait(began) {
                 std::thread::sleep(Duration::from_micros(500));
             } else {
-                // A definition is no event, and is offered again when it is next needed.
+                // A definition does not count as dropped, since it is written again when it is next needed.
                 if record.is_event() {
                     self.count_dropped(urgency);
                 }

@@ -4,9 +4,9 @@ use crate::os;
 use std::cell::Cell;
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 
-/// Odd, so that a loop that alternates two calls has both timed.
+/// The number is odd, so that both calls get timed in a loop that alternates two.
 const TIME_ONE_IN: u32 = 17;
-/// More live events than work in flight usually has.
+/// Work in flight rarely has more live events than this, so beyond it every new event gets a stack.
 const MANY: i64 = 64;
 
 thread_local! {
@@ -14,7 +14,7 @@ thread_local! {
     static BEGAN: Cell<u64> = const { Cell::new(0) };
 }
 
-/// Before an allocation or a free.
+/// Call this before an allocation or a free. It starts the clock for one call in [`TIME_ONE_IN`].
 #[inline]
 pub fn start_timing() {
     let calls = (CALLS.get() + 1) % TIME_ONE_IN;
@@ -22,7 +22,7 @@ pub fn start_timing() {
     BEGAN.set(if calls == 0 { os::monotonic_nanos() } else { 0 });
 }
 
-/// After it. 0 unless this one was timed.
+/// How long the call since [`start_timing`] took, or 0 if it was not timed.
 #[inline]
 pub fn nanos() -> u64 {
     match BEGAN.replace(0) {
@@ -31,8 +31,8 @@ pub fn nanos() -> u64 {
     }
 }
 
-/// Roughly how many events are live. There is one for each submission, so the count takes no locked
-/// instruction, and threads that race may lose a step.
+/// Roughly how many events are live. Each submission makes an event, so the count avoids locked instructions, and
+/// racing threads may lose an update.
 pub struct LiveEvents {
     now: AtomicI64,
     most: AtomicI64,
@@ -43,7 +43,7 @@ impl LiveEvents {
         Self { now: AtomicI64::new(0), most: AtomicI64::new(0) }
     }
 
-    /// Counts one more, and tells whether their number is growing.
+    /// Counts a new event. Returns whether the count is at a new high or above [`MANY`], which may mean a leak.
     #[inline]
     pub fn add(&self) -> bool {
         let now = self.now.load(Relaxed) + 1;
@@ -51,7 +51,8 @@ impl LiveEvents {
         now > MANY || now > self.most.load(Relaxed) && self.most.fetch_max(now, Relaxed) < now
     }
 
-    /// A retained event is released twice, which must not hide that many later leaks.
+    /// Counts a release. A retained event is released more than once, so the count stops at 0. A negative count would
+    /// hide later leaks.
     #[inline]
     pub fn remove(&self) {
         self.now.store((self.now.load(Relaxed) - 1).max(0), Relaxed);

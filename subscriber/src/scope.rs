@@ -45,7 +45,7 @@ impl RawLocation {
         if function.ends_with(b"]") && !function.ends_with(b"[]") {
             function = &function[..function.iter().rposition(|&byte| byte == b'[').unwrap_or(0)];
         }
-        // Intel's framework has a name for what it was not told.
+        // Intel's framework uses this placeholder when it was given no file.
         if file == b"<unknown-file>" {
             file = b"";
         }

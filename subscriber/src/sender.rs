@@ -1,6 +1,7 @@
 //! The thread that streams the journal to the collector, one acknowledged batch at a time.
 //!
-//! Other threads reach it by futex alone: its descriptors mean nothing in their table.
+//! The sender has its own descriptor table, so other threads can wake it only through futexes, not through a
+//! descriptor.
 
 mod sent_definitions;
 
@@ -57,7 +58,8 @@ pub fn start(journal: &'static Journal, endpoint: Endpoint, identity: Identity) 
         shared.closed_changed.notify_all();
     });
     if let Err(error) = spawned {
-        // The collector reads a file when the process ends. Left empty, it would pass for a clean run.
+        // A journal file is still worth writing, since the collector reads it when the process ends. An empty file
+        // would look like a clean run.
         if journal.path().is_none() {
             return Err(error);
         }
@@ -70,7 +72,7 @@ pub fn start(journal: &'static Journal, endpoint: Endpoint, identity: Identity) 
 }
 
 impl Sender {
-    /// Asks for a batch to be sent now. A reconnection is not hurried.
+    /// Asks for a batch to be sent now. While the collector is unreachable, this wakes the sender only at exit.
     pub fn wake(&self) {
         if let Some(thread) = self.thread.get().filter(|_| !self.is_cut_off() || self.closing.load(Relaxed)) {
             thread.unpark();
@@ -169,7 +171,7 @@ impl Pump {
             self.journal.prepare();
             if let Some(recorder) = recorder::get() {
                 recorder.mark_gap();
-                // Ever more rarely, so that an idle program costs next to nothing.
+                // Ticks get rarer as the process gets older, so that an idle program costs next to nothing.
                 if recorder.micros() > last_record + TICK_MICROS.max(last_record / 8) {
                     recorder.tick();
                 }

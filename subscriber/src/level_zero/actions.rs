@@ -3,15 +3,15 @@
 use syclscope_proto::work::command::{ADVISE, PREFETCH};
 use syclscope_proto::work::wait::{DEVICE, EVENT, QUEUE};
 
-/// Work has its command list first. Unless it is said otherwise, it ends in the event to signal, the number of events to
-/// wait for, and their array.
+/// A call that submits work takes its command list first. Unless a variant says otherwise, its last three arguments are
+/// the event to signal, the number of events to wait for, and their array.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Action {
     Launch,
-    /// The call has the arguments, and not their sizes.
+    /// A launch that passes the kernel's arguments without their sizes, so they cannot be read.
     LaunchUnread,
     LaunchMany,
-    /// The size follows the source.
+    /// The size is the word after `source`.
     Copy {
         source: usize,
     },
@@ -23,28 +23,29 @@ pub enum Action {
     Timestamps {
         memory: usize,
     },
-    /// One of [`command`](syclscope_proto::work::command), with no events. The size follows the memory.
+    /// `kind` is one of [`command`](syclscope_proto::work::command). The call has no events, and the size is the word
+    /// after `memory`.
     Hint {
         kind: u64,
         memory: usize,
     },
     Barrier,
-    /// It waits for earlier work.
+    /// A command that waits for earlier work.
     Marker,
-    /// Its one event is word 1.
+    /// Signals the event in word 1, and has no events to wait for.
     Signal,
-    /// It only has events to wait for.
+    /// Makes later work wait for some events, and signals none.
     WaitOnDevice,
     HostFunction,
-    /// It may use any memory.
+    /// Work that may use any memory.
     Opaque,
     /// Gives command lists to a queue, with a fence.
     Execute,
-    /// Gives them to an immediate list.
+    /// Gives command lists to an immediate command list.
     AppendLists,
 
     SetArgument,
-    /// For one of [`wait`](syclscope_proto::work::wait).
+    /// A wait or a poll on the host. `scope` is one of [`wait`](syclscope_proto::work::wait).
     Wait {
         scope: u64,
         may_block: bool,

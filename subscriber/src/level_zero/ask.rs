@@ -1,4 +1,5 @@
-//! Our own questions to Level Zero. Where our layer is in place they go past every other, so no tool sees them.
+//! The queries that we make to Level Zero ourselves. With our layer in place they bypass Intel's validation and tracing
+//! layers, so other tools do not see them.
 
 use super::roles::CORE;
 use crate::recorder::Recorder;
@@ -13,7 +14,7 @@ pub static DRIVER: [AtomicPtr<c_void>; CORE] = [const { AtomicPtr::new(null_mut(
 
 const MAX_MEMORY_MODULES: usize = 16;
 const INTEL: u32 = 0x8086;
-/// No card of Intel's has more.
+/// No Intel card has more tiles.
 const MAX_TILES: u8 = 4;
 
 /// # Safety
@@ -51,7 +52,8 @@ pub fn address_range(context: u64, address: u64) -> (u64, u64) {
     (base as u64, bytes as u64)
 }
 
-/// Defines a device that a call has just accepted, the first time, and links it to `ur_device`.
+/// Records the description of `device` if it is new, and links it to `ur_device`. The driver must have just accepted
+/// the handle in a call.
 pub fn define_device(recorder: &Recorder, device: u64, ur_device: Option<u64>) {
     if device != 0 && !recorder.has_stated::<GpuDevice>(device) {
         let (description, uuid_and_name) = describe(device);
@@ -70,7 +72,7 @@ fn describe(device: u64) -> (GpuDevice, Vec<u8>) {
     let mut modules =
         [ze_device_memory_properties_t { stype: ZE_STRUCTURE_TYPE_DEVICE_MEMORY_PROPERTIES, ..Default::default() };
             MAX_MEMORY_MODULES];
-    // SAFETY: the device is valid, and the outputs are ours. What a failure leaves is zeros.
+    // SAFETY: the device is valid, and the outputs are ours. A call that fails leaves its output as zeros.
     let has_pci = unsafe {
         if let Some(ask) = driver::<DeviceGetPropertiesFn>(Function::zeDeviceGetProperties) {
             ask(device as _, &mut properties);
@@ -96,7 +98,7 @@ fn describe(device: u64) -> (GpuDevice, Vec<u8>) {
     (description, properties.uuid.id.into_iter().chain(name).collect())
 }
 
-/// False unless the driver says so.
+/// Whether the device cannot access ordinary host memory. False if the driver does not answer.
 fn lacks_system_memory(device: u64) -> bool {
     let mut access = ze_device_memory_access_properties_t {
         stype: ZE_STRUCTURE_TYPE_DEVICE_MEMORY_ACCESS_PROPERTIES,
@@ -110,8 +112,10 @@ fn lacks_system_memory(device: u64) -> bool {
     has_answered && access.sharedSystemAllocCapabilities & ZE_MEMORY_ACCESS_CAP_FLAG_RW == 0
 }
 
-/// In the flat hierarchy, which is the default, a tile lacks the flag. Its `subdeviceId` does not tell tile 0 from a
-/// card, and is 0 for any tile that `ZE_AFFINITY_MASK` leaves alone. But Intel ends a tile's UUID in its number plus 1.
+/// The number of the tile, or `None` for a whole card. In the flat hierarchy, which is the default, a tile lacks the
+/// subdevice flag. Its `subdeviceId` is no help, being 0 for a card, for tile 0, and for the only tile that
+/// `ZE_AFFINITY_MASK` selects. So the number comes from the last byte of the UUID, which Intel sets to the number plus
+/// 1.
 fn tile_of(properties: &ze_device_properties_t) -> Option<u32> {
     let is_intel_gpu = properties.vendorId == INTEL && properties.r#type == ZE_DEVICE_TYPE_GPU;
     let is_flagged = properties.flags & ZE_DEVICE_PROPERTY_FLAG_SUBDEVICE != 0;

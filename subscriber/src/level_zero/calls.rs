@@ -18,12 +18,13 @@ static EVENTS: LiveEvents = LiveEvents::new();
 
 static IS_ROUTINE: [AtomicBool; FUNCTIONS] = [const { AtomicBool::new(false) }; FUNCTIONS];
 
-/// Before the function's first call.
+/// Prepares [`is_routine`] for `function`. Call it before the function's first call.
 pub fn note_if_routine(function: usize) {
     IS_ROUTINE[function].store(roles::role(function) == Role::Other && !*LOGS_ALL, Relaxed);
 }
 
-/// Whether this call needs a look only if it fails. Most of an adapter's calls are such, and each launch makes several.
+/// Whether this call is recorded only if it fails. That holds for most calls of a UR adapter, and each launch makes
+/// several.
 #[inline(always)]
 pub fn is_routine(function: usize) -> bool {
     IS_ROUTINE[function].load(Relaxed) && ur::is_inside()
@@ -45,7 +46,7 @@ impl<'a> Call<'a> {
         Self { recorder, function, words, by_program: !ur::is_inside() }
     }
 
-    /// The adapters' stacks lead to the UR call, whose own record has them.
+    /// The call's stack, or 0 for an adapter's call, whose stack is in the record of the enclosing UR call.
     fn origin(&self) -> u64 {
         if self.by_program { definitions::origin(self.recorder, 0) } else { 0 }
     }
@@ -117,7 +118,7 @@ impl<'a> Call<'a> {
         if *LOGS_ALL { os::monotonic_nanos() } else { 0 }
     }
 
-    /// Of a free.
+    /// Whether this free waits for the memory's work to end, or is deferred until then.
     fn frees_after_work(&self) -> bool {
         let policies =
             ZE_DRIVER_MEMORY_FREE_POLICY_EXT_FLAG_BLOCKING_FREE | ZE_DRIVER_MEMORY_FREE_POLICY_EXT_FLAG_DEFER_FREE;
@@ -147,7 +148,7 @@ impl<'a> Call<'a> {
     fn ran_out(&self, role: Role, failed: CallFailed) {
         let words = self.words;
         let failed = match role {
-            // These have told of their failure as allocations.
+            // These failures are already recorded as failed allocations.
             Role::Alloc { .. } | Role::Create { kind: ObjectKind::PhysicalMemory, .. } => return,
             Role::Map => CallFailed { subject: words[3], bytes: words[2], ..failed },
             Role::Residency { .. } => CallFailed { device: words[1], bytes: words[3], ..failed },
@@ -218,7 +219,7 @@ impl<'a> Call<'a> {
             }
             Role::Import | Role::ImportTiles if result == 0 => {
                 (call.subject, call.device) = (output(if role == Role::Import { 3 } else { 5 }), words[1]);
-                // Of an allocation in one of the driver's pools, the whole pool is opened.
+                // If the allocation lies in one of the driver's pools, the driver opens the whole pool.
                 let (base, bytes) = ask::address_range(words[0], call.subject);
                 let leading_bytes = call.subject.saturating_sub(base).min(bytes);
                 call.bytes = bytes - leading_bytes;
@@ -233,7 +234,8 @@ impl<'a> Call<'a> {
             }
             Role::CloseImport => call.subject = words[1],
             Role::AskDevice if result == 0 => {
-                // An adapter answers its first questions about a device by asking Level Zero.
+                // An adapter answers the first queries about a UR device by asking Level Zero, which shows us which
+                // Level Zero device that is.
                 if let Some(ur_device) = ur::take_device_in_question() {
                     ask::define_device(recorder, words[0], Some(ur_device));
                 }
@@ -256,7 +258,7 @@ impl<'a> Call<'a> {
         }
     }
 
-    /// Returns the range of the allocation.
+    /// Records an export, whose IPC handle is behind word `handle`. Returns the allocation's address and size.
     fn exported(&self, handle: usize) -> (u64, u64) {
         let (address, bytes) = ask::address_range(self.words[0], self.words[1]);
         if let Some(ipc::Keys { file, digest, offset }) = self.ipc_handle(handle).map(ipc::Handle::exported) {

@@ -1,15 +1,16 @@
-//! What identifies shared memory in both processes: the file behind its descriptor, and the handle's own bytes.
+//! Finds the keys that match an export of memory with its import in another process: the inode behind the descriptor,
+//! and a hash of the IPC handle.
 
 use crate::os;
 use std::cell::Cell;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::os::unix::fs::MetadataExt;
 
-/// An IPC handle as Intel's driver lays it out. Its older form has only the descriptor, the offset and one byte of type.
+/// An IPC handle as Intel's driver lays it out. Its older form has only the descriptor, the offset and a type byte.
 #[derive(Clone, Copy)]
 pub struct Handle(pub [u64; 8]);
 
-/// The last value of that byte of type.
+/// The highest value of the older form's type byte. The newer form has the exporter's PID in that place.
 const LAST_MEMORY_TYPE: u32 = 3;
 
 #[derive(Clone, Copy, Default)]
@@ -30,8 +31,8 @@ impl Handle {
         Some(self.0[2] as u32).filter(|&pid| pid > LAST_MEMORY_TYPE || self.is_unchanged())
     }
 
-    /// The exporter's descriptor is there a second time, at byte 22. A library that has put a duplicate of its own in
-    /// the first place leaves that one, which is how the driver tells too.
+    /// Whether the handle still starts with the exporter's descriptor. A library may replace that descriptor with a
+    /// duplicate of its own, but leaves the second copy at byte 22 alone. The driver makes the same comparison.
     fn is_unchanged(self) -> bool {
         (self.0[2] >> 48 | self.0[3] << 16) as i32 == self.descriptor()
     }
@@ -42,12 +43,12 @@ impl Handle {
         Keys { file: file.unwrap_or(0), digest: digest.unwrap_or(0), offset: self.0[1] }
     }
 
-    /// Of a handle that this process has just made.
+    /// The keys of a handle that this process has just made.
     pub fn exported(self) -> Keys {
         self.keys(os::inode_of(self.descriptor()))
     }
 
-    /// Of a handle that this process is about to open.
+    /// The keys of a handle that this process is about to open.
     pub fn imported(self) -> Keys {
         self.keys(match self.exporter().filter(|_| self.is_unchanged()) {
             Some(pid) => std::fs::metadata(format!("/proc/{pid}/fd/{}", self.descriptor())).ok().map(|file| file.ino()),

@@ -1,22 +1,23 @@
-//! The addresses among the arguments that the program has set on its own kernels, which keep them between launches.
+//! Remembers the addresses in the arguments that the program sets on its own Level Zero kernels. A kernel keeps its
+//! arguments from one launch to the next.
 
 use crate::os;
 use crate::uses::{Arguments, KnownMemory, List};
 use foldhash::HashMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-/// No kernel takes more.
+/// No kernel takes a larger argument.
 const MAX_ARGUMENT_BYTES: u64 = 8 << 10;
 const PAGE_BYTES: u64 = 4096;
 
 struct Address {
-    /// The argument's.
+    /// The index of the argument that holds the address.
     index: u32,
     list: List,
     address: u64,
 }
 
-/// By kernel.
+/// The addresses in each kernel's arguments, by the kernel's handle.
 #[derive(Default)]
 pub struct NativeKernels(Mutex<HashMap<u64, Vec<Address>>>);
 
@@ -25,7 +26,7 @@ impl NativeKernels {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// For an argument that the driver has just read from `value`. Local memory has none.
+    /// Notes the addresses in an argument that the driver has just read from `value`. For local memory, `value` is 0.
     pub(super) fn set(&self, known: &KnownMemory, kernel: u64, index: u32, value: u64, bytes: u64) {
         let mut copy = Vec::new();
         let value = match bytes.min(MAX_ARGUMENT_BYTES) {
@@ -34,7 +35,7 @@ impl NativeKernels {
             bytes if value % PAGE_BYTES + bytes <= PAGE_BYTES => unsafe {
                 std::slice::from_raw_parts(value as *const u8, bytes as usize)
             },
-            // The driver does not always read as much as it is told to.
+            // The driver may have read fewer than `bytes`, so the next page may be unreadable.
             bytes => {
                 copy.resize(bytes as usize, 0);
                 let read = os::read_memory(value, &mut copy);

@@ -1,8 +1,8 @@
-//! A layer in the loader's slot for its validation layer.
+//! Our Level Zero layer, which the loader loads in place of its validation layer.
 //!
-//! Unlike the tracing API it sees the runtime's teardown, so what is left is really left. The slot is
-//! not a documented extension point: where a loader does not take us, [`super::tracer`] steps in.
-//! Intel's layer, if the user has switched it on, goes beneath ours.
+//! Unlike the tracing API, a layer sees the frees of the runtime's teardown, so memory that is still live at the end
+//! has really leaked. This is not a documented extension point, so [`super::tracer`] is used if a loader does not load
+//! our layer. If the user has switched on Intel's validation layer, ours calls it.
 
 use super::{ask, loader_path, shim, wrappers};
 use crate::{guard, os, recorder, xpti};
@@ -20,7 +20,7 @@ pub const SWITCH: &CStr = c"ZE_ENABLE_VALIDATION_LAYER";
 const SONAME: &str = "libze_validation_layer.so.1";
 /// With this set, the loader opens its layers by their paths in that directory.
 const DIRECTORY_VARIABLE: &[u8] = b"ZEL_LIBRARY_PATH";
-/// What else the loader looks for in a layer. Each takes one pointer.
+/// The other functions that the loader looks up in a layer. Each takes one pointer, and is passed on to Intel's layer.
 const PASSED_ON: [&str; 2] = ["zelLoaderGetVersion", "zelLoaderSetLogger"];
 
 /// The loader's `*ProcAddrTable` names. It fails to start if its layer lacks one.
@@ -28,7 +28,8 @@ static TABLES: OnceLock<Vec<String>> = OnceLock::new();
 static TABLE_EXPORTS: [GetProcAddrTableFn; 160] = seq_macro::seq!(N in 0..160 { [#(table_export::<N>,)*] });
 static INTEL: OnceLock<&Library> = OnceLock::new();
 
-/// Puts our layer where the loader, which is asking whether it has one, will look next.
+/// Loads our layer under the validation layer's soname, so that the loader's `dlopen` finds it. It is called as the
+/// loader reads [`SWITCH`], and returns whether the layer is in place.
 pub fn take_slot() -> bool {
     static TAKEN: OnceLock<()> = OnceLock::new();
     let take = || {
@@ -46,7 +47,8 @@ pub fn take_slot() -> bool {
         for soname in &sonames {
             load(&shim::library(soname, &functions))?;
         }
-        // Last, so that the names stay ours, and by a path that is spelt like none of them.
+        // Load Intel's layer last, so that the sonames already resolve to ours. Its path must differ from all of those
+        // sonames, which is why it has a `.` in it.
         let directories = chosen.map(Path::new).into_iter().chain(loader.parent());
         let mut paths = directories
             .map(|directory| directory.join(".").join(SONAME))
@@ -61,7 +63,7 @@ pub fn take_slot() -> bool {
     TAKEN.get().or_else(take).is_some()
 }
 
-/// `None` for a loader that is not built the way that we know.
+/// The loader's `*ProcAddrTable` names, or `None` for a loader that is not built the way that we know.
 fn tables_of(loader: &Path) -> Option<Vec<String>> {
     let mut elf = ElfStream::<AnyEndian, _>::open_stream(std::fs::File::open(loader).ok()?).ok()?;
     let (symbols, names) = elf.dynamic_symbol_table().ok()??;
@@ -72,7 +74,8 @@ fn tables_of(loader: &Path) -> Option<Vec<String>> {
     (is_known && tables.iter().any(|name| name == "zeGetMemProcAddrTable")).then_some(tables)
 }
 
-/// Through a real file, since a debugger can hang on a library that is named by a descriptor.
+/// Loads the ELF image `library` through a real file, since a debugger can hang on a library that is named by a
+/// descriptor.
 fn load(library: &[u8]) -> Option<&'static Library> {
     let path = syclscope_endpoint::user_directory().ok()?.join(format!("layer-{}.so", uuid::Uuid::new_v4().simple()));
     let loaded =
@@ -82,7 +85,7 @@ fn load(library: &[u8]) -> Option<&'static Library> {
 }
 
 unsafe extern "C" fn pass_on<const N: usize>(argument: *mut c_void) -> u32 {
-    // SAFETY: it takes one pointer, and its result, if any, is a number.
+    // SAFETY: each function in `PASSED_ON` takes one pointer, and its result, if any, is a number.
     let pass = || unsafe {
         Some(os::function::<unsafe extern "C" fn(*mut c_void) -> u32>(INTEL.get()?, PASSED_ON[N])?(argument))
     };
@@ -95,12 +98,12 @@ unsafe extern "C" fn table_export<const N: usize>(version: u32, table: *mut *con
 }
 
 /// # Safety
-/// `table` is the table of this number, as long as `version` makes it.
+/// `table` is the dispatch table that `TABLES[number]` names, and has all the slots of API `version`.
 #[inline(never)]
 unsafe fn fill(number: usize, version: u32, table: *mut *const c_void) -> u32 {
     let hook = || {
         let export = TABLES.get()?.get(number)?;
-        // Sysman's tables, the tools' and any that are newer than we are go to Intel's layer alone.
+        // Only the core tables that we know are wrapped. Sysman's, the tools' and newer ones go only to Intel's layer.
         let place = CORE_TABLES
             .iter()
             .position(|known| known.export == export)

@@ -1,4 +1,5 @@
-//! Records where memory is made resident. The adapters do that for each new slab on its own device, which says nothing.
+//! Records on which devices memory is made resident. The adapters make each new slab resident on its own device, and
+//! that call is left out because it adds nothing.
 
 use crate::recorder::Recorder;
 use std::cell::Cell;

@@ -1,11 +1,11 @@
-//! What each Level Zero function does, and which of its words say what.
+//! What each Level Zero function does, and the positions of the arguments that we read.
 
 use super::actions::Action;
 use level_zero_sys::{CORE_TABLES, Function};
 use std::sync::LazyLock;
 use syclscope_proto::v1::{MemoryKind, ObjectKind};
 
-/// What drivers hand out by name, so that calls to it do not pass the loader.
+/// The functions that a driver returns from `zeDriverGetExtensionFunctionAddress`. Calls to them bypass the loader.
 pub const EXTENSIONS: [&str; 17] = [
     "zexCounterBasedEventCreate",
     "zexCounterBasedEventCreate2",
@@ -33,7 +33,7 @@ pub const FUNCTIONS: usize = CORE + EXTENSIONS.len();
 /// The numbers are positions among the call's words.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Role {
-    /// The size and the alignment follow each other.
+    /// The alignment is the word after `size`. Word `made` points to where the call puts the address.
     Alloc {
         kind: MemoryKind,
         size: usize,
@@ -43,7 +43,7 @@ pub enum Role {
     Free {
         address: usize,
     },
-    /// Its parent is word 0.
+    /// The new object's parent is word 0. Word `made` points to where the call puts the handle.
     Create {
         kind: ObjectKind,
         device: Option<usize>,
@@ -63,13 +63,13 @@ pub enum Role {
     /// Makes an array of handles, one for each tile, or only counts them.
     ExportTiles,
     Import,
-    /// Opens such an array as one allocation.
+    /// Opens an array of handles from `ExportTiles` as one allocation.
     ImportTiles,
     CloseImport,
     Residency {
         is_resident: bool,
     },
-    /// Word 0 is a device.
+    /// A query about the device in word 0.
     AskDevice,
     FindExtension,
     /// Returns a handle, not a result.

@@ -53,7 +53,7 @@ pub fn library(soname: &str, functions: &[(&str, usize)]) -> Vec<u8> {
         .put(8, &[0, HEADER_BYTES, 0])
         .put(4, &[0]);
     file.put(2, &[HEADER_BYTES, SEGMENT_BYTES, SEGMENTS, 0, 0, 0]);
-    // Without the last, the program's stacks would be made executable.
+    // Without `PT_GNU_STACK`, loading the file would make the program's stacks executable.
     for (kind, at, bytes, alignment) in
         [(PT_LOAD, 0, end, 4096), (PT_DYNAMIC, dynamic_at, DYNAMIC_BYTES, 8), (PT_GNU_STACK, 0, 0, 16)]
     {

@@ -26,7 +26,8 @@ struct Description {
 }
 
 pub fn start_unless_hooked(recorder: &Recorder) {
-    // Once, since looking takes the dynamic loader's lock, and UR has loaded all its adapters by the first context.
+    // Try only once: the search takes the dynamic loader's lock, and UR has loaded all its adapters by the first
+    // context.
     static LOOKED: AtomicBool = AtomicBool::new(false);
     if LOOKED.swap(true, Relaxed) || super::is_hooked() {
         return;
@@ -51,7 +52,7 @@ fn start(loader: &std::path::Path) -> Option<()> {
         // Fails when Level Zero is loaded but was never started.
         succeeded(create(&Description { kind: 1, next: 0, data: 1 }, &mut tracer))?;
         for (number, function) in Function::ALL.iter().enumerate() {
-            // Within a callback the loader traces nothing, so these are as good as the driver's own.
+            // The loader traces no call made within a callback, so its exports can serve as the driver's functions.
             ask::DRIVER[number].store(os::function(loader, function.name()).unwrap_or(std::ptr::null_mut()), Relaxed);
             let name = format!("zelTracer{}RegisterCallback", &function.name()[2..]);
             if let Some(register) = os::function::<unsafe extern "C" fn(usize, u32, Callback) -> u32>(loader, &name) {
@@ -71,7 +72,7 @@ unsafe extern "C" fn callback<const FUNCTION: usize, const AFTER: bool>(
     _: *mut c_void,
     began: *mut u64,
 ) {
-    // SAFETY: it is registered for that function.
+    // SAFETY: this callback is registered for `FUNCTION`.
     unsafe { observe(FUNCTION, arguments, AFTER.then_some(result), began) }
 }
 
@@ -88,7 +89,7 @@ unsafe fn observe(function: usize, arguments: *const *const u64, result: Option<
         let role = roles::role(function);
         let action = roles::action(function).filter(|_| !ur::is_inside());
         let is_other = role == Role::Other && action.is_none();
-        // Of any other call we need only what it acted on, and only if it has failed.
+        // For a call with no role and no action, only the first argument is needed, and only if the call has failed.
         let is_needed = !is_other || result.is_some_and(|result| result != 0);
         let most = if is_other { 1 } else { WORDS };
         for (position, word) in
@@ -96,7 +97,8 @@ unsafe fn observe(function: usize, arguments: *const *const u64, result: Option<
         {
             *word = arguments.add(position).read().read_unaligned();
         }
-        // A struct that is passed by value takes several words, and comes before the events.
+        // A struct passed by value is one argument here, but several words in `Words`. Move the three event arguments
+        // that follow it to their positions as words.
         if let Some((_, count)) = action.filter(|&(_, count)| count > COUNTS[function]) {
             words.copy_within(COUNTS[function] - 3..COUNTS[function], count - 3);
         }

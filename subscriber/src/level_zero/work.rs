@@ -1,4 +1,5 @@
-//! Records the work that the program gives to Level Zero itself, and its waits. An adapter's are seen in UR's calls.
+//! Records the work that the program submits directly to Level Zero, and its waits. An adapter's work is recorded from
+//! the UR calls instead.
 
 use super::Words;
 use super::actions::Action;
@@ -16,13 +17,14 @@ use syclscope_proto::work::{self, AFTER_EARLIER_WORK, BEFORE_LATER_WORK, LEVEL_Z
 pub struct Work<'a> {
     recorder: &'a Recorder,
     action: Action,
-    /// No more than the function takes.
+    /// The call's arguments, cut to the number of words that the function takes.
     words: &'a [u64],
 }
 
 impl<'a> Work<'a> {
     /// # Safety
-    /// The first `count` of `words` are all the arguments of a call that does `action`, and that outlasts the result.
+    /// The first `count` of `words` are all the arguments of a call that does `action`. The call lasts for as long as
+    /// the returned value is used.
     pub unsafe fn new(recorder: &'a Recorder, action: Action, words: &'a Words, count: usize) -> Self {
         Self { recorder, action, words: &words[..count] }
     }
@@ -89,7 +91,7 @@ impl<'a> Work<'a> {
         let mut arguments = Arguments::new();
         if self.action == Action::Launch {
             self.recorder.native_kernels.gather(kernel, &mut arguments);
-            // An indirect launch reads its group counts from there. The others' are on the host.
+            // Word 2 points to the group counts. An indirect launch keeps them in memory that the device reads.
             if self.recorder.known_memory.contains(self.words[2]) {
                 arguments.push(List::PossiblePointers, self.words[2]);
             }
@@ -106,7 +108,7 @@ impl<'a> Work<'a> {
         match self.action {
             Action::Copy { source } => Transfer { source: words[source], bytes: words[source + 1], ..common },
             Action::CopyRegion => {
-                // SAFETY: it is null, or the destination's region.
+                // SAFETY: word 2 is null, or points to the destination's region.
                 let region = unsafe { (words[2] as *const ze_copy_region_t).as_ref() }.copied().unwrap_or_default();
                 let bytes = u64::from(region.width) * u64::from(region.height);
                 let bytes = bytes.saturating_mul(region.depth.max(1).into());
@@ -166,8 +168,8 @@ impl<'a> Work<'a> {
     }
 }
 
-/// For a queue or a command list that the program has just made with `function`. Only those that run work at once are asked for
-/// their `description`.
+/// Records how a queue or a command list orders its work, after the program has made it with `function`. `description`
+/// is called only for a queue or an immediate list, since other lists have none of that type.
 pub fn record_order(
     recorder: &Recorder,
     function: Function,

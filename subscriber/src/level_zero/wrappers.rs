@@ -1,4 +1,4 @@
-//! What stands in the loader's dispatch tables in place of each function.
+//! The wrappers that replace Level Zero's functions in the loader's dispatch tables.
 
 use super::calls::{self, Call};
 use super::roles::{self, CORE, EXTENSIONS, FUNCTIONS, Role};
@@ -24,7 +24,7 @@ pub fn is_wrapper(function: usize, entry: *mut c_void) -> bool {
     entry == WRAPPERS[function] as *mut c_void
 }
 
-/// Gives what to call in place of `entry`.
+/// Returns the wrapper of `function`, and makes that wrapper call `entry`.
 pub fn wrap(function: usize, entry: *mut c_void) -> *mut c_void {
     calls::note_if_routine(function);
     NEXT[function].store(entry, Relaxed);
@@ -82,7 +82,7 @@ unsafe fn intercept(function: usize, words: &Words) -> u64 {
         if result as u32 == 0 {
             guard::contain(|| {
                 if roles::role(function) == Role::FindExtension {
-                    // That call takes a name, and has put a function where its last argument points.
+                    // Word 1 is the extension's name, and the call has stored the function where word 2 points.
                     wrap_extension(os::c_bytes(words[1] as _), &mut *(words[2] as *mut *mut c_void));
                 }
             });
@@ -118,7 +118,7 @@ unsafe fn recorded(function: usize, words: &Words) -> Option<Call<'_>> {
 
 fn wrap_extension(name: &[u8], entry: &mut *mut c_void) {
     let Some(extension) = EXTENSIONS.iter().position(|known| known.as_bytes() == name) else { return };
-    // A second driver's function is left as it is.
+    // A wrapper can call only one function, so the same extension of a second driver is not wrapped.
     let is_ours = NEXT[CORE + extension]
         .compare_exchange(null_mut(), *entry, Relaxed, Relaxed)
         .map_or_else(|stored| stored == *entry, |_| true);

@@ -9,13 +9,13 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 pub struct OwnDescriptors(());
 
 impl OwnDescriptors {
-    /// Fails where the kernel or a sandbox forbids both ways of doing it.
+    /// Gives this thread its own table. Fails if the kernel or a sandbox forbids both `close_range` and `unshare`.
     pub fn take() -> Option<Self> {
         // SAFETY: the flag makes the call close copies in a new table, never the program's own.
         let closed = unsafe { libc::syscall(libc::SYS_close_range, 3, u32::MAX, libc::CLOSE_RANGE_UNSHARE) } == 0;
         let mut copies = vec![0, 1];
         if !closed {
-            // Before Linux 5.9.
+            // Linux before 5.9 has no `close_range`. Check that the descriptors can be listed before unsharing them.
             drop(std::fs::read_dir("/proc/thread-self/fd").ok()?);
             nix::sched::unshare(nix::sched::CloneFlags::CLONE_FILES).ok()?;
             let listed = std::fs::read_dir("/proc/thread-self/fd").ok()?.flatten();
@@ -34,8 +34,8 @@ impl OwnDescriptors {
         Some(own)
     }
 
-    /// tokio remembers a signal pipe by number, for the whole process. In a forked child that pipe went with the parent's
-    /// thread, and no runtime could start unless something idle has its number.
+    /// Reserves the descriptors of tokio's old signal pipe with dummies. tokio remembers that pipe by number for the
+    /// whole process, but a forked child does not inherit it. No runtime could start while the number is closed.
     fn stand_in_for_lost_ones(&self) {
         const TOKIOS_FIRST: c_int = 16;
         while (0..TOKIOS_FIRST).contains(&self.open_idle()) {}
@@ -46,7 +46,7 @@ impl OwnDescriptors {
         self.silence_standard_error();
     }
 
-    /// The number stays taken, or a socket would get it and with it our messages.
+    /// Puts a dummy at descriptor 2. If the number were free, a socket could get it and would receive our messages.
     fn silence_standard_error(&self) {
         let idle = self.open_idle();
         if idle != 2 {

@@ -5,7 +5,8 @@ use std::sync::LazyLock;
 
 const PAGE_BYTES: u64 = 4096;
 
-/// Copies from any address, and returns how much could be read. The kernel does it, and leaves a device's memory alone.
+/// Copies from any address, and returns how many bytes could be read. The kernel makes the copy, and does not read
+/// memory that is mapped from a device.
 pub fn read_memory(address: u64, into: &mut [u8]) -> usize {
     let from = nix::sys::uio::RemoteIoVec { base: address as usize, len: into.len() };
     let this_thread = nix::unistd::Pid::from_raw(super::thread_id() as i32);
@@ -15,18 +16,20 @@ pub fn read_memory(address: u64, into: &mut [u8]) -> usize {
 /// Whether all these bytes can be read at this moment. For a few pages it is ten times cheaper than [`read_memory`].
 #[inline]
 pub fn is_readable(address: u64, bytes: u64) -> bool {
-    // A sandbox that plays the kernel may look at the arguments in another order.
+    // A sandbox that emulates the kernel may check the operation first, and every address would then seem readable. So
+    // test the probe once on an address that is never mapped.
     static IS_PROBE_SOUND: LazyLock<bool> = LazyLock::new(|| !probe(size_of::<u64>() as u64));
     let Some(last) = address.checked_add(bytes.saturating_sub(1)) else { return false };
     let mut pages = address / PAGE_BYTES..=last / PAGE_BYTES;
     *IS_PROBE_SOUND && address >= PAGE_BYTES && pages.all(|page| probe(page * PAGE_BYTES))
 }
 
-/// Linux reads the set of `rt_sigprocmask` before it refuses an unknown operation, so the error tells whether it could.
+/// Whether the word at `address` is readable. Linux reads the signal set of `rt_sigprocmask` before it checks the
+/// operation. So an invalid operation gives `EINVAL` if the address is readable, and `EFAULT` if not.
 #[inline]
 fn probe(address: u64) -> bool {
     let result: i64;
-    // SAFETY: with no valid operation the call changes nothing. Made directly, it also leaves the program's `errno` alone.
+    // SAFETY: the operation is invalid, so the call changes nothing. A raw system call also leaves `errno` alone.
     unsafe {
         std::arch::asm!(
             "syscall",

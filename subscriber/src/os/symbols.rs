@@ -6,7 +6,8 @@ use std::fs::File;
 use std::ops::Range;
 use std::path::Path;
 
-/// Calls `visit` with each symbol's mangled name, and where it lies from the library's base. A stripped library has none.
+/// Calls `visit` with each symbol's mangled name, and its address range relative to the library's base. A stripped
+/// library has no symbols to visit.
 pub fn for_each_symbol(library: &Path, mut visit: impl FnMut(&[u8], Range<u64>)) {
     let Some(mut elf) = File::open(library).ok().and_then(|file| ElfStream::<AnyEndian, _>::open_stream(file).ok())
     else {

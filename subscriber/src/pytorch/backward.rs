@@ -1,7 +1,7 @@
-//! Places what autograd's own threads do at the `backward()` call that they work for.
+//! Attributes what autograd's worker threads do to the `backward()` call that they are running.
 //!
-//! That call waits in `Engine::execute` while a thread for each device runs the pass. We note its stack there, and put it
-//! below the stacks of those threads.
+//! `backward()` waits in `Engine::execute` while a thread for each device runs the pass. We capture the caller's stack
+//! there, and add it to the workers' stacks as their outer frames.
 
 use super::original;
 use crate::guard::{self, with_recorder};
@@ -15,7 +15,7 @@ use syclscope_stacks::StackId;
 
 const TASK_ID: &str = "_ZN5torch8autograd25get_current_graph_task_idEv";
 
-/// The result's place, the engine, and the six arguments.
+/// The arguments are the address for the result, the engine, and the six arguments of `Engine::execute`.
 type Execute = extern "C-unwind" fn(usize, *const usize, usize, usize, usize, usize, usize, usize) -> usize;
 /// Negative unless this thread is running a part of some backward pass.
 type TaskId = extern "C" fn() -> std::ffi::c_int;
@@ -30,16 +30,16 @@ struct Library {
 
 thread_local! {
     static LATEST_LIBRARY: Cell<Option<Library>> = const { Cell::new(None) };
-    /// This thread has called `backward()` itself, so it is none of autograd's.
+    /// This thread has called `backward()` itself, so it is not one of autograd's workers.
     static IS_CALLER: Cell<bool> = const { Cell::new(false) };
 }
 
 /// The `backward()` calls that are in progress.
 #[derive(Default)]
 pub struct Callers {
-    /// Each with its thread. One that ended in an exception stays until that thread's next.
+    /// The thread and the stack of each call. A call that ended in an exception stays until that thread's next call.
     all: Mutex<Vec<(u32, u32)>>,
-    /// Their stack. It is 0 if they differ, since autograd's threads do not tell whom they work for.
+    /// The stack that all the calls share. It is 0 if they differ, since a worker does not say which call it runs.
     stack: AtomicU32,
     /// The thread that has made the call, if there is just one.
     thread: AtomicU32,
@@ -125,7 +125,7 @@ extern "C" fn enter(vtable: usize, is_outermost: &mut bool) -> Execute {
         std::process::abort();
     };
     LATEST_LIBRARY.set(Some(library));
-    // A pass within a pass, as for a checkpoint, belongs to the outer one's call.
+    // A nested pass, as activation checkpointing makes, is attributed to the outer `backward()` call.
     if let Some(task_id) = library.task_id.filter(|task_id| task_id() < 0) {
         *is_outermost = true;
         IS_CALLER.set(true);
@@ -144,7 +144,8 @@ extern "C" fn leave() {
 }
 
 impl Library {
-    /// The file that has an engine's table is linked to the right PyTorch, also in a process that has two.
+    /// Looks up the functions through the library that holds the engine's vtable. That library is linked to the right
+    /// PyTorch, even in a process that has loaded two.
     fn of(vtable: usize) -> Option<Self> {
         let path = os::path_of_library_at(vtable);
         let find = |name| original::find(path.as_os_str(), name, execute as Execute as usize);

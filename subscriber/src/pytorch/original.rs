@@ -3,8 +3,8 @@
 use libloading::os::unix::{Library, RTLD_LAZY};
 use std::ffi::{OsStr, c_void};
 
-/// Python loads its extensions with local scope, where `RTLD_NEXT` does not look. So `library` is asked first, together
-/// with the libraries that it needs. It then stays loaded.
+/// Returns the address of the function `name`, other than `ours`. Python loads its extensions with local scope, where
+/// `RTLD_NEXT` does not look. So `library` and its dependencies are searched first, and `library` then stays loaded.
 pub fn find(library: &OsStr, name: &str, ours: usize) -> Option<usize> {
     // SAFETY: `RTLD_NOLOAD` runs no code, and `RTLD_NEXT` is a handle that is never closed.
     let scopes = unsafe {

@@ -1,6 +1,7 @@
-//! What PyTorch's XPU allocator tells its profiler, whether or not one runs: each block, and each refusal.
+//! Records what PyTorch's XPU allocator reports to its profiler, even when no profiler runs: each block that is taken
+//! or returned, and each failed allocation.
 //!
-//! It makes these calls under its lock for the device, so they arrive in the order in which its totals changed.
+//! The allocator makes these calls under the device's lock, so they arrive in the order in which its totals changed.
 
 use super::original;
 use crate::definitions::{self, SourceLocation};
@@ -12,7 +13,7 @@ use syclscope_proto::event::{Alloc, Free, TensorRefused, TensorTotals, pytorch, 
 
 /// `c10::DeviceType::XPU`
 const XPU: u8 = 12;
-/// Totals that follow from the blocks are recorded only this often.
+/// While PyTorch's totals agree with the blocks that it reports, they are recorded only once in this many calls.
 const CALLS_PER_CHECK: u64 = 1024;
 
 /// `c10::Device`
@@ -37,7 +38,7 @@ static TOLD: [Told; 256] =
 macro_rules! stand_in {
     ($(#[$doc:meta])* $symbol:literal, $name:ident($($argument:ident: $type:ty),*) => $record:ident) => {
         $(#[$doc])*
-        // The real one may throw, so nothing in this frame has a destructor.
+        // The real function may throw, so nothing in this frame has a destructor.
         #[unsafe(export_name = $symbol)]
         pub extern "C-unwind" fn $name($($argument: $type,)* device: Device) {
             type Real = extern "C-unwind" fn($($type,)* Device);
@@ -48,7 +49,7 @@ macro_rules! stand_in {
                 if device.kind == XPU {
                     with_recorder(|recorder| $record(recorder, $($argument,)* device.index));
                 }
-                // Looked for outside the cell, since the search waits for the dynamic loader's lock.
+                // Search outside the `OnceLock`, since the search waits for the dynamic loader's lock.
                 let real = REAL.get().copied().or_else(|| {
                     let found = guard::contain(|| original::find("libc10.so".as_ref(), $symbol, $name as Real as usize))?;
                     Some(*REAL.get_or_init(|| found))

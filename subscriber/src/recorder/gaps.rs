@@ -1,7 +1,8 @@
 //! Says in the stream where events begin to be missing, and how many are.
 //!
-//! The first drop of each class is marked before its call goes on. So whatever depends on a dropped event comes after the
-//! mark, and what lies before the mark is whole.
+//! There are two classes of events: uses, and all others. The first drop of each class is marked in the stream before
+//! the program's call goes on. So whatever depends on a dropped event comes after the mark, and the stream before the
+//! mark is complete.
 
 use super::Recorder;
 use crate::guard::Notice;
@@ -13,13 +14,13 @@ use syclscope_proto::v1::LossCause;
 
 #[derive(Default)]
 pub struct Gaps {
-    /// How many dropped events the stream tells of.
+    /// The count of dropped events that was last written to the stream.
     told: AtomicU64,
-    /// Whether the first drop is marked: of any other event, and of a use.
+    /// Whether the first drop is marked, for ordinary events (index 0) and for uses (index 1).
     is_marked: [AtomicBool; 2],
-    /// One mark for all threads, since a full journal has room for few.
+    /// Lets only one thread write the mark, since a full journal has room for few more records.
     marking: Mutex<()>,
-    /// The latest cause of blindness that the stream tells of.
+    /// The `LossCause` that [`Recorder::admit_blindness`] last recorded.
     blindness: AtomicU64,
 }
 
@@ -53,7 +54,8 @@ impl Recorder {
         }
     }
 
-    /// Notes that events go unseen, so that nobody can count them. The sentence says why, and what to do.
+    /// Records that some events never reach us, so that their number is unknown. `sentence` tells the user why, and
+    /// what to do.
     #[cold]
     pub fn admit_blindness(&self, cause: LossCause, sentence: &str) {
         if self.gaps.blindness.swap(cause as u64, Relaxed) != cause as u64 {

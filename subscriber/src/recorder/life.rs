@@ -16,7 +16,7 @@ const IDLE: u8 = 0;
 const FORKED: u8 = 1;
 const STARTING: u8 = 2;
 const RECORDING: u8 = 3;
-/// For good: after a fault, or when no journal can be made.
+/// Recording has ended permanently, after a fault or because no journal could be made.
 const STOPPED: u8 = 4;
 
 static STATE: AtomicU8 = AtomicU8::new(IDLE);
@@ -42,7 +42,8 @@ pub fn start(direct: bool) {
     if STATE.load(Acquire) > STARTING {
         return;
     }
-    // Before any thread waits for us, since these take the dynamic loader's lock.
+    // These take the dynamic loader's lock, so do them before the state is `STARTING`. A thread that waits for the
+    // start to finish may hold that lock.
     let identity = identity::of_this_process(direct);
     syclscope_stacks::prepare();
     if !PREPARED.swap(true, Relaxed) {
@@ -63,7 +64,8 @@ pub fn start(direct: bool) {
     }
 }
 
-/// The recorder of a forked child, which starts now if the call in progress `takes` something.
+/// Starts a forked child's recording if `takes` says that the call in progress takes memory or a handle, and returns
+/// the recorder.
 #[cold]
 pub fn start_in_child(takes: impl FnOnce() -> bool) -> Option<&'static Recorder> {
     let parent = load(&LATEST).filter(|_| matches!(STATE.load(Acquire), FORKED | STARTING) && takes())?;
@@ -85,7 +87,7 @@ pub fn has_stopped() -> bool {
     STATE.load(Acquire) == STOPPED
 }
 
-/// After a panic.
+/// Stops the recording after a panic.
 #[cold]
 pub fn abandon() {
     stop(

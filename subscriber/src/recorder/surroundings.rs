@@ -1,4 +1,5 @@
-//! What is said once and stays true: devices, contexts, the hook and caveats. A forked child's stream says it again.
+//! The facts that are recorded once and stay true: devices, contexts, the hook and caveats. They are kept so that a
+//! forked child can record them again in its own stream.
 
 use super::Recorder;
 use std::collections::BTreeMap;
@@ -50,7 +51,8 @@ impl Recorder {
         self.state(Caveat::default(), sentence.as_bytes());
     }
 
-    /// The same for a reason why findings may be missing, with its remedy. The recording then passes no gate.
+    /// Adds a note on why findings may be missing, with the remedy. The recording then passes no gate such as
+    /// `--fail-on`.
     pub fn doubt(&self, sentence: &str) {
         self.state(Caveat { is_doubt: 1 }, sentence.as_bytes());
     }
@@ -66,7 +68,8 @@ impl Recorder {
         self.known().contexts.get(&context).is_some_and(|devices| devices.len() > 1)
     }
 
-    /// A thread that held the lock at the fork is not here to release it. The devices then go without names.
+    /// Records the parent's facts again in a forked child. If a thread held the lock at the fork, nobody will release
+    /// it. Nothing is inherited then, and the child's devices have no names.
     pub(super) fn inherit(&self, parent: &Surroundings) {
         let Ok(Known { facts, contexts }) = parent.0.try_lock().map(|known| known.clone()) else { return };
         for Kept { kind, words, bytes } in &facts {

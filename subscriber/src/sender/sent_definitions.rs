@@ -1,14 +1,15 @@
 //! Keeps every definition that was sent, for a collector that lacks the start of the stream.
 //!
-//! This is the program's memory, and stacks are most of it. So each keeps only the frames in which it differs from the
-//! one before, in their short form.
+//! The copies take up the program's memory, and most of them are stacks. So each stack keeps only the frames that
+//! differ from the previous stack, in their short form.
 
 use syclscope_journal::{BATCH_BYTES, short_stack};
 use syclscope_proto::event::{Fact, MAX_WORDS, Record, Stack};
 use syclscope_proto::packed::{self, Packer};
 
 const FRAME_BYTES: usize = size_of::<u64>();
-/// A kept stack has two more fields than a [`Stack`]: how many bytes of each end it shares with the one before.
+/// A kept stack has two more fields than a [`Stack`]: how many bytes it shares with the previous stack, at its inner
+/// and at its outer end.
 const INNER: usize = MAX_WORDS - 2;
 const OUTER: usize = MAX_WORDS - 1;
 
@@ -16,7 +17,7 @@ const OUTER: usize = MAX_WORDS - 1;
 pub struct SentDefinitions {
     full: Vec<Box<[u8]>>,
     open: Packer,
-    /// How large the open piece is with its stacks whole.
+    /// The size that `open` would have if its stacks were not shortened.
     open_bytes: usize,
     last_stack: Vec<u8>,
 }
@@ -42,7 +43,7 @@ impl SentDefinitions {
         record.bytes.clone_into(&mut self.last_stack);
     }
 
-    /// In the packed form, each small enough for one request.
+    /// All the definitions in packed form, in pieces that each fit one request.
     pub fn pieces(&self) -> impl Iterator<Item = Vec<u8>> {
         let kept = self.full.iter().map(|piece| &piece[..]).chain([self.open.packed()]);
         kept.filter(|piece| !piece.is_empty()).map(restore)
@@ -51,7 +52,7 @@ impl SentDefinitions {
 
 fn restore(piece: &[u8]) -> Vec<u8> {
     let (mut packer, mut last) = (Packer::default(), Vec::new());
-    // We packed it ourselves.
+    // Unpacking cannot fail, since `push` packed these bytes.
     let _ = packed::unpack(piece, |record| {
         if record.kind != Stack::KIND {
             return packer.push(record);

@@ -1,4 +1,4 @@
-//! Records the UR calls that fail for want of memory, or on a lost device, and that are no allocations.
+//! Records the UR calls, other than allocations, that fail for lack of memory or on a lost device.
 
 use super::abi::Call;
 use super::memory;
@@ -7,7 +7,8 @@ use crate::recorder::Recorder;
 use std::cell::Cell;
 use syclscope_proto::event::{Alloc, CallFailed};
 
-/// `OUT_OF_RESOURCES` is not among them: OpenCL also gives it for a work-group that is too large.
+/// The results that are recorded. `OUT_OF_RESOURCES` is left out, since OpenCL also returns it for a work-group that is
+/// too large.
 const RESULTS: [(u32, &str); 4] = [
     (20, "DEVICE_LOST"),
     (35, "MEM_OBJECT_ALLOCATION_FAILURE"),
@@ -15,17 +16,19 @@ const RESULTS: [(u32, &str); 4] = [
     (39, "OUT_OF_DEVICE_MEMORY"),
 ];
 
-/// What Level Zero has refused the adapter, which may yet find another way.
+/// A Level Zero call that failed inside a UR call. It is recorded only if the UR call fails too, since the adapter may
+/// recover.
 #[derive(Clone, Copy)]
 pub enum Refusal {
-    /// Buffers get their memory late, in some call that is no allocation.
+    /// A failed allocation. A buffer gets its memory late, so this can happen inside any call that uses the buffer.
     Alloc(Alloc),
     Call(CallFailed),
 }
 
 thread_local!(pub(super) static LATEST: Cell<Option<Refusal>> = const { Cell::new(None) });
 
-/// `was_refused` says that the thread's latest refusal was in this call. It says more than UR's `result` does.
+/// Records a failed UR call. If `was_refused`, a Level Zero call failed inside it. That failure is recorded instead,
+/// since it says more than UR's `result`.
 #[cold]
 #[inline(never)]
 pub fn record(recorder: &Recorder, call: Call, planned: Option<Planned>, result: u32, was_refused: bool) {

@@ -1,7 +1,8 @@
 //! Tells the runtime's own polls from the program's, by the functions of SYCL that are on the stack.
 //!
-//! Most polls count as the program's, since the runtime acts on the answer for it: it leaves out a barrier on an empty
-//! queue, and a dependency that has ended. So does every poll where the library has no symbols, which errs towards silence.
+//! Most polls count as the program's, since the runtime uses the answer on the program's behalf: it leaves out a
+//! barrier on an empty queue, or a dependency that has ended. If SYCL's library has no symbols, every poll counts as
+//! the program's. That can hide a finding, but cannot cause a false one.
 
 use foldhash::HashSet;
 use std::ops::Range;
@@ -9,8 +10,8 @@ use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use syclscope_stacks::{Definitions, Frame, StackId};
 
-/// How their mangled names end, up to the parameters. The first flushes a queue that another depends on. The others
-/// look for buffers and for reductions' scratch memory to release.
+/// The functions that poll for the runtime itself, as mangled names without the namespace and the parameters. The first
+/// flushes a queue that another depends on. The others look for buffers and for reductions' scratch memory to release.
 const FUNCTIONS: [&str; 4] = [
     "10event_impl13flushIfNeededE",
     "9Scheduler21checkLeavesCompletionE",
@@ -25,7 +26,8 @@ pub struct Housekeeping(Mutex<Known>);
 struct Known {
     /// SYCL's module id and its file.
     library: Option<(u16, PathBuf)>,
-    /// Where [`FUNCTIONS`] lie in it. They are read at the first kernel or poll, so that a program starts no later.
+    /// Where [`FUNCTIONS`] lie in the library. They are looked up at the first kernel or poll, so as not to delay the
+    /// program's start.
     functions: Option<Vec<Range<u64>>>,
     stacks: HashSet<StackId>,
 }
@@ -39,14 +41,14 @@ impl Housekeeping {
         self.known().library.get_or_insert((module, path.into()));
     }
 
-    /// No stack that is new before this is taken for housekeeping.
+    /// Looks up [`FUNCTIONS`], once. A stack that was defined before then never counts as housekeeping.
     pub fn prepare(&self) {
         if let Known { library: Some((_, path)), functions: unread @ None, .. } = &mut *self.known() {
             *unread = Some(find_functions(path));
         }
     }
 
-    /// For each new stack.
+    /// Remembers a new stack if it passes through one of [`FUNCTIONS`].
     pub fn note_stack(&self, id: StackId, frames: &[Frame]) {
         let Known { library: Some((sycl, _)), functions: Some(functions), stacks } = &mut *self.known() else { return };
         let is_housekeeping = |frame: &Frame| match *frame {

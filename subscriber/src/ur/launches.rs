@@ -1,7 +1,7 @@
 //! Records kernel launches.
 //!
-//! From 2026.0 on, the call has the arguments. Before that SYCL sets each with a call of its own, in rising order, just
-//! before every launch and on the same thread.
+//! From 2026.0 on, the launch call carries the kernel's arguments. Older releases set each argument with a call of its
+//! own, in rising order, just before every launch and on the same thread.
 
 use super::plan::{KernelArgument, Planned, Slot};
 use crate::recorder::Recorder;
@@ -12,7 +12,7 @@ use syclscope_proto::event::Launch;
 
 struct Pending {
     kernel: u64,
-    /// A lower one begins another launch, after one that was given up.
+    /// An argument with a lower index than this starts a new launch: the previous launch was abandoned.
     next_index: u32,
     arguments: Arguments,
 }

@@ -7,11 +7,11 @@ use crate::{blind_spots, level_zero, sampling, uses};
 use syclscope_proto::event::*;
 use syclscope_proto::v1::MemoryKind;
 
-/// What it would do if SYCL now asked for the native handle of what a call has made.
+/// What would happen if SYCL now asked for the native handle of the storage that a call has made.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum NativeHandle {
     Harmless,
-    /// It would be allocated on a device that the program may never use it on.
+    /// The storage would be allocated on a device where the program may never use it.
     Allocates,
 }
 
@@ -35,7 +35,7 @@ pub fn began(recorder: &Recorder, call: Call) {
     }
 }
 
-/// Whether the call's own record tells of its failure.
+/// Whether the call allocates. Its own record then holds the result, so a failure needs no second record.
 pub fn is_allocation(call: Call) -> bool {
     use Call::*;
     matches!(
@@ -119,7 +119,7 @@ pub fn ended(recorder: &Recorder, call: Call, result: u32) -> NativeHandle {
         }
         Call::ContextCreate(call) => returned.context(&call.context, call.devices.items(call.count.get() as usize)),
         Call::ContextAdopt(call) => returned.context(&call.context, call.devices.items(call.count.get() as usize)),
-        // Overheard, since 2026.2 exports no UR function that we could ask.
+        // Take the name from the runtime's own query, since 2026.2 exports no UR function that we could call.
         Call::DeviceGetInfo(call) if call.property.get() == abi::DEVICE_NAME => {
             name_device(recorder, call.device.get(), call.value.items(call.size.get()));
         }

@@ -1,8 +1,8 @@
 //! Turns the Unified Runtime's calls into records.
 //!
-//! What gives memory or a handle up is recorded before the call, and what takes one after. So an
-//! address that another thread is handed at once is never seen allocated twice. A use is recorded before
-//! the call too, since it may not return.
+//! A call that releases memory or a handle is recorded before it runs, and one that acquires either is recorded after.
+//! So an address that another thread gets at once never seems to be allocated twice. A use is recorded before the call
+//! too, since the call may not return.
 
 mod abi;
 mod failures;
@@ -32,11 +32,11 @@ static HEARD: AtomicBool = AtomicBool::new(false);
 #[derive(Clone, Copy)]
 struct Inside {
     depth: u32,
-    /// The device that the call asks about, if it is such a call.
+    /// The device of a `urDeviceGetInfo` call, or else 0.
     device: u64,
     /// The function's id.
     id: u16,
-    /// Level Zero has refused the adapter something in this call.
+    /// One of the adapter's Level Zero calls has failed during this call.
     was_refused: bool,
 }
 
@@ -48,7 +48,8 @@ thread_local!(static INSIDE: Cell<Inside> = const { Cell::new(OUTSIDE) });
 
 thread_local!(static NATIVE_CONTEXT: Cell<u64> = const { Cell::new(0) });
 
-/// An adapter has made a Level Zero context, or allocated in one. It does either as it makes a context of its own.
+/// Notes a Level Zero context that this thread has made or allocated in. An adapter does one or the other while it
+/// makes a UR context, which lets us link the two contexts.
 pub fn note_native_context(context: u64) {
     NATIVE_CONTEXT.set(context);
 }
@@ -78,15 +79,15 @@ pub fn is_allocating() -> bool {
     INSIDE.get().id == DEVICE_ALLOC
 }
 
-/// The UR device that this thread is asking about. Only the first to ask is told.
+/// The device of the `urDeviceGetInfo` call that this thread is in. It is returned only once for each call.
 pub fn take_device_in_question() -> Option<u64> {
     let inside = INSIDE.get();
     INSIDE.set(Inside { device: 0, ..inside });
     (inside.device != 0).then_some(inside.device)
 }
 
-/// Which module looks at a call, and when. Most calls are questions, such as whether an event is done, and must cost next
-/// to nothing.
+/// Which modules handle a UR function, and whether before or after the call. Most calls are queries, such as whether an
+/// event is done, and must cost next to nothing.
 #[derive(Clone, Copy)]
 struct Interest {
     memory: bool,
@@ -142,14 +143,15 @@ impl UrCall {
         self.plan.map(|plan| unsafe { Planned::new(plan, self.arguments) })
     }
 
-    /// Whether it takes memory or a handle.
+    /// Whether the call acquires memory or a handle, which starts the recording in a forked child.
     pub fn takes_something(self) -> bool {
         use plan::Role::*;
         memory::is_allocation(self.as_memory_call())
             || self.planned().is_some_and(|planned| matches!(planned.role(), Create(_) | Alloc(_) | Map))
     }
 
-    /// Before the function is called. It is inlined, so that a [shortcut](shortcuts) keeps only its own function's part.
+    /// Records what must be recorded before the call. This is inlined, so that each [shortcut](shortcuts) compiles to
+    /// only the code for its own function.
     #[inline(always)]
     pub fn began(self, recorder: &Recorder) {
         let device = if let Call::DeviceGetInfo(call) = self.as_memory_call() { call.device.get() } else { 0 };
@@ -163,7 +165,7 @@ impl UrCall {
         }
     }
 
-    /// After the function has returned `result`.
+    /// Records what must be recorded after the call has returned `result`.
     #[inline(always)]
     pub fn ended(self, recorder: &Recorder, result: u32) -> NativeHandle {
         let left = INSIDE.replace(Inside { depth: INSIDE.get().depth.saturating_sub(1), ..OUTSIDE });

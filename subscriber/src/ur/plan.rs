@@ -1,6 +1,6 @@
 //! Reads the arguments of the calls in [`super::table`].
 //!
-//! Their positions change between releases, so on one that is not tested none of them is read.
+//! The arguments' positions change between releases, so none is read on a release that is not tested.
 
 use super::abi::{self, QueueProperties};
 use super::table::ROWS;
@@ -22,14 +22,14 @@ pub enum Role {
     SetArgument,
     /// One of [`command`](syclscope_proto::work::command).
     Command(u64),
-    /// It waits for its events, or for all earlier work if it has none.
+    /// A command that waits for its events, or for all earlier work if it has none.
     Marker,
     /// A marker that later work waits for.
     Barrier,
     WriteGlobal,
-    /// For one of [`wait`](syclscope_proto::work::wait).
+    /// A wait on the host, whose scope is one of [`wait`](syclscope_proto::work::wait).
     Wait(u64),
-    /// A question that may be whether such work has ended.
+    /// A query about an event or a queue, which may ask whether its work has ended.
     Poll(u64),
     NativeOf(ObjectKind),
     View,
@@ -51,11 +51,11 @@ pub enum Role {
 
 #[derive(Clone, Copy)]
 pub enum Slot {
-    /// What the call acts on, or in.
+    /// The object that the call acts on, such as its queue or context.
     Target,
-    /// Where it puts what it makes.
+    /// The output pointer for the call's new handle, address or answer.
     Made,
-    /// Where it puts its event.
+    /// The output pointer for the call's event.
     Event,
     Device,
     Pool,
@@ -104,7 +104,7 @@ pub struct Plan {
 }
 
 impl Plan {
-    /// Of the function `id` in the loaded release.
+    /// The plan of the function `id` in the loaded release.
     #[inline(always)]
     pub fn loaded(id: u32) -> Option<&'static Self> {
         static BY_ID: LazyLock<[Option<Plan>; IDS]> =
@@ -160,7 +160,7 @@ pub enum KernelArgument<'a> {
 
 impl KernelArgument<'_> {
     /// # Safety
-    /// `address` is null, or that of so many bytes for as long as the result is used.
+    /// `address` is null, or points to `bytes` bytes for as long as the result is used.
     #[inline(always)]
     unsafe fn value(address: u64, bytes: u64) -> Self {
         // SAFETY: promised by the caller.
@@ -214,27 +214,27 @@ impl Planned {
     /// What a call that has succeeded put in [`Slot::Made`] or [`Slot::Event`].
     #[inline(always)]
     pub fn output(self, slot: Slot) -> u64 {
-        // SAFETY: those are null, or point to a handle or a pointer that the call has set.
+        // SAFETY: those two slots are null, or point to a handle or a pointer that the call has set.
         unsafe { (self.word(slot) as *const u64).as_ref() }.copied().unwrap_or(0)
     }
 
-    /// [`Slot::Index`] or [`Slot::Question`].
+    /// Reads a 32-bit argument: [`Slot::Index`], [`Slot::Question`] or the length of an array.
     #[inline(always)]
     pub fn number(self, slot: Slot) -> u32 {
-        // SAFETY: those have 32 bits.
+        // SAFETY: those slots have 32 bits.
         unsafe { self.read(slot) }.unwrap_or(0)
     }
 
     #[inline(always)]
     pub fn is_blocking(self) -> bool {
-        // SAFETY: it is a `bool`.
+        // SAFETY: `Slot::Blocking` is a `bool`.
         unsafe { self.read::<u8>(Slot::Blocking) }.is_some_and(|is_blocking| is_blocking != 0)
     }
 
     /// The lowest byte of the answer to a question that has succeeded, unless only its size was asked for.
     #[inline(always)]
     pub fn answer(self) -> Option<u8> {
-        // SAFETY: it is null, or points to what the call has set.
+        // SAFETY: `Slot::Made` is null, or points to the answer that the call has set.
         unsafe { (self.word(Slot::Made) as *const u8).as_ref() }.copied()
     }
 
@@ -253,16 +253,16 @@ impl Planned {
     #[inline(always)]
     pub fn dependencies(&self) -> &[Word] {
         let (first, count) = self.array(Slot::Dependencies);
-        // SAFETY: UR's contract makes it an array of so many events.
+        // SAFETY: by UR's contract, `first` points to `count` events.
         unsafe { uses::handles(first, count) }
     }
 
     pub fn name(&self) -> &[u8] {
-        // SAFETY: it is a C string.
+        // SAFETY: `Slot::Name` is null or a C string.
         unsafe { os::c_bytes(self.word(Slot::Name) as _) }
     }
 
-    /// Of a new queue. An adopted one has them further down the chain.
+    /// The flags of a new queue. For a queue made from a native handle, they are further down the chain of properties.
     pub fn queue_flags(self) -> u32 {
         let mut next = self.word(Slot::Properties) as *const QueueProperties;
         // SAFETY: properties are a chain of structs that begin alike, and the type says which each is.
@@ -279,7 +279,7 @@ impl Planned {
         unsafe { self.read(Slot::Region) }
     }
 
-    /// Of a [`Role::SetArgument`].
+    /// The kernel argument that a [`Role::SetArgument`] call sets.
     #[inline(always)]
     pub fn argument_to_set(&self) -> KernelArgument<'_> {
         match self.word(Slot::Source) {
@@ -290,11 +290,12 @@ impl Planned {
         }
     }
 
-    /// Of a launch that has them.
+    /// The kernel's arguments, for a launch that carries them in [`Slot::Arguments`].
     #[inline(always)]
     pub fn kernel_arguments(&self) -> impl Iterator<Item = KernelArgument<'_>> {
         let (first, count) = self.array(Slot::Arguments);
-        // SAFETY: UR's contract makes it an array of so many. These three kinds have their pointer or handle first.
+        // SAFETY: by UR's contract, `first` points to `count` arguments. For these three kinds, the first word of
+        // `value` is set.
         (0..if first == 0 { 0 } else { count as usize }).filter_map(move |index| unsafe {
             let ArgumentProperties { kind, size, value: [word, _], .. } =
                 *(first as *const ArgumentProperties).add(index);

@@ -1,7 +1,7 @@
 //! The UR calls that make objects, submit work or wait for it, and the arguments of theirs that we read.
 //!
-//! A row is the function's id, its name, the releases that have it, its role, and then for each
-//! argument: what it is to us, its position, and its name. A test holds each row to `ur_api.h`.
+//! A row is the function's id, its name, the releases that have it, its role, and then for each argument: its [`Slot`],
+//! its position, and its name. A test checks each row against `ur_api.h`.
 
 use super::plan::{Role::*, Row, Slot};
 use syclscope_proto::v1::MemoryKind::{Device, Host, Shared};
@@ -153,7 +153,8 @@ pub const ROWS: &[Row] = rows! {
     121 command_buffer_retain_exp ALL Retain => Target 0 hCommandBuffer;
     122 command_buffer_release_exp ALL Release => Target 0 hCommandBuffer;
     123 command_buffer_finalize_exp ALL Finalize => Target 0 hCommandBuffer;
-    // These releases do not say which graph an update changes, so its arguments could not be trusted.
+    // Before 2025.2 an update does not say which graph it changes. A launch's arguments could be out of date, so the
+    // launch is recorded as opaque.
     125 command_buffer_append_kernel_launch_exp [V2025_0] Command(OPAQUE) => Target 0 hCommandBuffer;
     125 command_buffer_append_kernel_launch_exp [V2025_1] Command(OPAQUE) => Target 0 hCommandBuffer, Event 13 phEvent;
     125 command_buffer_append_kernel_launch_exp [V2025_2..] Launch =>

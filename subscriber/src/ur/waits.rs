@@ -11,7 +11,8 @@ use syclscope_proto::work::{self, wait};
 thread_local!(static HAS_POLLED_FOR_ITSELF: Cell<bool> = const { Cell::new(false) });
 
 pub fn record_wait(recorder: &Recorder, call: Planned, scope: u64) {
-    // The runtime waits for a destroyed buffer's work only once its poll has found that ended, which is no more than the poll.
+    // The runtime waits for a destroyed buffer's work only after its own poll has found that the work has ended. Such a
+    // wait proves no more than the poll did, so it is recorded as the runtime's poll.
     let flags = if is_acting_on_poll(recorder) { work::POLL | work::BY_RUNTIME } else { 0 };
     let record = |handle| _ = recorder.record_use(Wait { scope, handle, flags });
     match scope {
@@ -20,7 +21,7 @@ pub fn record_wait(recorder: &Recorder, call: Planned, scope: u64) {
     }
 }
 
-/// For any question about an event or a queue.
+/// Records a query about an event or a queue, if its answer is that the work has ended.
 #[inline]
 pub fn record_poll(recorder: &Recorder, call: Planned, scope: u64) {
     let has_ended = match (scope, call.number(Slot::Question)) {
@@ -48,7 +49,7 @@ pub fn is_acting_on_poll(recorder: &Recorder) -> bool {
     HAS_POLLED_FOR_ITSELF.get()
 }
 
-/// A queue that does not say is in order.
+/// Records whether a new queue is in order, which it is unless its flags say otherwise.
 pub fn record_queue(recorder: &Recorder, call: Planned, queue: u64) {
     let is_in_order = call.queue_flags() & abi::OUT_OF_ORDER == 0;
     recorder.record(QueueOrder { queue, flags: if is_in_order { work::IN_ORDER } else { 0 } });

@@ -51,7 +51,8 @@ pub fn began(recorder: &Recorder, call: Planned) {
             EVENTS.remove();
             let handle = call.word(Slot::Target);
             if !unrecorded_events::skips(recorder, handle) {
-                // Most events are dropped as soon as their work is submitted, and its time will do for them too.
+                // Most events are released right after their work is submitted, so reuse that time instead of reading
+                // the clock.
                 let micros =
                     if LATEST_EVENT.take() == handle { submissions::latest().micros } else { recorder.micros() };
                 recorder.record_at(micros, ObjectRelease { handle, level_zero: 0 }, &[], Urgency::Ordinary);
@@ -147,7 +148,7 @@ fn submitted(recorder: &Recorder, call: Planned, queue: u64) {
             known => known,
         };
         unrecorded_events::forget(handle);
-        // With the work's time it costs no reading of the clock, and next to nothing on disk.
+        // Reusing the work's time saves a reading of the clock, and the repeated time packs to almost nothing on disk.
         let event = ObjectCreate { origin, handle, ..made(ObjectKind::Event, queue) };
         recorder.record_at(submission.micros, event, &[], Urgency::Ordinary);
         LATEST_EVENT.set(handle);
@@ -207,7 +208,7 @@ fn succeeded(recorder: &Recorder, call: Planned, target: u64) {
             RECORDING.fetch_add(1, Relaxed);
             recorder.record(CaptureBegin { queue: target, graph: call.word(Slot::Source), joins: 0 });
         }
-        // A queue joins a recording by waiting for one of its events.
+        // A queue joins another queue's graph capture by waiting for one of its events, with no call to begin it.
         Role::CaptureQuery if is_recording() && call.answer().is_some_and(|is_captured| is_captured != 0) => {
             recorder.record(CaptureBegin { queue: target, graph: 0, joins: 1 })
         }

@@ -20,7 +20,7 @@ pub enum List {
 
 #[derive(Default)]
 pub struct Arguments {
-    /// The lists, end to end. Nearly every kernel's fit with no allocation.
+    /// The lists, end to end. For nearly every kernel they fit without a heap allocation.
     words: SmallVec<[Word; 32]>,
     lengths: [usize; 5],
     is_partial: bool,
@@ -31,7 +31,7 @@ impl Arguments {
         Self { words: SmallVec::new_const(), lengths: [0; 5], is_partial: false }
     }
 
-    /// Frees what it has allocated.
+    /// Empties the lists and frees their heap memory.
     #[inline]
     pub fn clear(&mut self) {
         self.words.clear();
@@ -61,7 +61,8 @@ impl Arguments {
     #[inline]
     pub fn find_addresses(known: &KnownMemory, value: &[u8], mut found: impl FnMut(List, u64)) {
         let is_small = value.len() <= SMALL_ARGUMENT_BYTES;
-        // A packed struct can have a pointer anywhere. One of whole words is unlikely to be packed so tightly.
+        // A packed struct can have a pointer at any offset. If the size is a whole number of words, such tight packing
+        // is unlikely, so only every fourth offset is tried.
         let step = if value.len().is_multiple_of(WORD) { WORD / 2 } else { 1 };
         let mut offset = 0;
         while let Some(word) = value.get(offset..).and_then(<[u8]>::first_chunk).copied().map(u64::from_le_bytes) {
@@ -75,7 +76,7 @@ impl Arguments {
         }
     }
 
-    /// Fills in the launch's `counts`.
+    /// Records `launch` with these arguments and the `events` that it waits for, and fills in its `counts`.
     #[inline(always)]
     pub fn record(&mut self, recorder: &Recorder, launch: Launch, events: &[Word]) {
         events.iter().for_each(|&event| self.push(List::Events, u64::from_le_bytes(event)));

@@ -5,13 +5,13 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 const SLOT_BITS: u32 = 8;
-/// A handle is a host address, which leaves this many bits of a word for its name.
+/// A handle is a host address, so a word can hold both a handle and a name's id of this many bits.
 const NAME_BITS: u32 = 17;
 
 pub struct KernelNames {
     /// A handle stays until another kernel takes its address, so this grows only with the program's heap.
     all: Mutex<HashMap<u64, u32>>,
-    /// Spares launches the lock, which writers hold.
+    /// A cache that launches read without the lock. It is written only while `all` is locked.
     recent: [AtomicU64; 1 << SLOT_BITS],
 }
 

@@ -1,8 +1,8 @@
 //! Every address that has been allocated at some time, to tell pointers from data.
 //!
 //! Invariants:
-//! - No address is ever forgotten, so a pointer to freed memory is still one.
-//! - The ranges are sorted and apart. When they are too many, those with the smallest gaps are joined.
+//! - No address is ever forgotten, so a pointer to freed memory is still recognised.
+//! - The ranges are sorted and do not overlap. When there are too many, those with the smallest gaps are joined.
 //! - Readers take no lock, unless `version` shows that a writer is at work.
 
 use std::any::Any;
@@ -13,7 +13,8 @@ use syclscope_proto::event::{Alloc, DeviceRange, Fact, Import, Map, SegmentDecla
 use syclscope_proto::v1::MemoryKind::{Image, Physical};
 
 const MAX_RANGES: usize = 2048;
-/// Nearly all data is told from addresses by the bits above these.
+/// A region is an aligned block of `1 << REGION_BITS` addresses. Nearly every word that is not a pointer falls in a
+/// region without ranges, and so needs no search.
 const REGION_BITS: u32 = 40;
 const REGION_HASH_BITS: u32 = 12;
 
@@ -23,9 +24,9 @@ pub struct KnownMemory {
     /// Odd while the ranges change.
     version: AtomicU64,
     count: AtomicUsize,
-    /// The start and the end of each.
+    /// The start and the end of each range. Only the first `count` are in use.
     ranges: Box<[[AtomicU64; 2]]>,
-    /// The widest gap that is closed. Writers hold it.
+    /// Ranges that are at most this far apart are joined. This is also the writers' lock.
     joined_gap: Mutex<u64>,
 }
 
@@ -46,14 +47,14 @@ impl KnownMemory {
     #[inline(always)]
     pub fn learn_from(&self, fact: impl Fact) {
         let fact: &dyn Any = &fact;
-        // Once inlined, each test is of constants, so all other kinds pay nothing.
+        // After inlining, each type test is a constant, so other kinds of record cost nothing here.
         macro_rules! ranges_of {
             ($($kind:ident),*) => {
                 $(fact.downcast_ref().inspect(|made: &&$kind| self.add(made.address, made.bytes));)*
             };
         }
         ranges_of!(Alloc, SegmentDeclare, Map, Import, DeviceRange);
-        // Images and physical memory are named by a handle.
+        // For images and physical memory, `address` holds a handle and not an address.
         if fact.downcast_ref().is_some_and(|slab: &SlabCreate| ![Image as u64, Physical as u64].contains(&slab.kind)) {
             ranges_of!(SlabCreate);
         }

@@ -1,4 +1,4 @@
-//! What recording a use needs, whether the program made it through SYCL or through Level Zero.
+//! Records uses of memory, such as launches and copies. The code is shared by the UR and Level Zero paths.
 //!
 //! Of a kernel's by-value arguments and of uploaded memory, only the words that are addresses in [`KnownMemory`] reach
 //! the journal. The rest is the program's data.
@@ -19,7 +19,7 @@ use syclscope_proto::event::MAX_BYTES;
 /// A handle or an address, as a record's bytes hold it.
 pub type Word = [u8; 8];
 
-/// The most that one record holds.
+/// The most words that one record's bytes can hold.
 const MAX_WORDS: usize = MAX_BYTES / size_of::<Word>();
 
 /// An array of handles that a call in progress was given.

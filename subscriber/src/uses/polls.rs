@@ -5,7 +5,8 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 const SLOT_BITS: u32 = 4;
 
-/// Grows when work has been submitted since the latest poll. Work only makes it odd, so submitting threads seldom write.
+/// Changes when work has been submitted since the latest poll. A submission makes the number odd, and the next poll
+/// makes it even again. So a run of submissions writes to it only once.
 static ERA: AtomicU64 = AtomicU64::new(0);
 
 thread_local! {
@@ -13,7 +14,7 @@ thread_local! {
     static RECORDED: [Cell<(u64, u64)>; 1 << SLOT_BITS] = const { [const { Cell::new((0, 0)) }; _] };
 }
 
-/// After a call that has submitted work, since any handle may now stand for that work.
+/// Lets every poll be recorded again. Call it after work is submitted, since any handle may now stand for that work.
 #[inline]
 pub fn forget_answers() {
     if ERA.load(Relaxed).is_multiple_of(2) {
@@ -21,7 +22,8 @@ pub fn forget_answers() {
     }
 }
 
-/// For a poll that has found `handle` ended. `record` tells whether it has recorded that the program knows.
+/// Calls `record` for a poll that has found `handle` ended, unless this thread has recorded the same since the latest
+/// submission. If `record` returns false, the next such poll calls it again.
 #[inline]
 pub fn unless_repeated(handle: u64, record: impl FnOnce() -> bool) {
     let era = ERA.fetch_update(Relaxed, Relaxed, |era| (!era.is_multiple_of(2)).then_some(era + 1));

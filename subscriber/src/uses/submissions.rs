@@ -1,4 +1,4 @@
-//! Records work before its call, which may crash, and takes it back if the call fails.
+//! Records work before its call, since the call may crash. If the call fails, a second record cancels the first.
 
 use super::{Word, tables};
 use crate::recorder::Recorder;
@@ -9,7 +9,7 @@ use syclscope_proto::event::{Command, Fact, Refused, Replay, Transfer, transfer}
 /// The thread's latest work.
 #[derive(Clone, Copy)]
 pub struct Submission {
-    /// 0 if its record has none.
+    /// The origin in the work's record, or 0 if it has none.
     pub origin: u64,
     pub micros: u64,
     pub is_kept: bool,
@@ -46,7 +46,7 @@ pub fn command(recorder: &Recorder, command: Command, events: &[Word]) {
     record(recorder, command.origin, command, events);
 }
 
-/// What a call that has failed was to do.
+/// The work that a failed call tried to submit.
 pub enum Refusal {
     Transfer(Transfer),
     Replay(Replay),
@@ -56,7 +56,8 @@ pub enum Refusal {
     },
 }
 
-/// Not as a use: if this record were dropped, the refused call would stay in the totals.
+/// Records that the thread's latest work was refused. This record has ordinary urgency: if it were dropped as uses are,
+/// the refused work would stay in the totals.
 #[cold]
 pub fn take_back(recorder: &Recorder, refusal: Refusal, result: u64) {
     let Submission { origin, is_kept: true, .. } = latest() else { return };

@@ -23,7 +23,7 @@ pub mod answer_off {
     use super::*;
 
     thread_local!(static PENDING: Cell<bool> = const { Cell::new(false) });
-    /// Spares programs with one device per context the thread-local look-up.
+    /// Whether [`once`] was ever called. This lets programs with one device per context skip the thread-local look-up.
     static EVER: AtomicBool = AtomicBool::new(false);
 
     pub fn once() {
@@ -85,15 +85,15 @@ pub fn scope_at(location: Option<RawLocation>) -> *const Tracepoint {
     ptr::from_ref(&SCOPE)
 }
 
-/// At once, since the strings may be gone when the notification comes.
+/// Keeps the location's id for the next notification. The id is looked up now, since the strings may be gone by then.
 #[inline]
 pub fn remember(location: Option<RawLocation>) {
     EVENT_LOCATION.set(location.zip(recorder::get()).map_or(0, |(location, recorder)| location.id(recorder)));
 }
 
-/// While tracing is on, SYCL asks for the native handle of storage that it has just made or is
-/// about to release, and that allocates it on the context's first device. Where the context has
-/// several, we say once that tracing is off, so the program allocates what it would untraced.
+/// The answer to `xptiTraceEnabled`. While tracing is on, SYCL asks for the native handle of storage that it has just
+/// made or is about to release, which allocates the storage on the context's first device. So if the context has
+/// several devices, we answer once that tracing is off. The program then allocates only what it would without tracing.
 #[inline]
 pub fn trace_enabled() -> bool {
     !answer_off::take()
@@ -103,7 +103,7 @@ pub fn trace_enabled() -> bool {
 pub fn is_listening(stream: u8, trace_type: u16) -> bool {
     const fn mask(stream: Stream) -> u64 {
         let (types, mut index) = (stream.trace_types(), 0);
-        // Type 0 asks for the whole stream. On `sycl` a yes would switch on costly work.
+        // Type 0 asks about the whole stream. On the `sycl` stream, a yes would switch on costly work in the runtime.
         let mut mask = matches!(stream, Stream::UrCall) as u64;
         while index < types.len() {
             mask |= 1 << types[index];
@@ -143,7 +143,7 @@ pub unsafe fn notify(stream: u8, trace_type: u16, data: *const c_void) {
             }
         } else if stream == Stream::Buffer as u8 {
             streams::memory_object(recorder, Stream::Buffer, trace_type, data, || EVENT_LOCATION.get());
-            // The native pointer is known by now or never will be, so nothing is lost here.
+            // SYCL asks for the native handle next. Prevent that: any pointer that the buffer has is known by now.
             if trace_type == RELEASE && answer_off::is_in_use() {
                 answer_off::once();
             }

@@ -1,5 +1,5 @@
-//! The names that a runtime looks up in `XPTI_FRAMEWORK_DISPATCHER`. If one is missing, it unloads
-//! us without a word. Each either answers from [`direct`] or passes the call to Intel's framework.
+//! The functions that a runtime looks up in `XPTI_FRAMEWORK_DISPATCHER`. If one is missing, the runtime silently
+//! unloads us. Each function either answers from [`direct`] or passes the call to Intel's framework.
 
 use super::abi::*;
 use super::direct::{self, Tracepoint};
@@ -17,7 +17,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 type Text = *const c_char;
 type Opaque = *const c_void;
 
-/// The fast path's copy of the decision.
+/// Whether `MODE` is `StandIn`, in a form that the fast path reads with one load.
 static STANDING_IN: AtomicBool = AtomicBool::new(false);
 static MODE: OnceLock<Mode> = OnceLock::new();
 
@@ -32,7 +32,7 @@ fn mode() -> &'static Mode {
     if let Some(mode) = MODE.get() {
         return mode;
     }
-    // Decided outside any lock of ours, since it loads a library. Racing threads agree.
+    // Decide outside the `OnceLock`, since deciding may load a library. Racing threads reach the same decision.
     let (mode, line) = match guard::contain(handover::decide) {
         Some(Decision::StandIn) => (Mode::StandIn, None),
         Some(Decision::HandOver(library, line)) => (Mode::HandOver(Box::new(Framework::of(library))), line),
@@ -46,8 +46,8 @@ fn mode() -> &'static Mode {
     })
 }
 
-/// Each entry is `name(arguments) -> type = the answer of an idle framework => the stand-in's`.
-/// Without the last part, the stand-in gives the idle answer too.
+/// Each entry is `name(arguments) -> type = answer when tracing is off => answer in direct mode`. Without the last
+/// part, direct mode gives the first answer too.
 macro_rules! dispatcher {
     ($($name:ident($($argument:ident: $type:ty),*) -> $result:ty = $idle:expr $(=> $stand_in:expr)?;)*) => {
         #[allow(non_snake_case)]
@@ -74,7 +74,7 @@ macro_rules! dispatcher {
             #[unsafe(no_mangle)]
             #[allow(unused_unsafe, clippy::unused_unit)]
             pub unsafe extern "C" fn $name($($argument: $type),*) -> $result {
-                // Apart, so that the fast path needs no stack frame.
+                // This is a separate function, so that the fast path needs no stack frame.
                 #[cold]
                 #[inline(never)]
                 unsafe extern "C" fn undecided($($argument: $type),*) -> $result {
@@ -99,7 +99,8 @@ macro_rules! dispatcher {
     };
 }
 
-/// Tools call this, perhaps before the runtime is loaded, so while we record it decides nothing.
+/// Tools may call this before the runtime is loaded, when it is too early to choose a mode. So while we are recording,
+/// the call is ignored and does not reach `mode`.
 #[unsafe(no_mangle)]
 pub extern "C" fn xptiForceSetTraceEnabled(enabled: bool) {
     if guard::contain(|| neighbours::may_switch_tracing(enabled)) == Some(true)
@@ -140,7 +141,7 @@ dispatcher! {
     xptiRegisterPayload(payload: *const Payload) -> u64 = 0 => { scope::enter(Payload::location(payload)); 1 };
     xptiSetUniversalId(id: u64) -> () = () => if id == 0 { scope::leave() };
 
-    // Nobody reads what the rest would keep.
+    // In direct mode the remaining functions do nothing, since nobody would read what they store.
     xptiFrameworkInitialize() -> () = ();
     xptiFrameworkFinalize() -> () = ();
     xptiGetUniversalId() -> u64 = 0;
@@ -176,6 +177,6 @@ dispatcher! {
     xptiEnableTracepointScopeNotification(enabled: bool) -> () = ();
     xptiCheckTracepointScopeNotification() -> bool = false;
     xptiReleaseEvent(event: Opaque) -> () = ();
-    // "Normal", the framework's default, at which a new queue's device is named.
+    // 2 is "normal", the framework's default. At that level the runtime asks for the name of a new queue's device.
     xptiGetEffectiveStreamDetailLevel(stream: u8) -> u8 = 2;
 }

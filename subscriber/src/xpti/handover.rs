@@ -9,9 +9,9 @@ use syclscope_runtime_detection::variable::{DISPATCHER, SWITCH};
 
 pub enum Decision {
     StandIn,
-    /// With the line that says why, unless the user chose it.
+    /// Pass the calls to this framework. The message says why, and is `None` if the user chose the framework.
     HandOver(&'static Library, Option<String>),
-    /// With the line that says why, if there is anything to say.
+    /// Record nothing. The message, if there is one, tells the user why.
     StayOff(Option<String>),
 }
 

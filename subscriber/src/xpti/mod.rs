@@ -1,4 +1,4 @@
-//! The two ways in from the SYCL runtime. Both end in [`streams`].
+//! The two ways in which the SYCL runtime's notifications reach us: [`direct`] and [`plain`]. Both end in [`streams`].
 
 mod abi;
 mod direct;

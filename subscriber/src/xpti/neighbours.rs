@@ -1,7 +1,8 @@
 //! Shares XPTI with other tools, which each expect to be its only subscriber.
 //!
-//! `sycl-trace` adds a second `XPTI_SUBSCRIBERS` to the environment, and only the first would count. Intel PTI stays out
-//! if the variable names another tool, and else overwrites it. Being preloaded, we answer the question for it ourselves.
+//! `sycl-trace` adds a second `XPTI_SUBSCRIBERS` to the environment, and only the first would count. Intel PTI does not
+//! subscribe if the variable names another tool, and otherwise overwrites it. So our preloaded `getenv` answers with a
+//! list of all the tools.
 
 use super::handover::{self, is_another};
 use crate::os;
@@ -15,9 +16,9 @@ use syclscope_runtime_detection::{Kind, PTI_LOSS, PTI_REMEDY};
 
 static PROFILED: AtomicBool = AtomicBool::new(false);
 
-/// Every tool that wants to subscribe, unless the variable as it stands says that.
+/// The value that `XPTI_SUBSCRIBERS` should have, with every tool in it. `None` keeps the real value.
 pub fn all_subscribers() -> Option<&'static CStr> {
-    // `run` and `env` set it. Without it we may be preloaded only by oversight.
+    // `run` and `env` set the endpoint. Without one, this library may be preloaded only by accident.
     if !handover::is_switched_on() || os::values_of(ENDPOINT_VARIABLE.as_bytes()).next().is_none() {
         return None;
     }
@@ -28,7 +29,8 @@ pub fn all_subscribers() -> Option<&'static CStr> {
             tools.push(tool.into());
         }
     }
-    // Under Intel's framework PTI costs us nothing more. Beside a third tool it would stay out without us too.
+    // Add PTI if Intel's framework is in use anyway, since it then costs nothing more. Beside a third tool, PTI would
+    // not subscribe even without us.
     if tools.is_empty() && handover::other_dispatcher().is_some() {
         tools.extend(pti().map(|path| path.to_string_lossy().into()));
     }
@@ -65,7 +67,7 @@ pub fn may_switch_tracing(on: bool) -> bool {
     !is_ours
 }
 
-/// Says what other tools have lost to us so far.
+/// Adds a note to the recording if PTI has profiled without SYCL's events because of us.
 pub fn note_losses(recorder: &Recorder) {
     if PROFILED.load(Relaxed) {
         recorder.caveat(&format!("{PTI_LOSS}; {PTI_REMEDY}."));

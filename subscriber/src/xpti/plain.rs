@@ -19,7 +19,7 @@ static FRAMEWORK: OnceLock<Framework> = OnceLock::new();
 static UR_DEBUG_STREAM: OnceLock<u8> = OnceLock::new();
 
 impl Framework {
-    /// It is loaded with local scope, so it has to be opened by name.
+    /// The framework is loaded with local scope, so it has to be opened by name.
     fn find() -> Option<&'static Self> {
         if FRAMEWORK.get().is_none() {
             let library =
@@ -51,7 +51,7 @@ impl Framework {
 
     /// A listener on `ur.call.debug` takes every event away from `ur.call`, so we follow it there.
     fn follow_ur_to_debug_stream(&self) {
-        // SAFETY: it takes any numbers.
+        // SAFETY: the function accepts any stream id and trace type.
         if let Some(&id) = UR_DEBUG_STREAM.get().filter(|&&id| unsafe { (self.check_trace_enabled)(id, 0) }) {
             self.listen(id, Stream::UrCall.trace_types(), on_ur_call);
             ur::set_heard();

@@ -39,8 +39,8 @@ impl Stream {
     /// The trace types that we listen to.
     pub const fn trace_types(self) -> &'static [u16] {
         match self {
-            // Not recorded, but a listener makes 2026.2 ask UR for the device's name, which we overhear.
-            // Direct mode only: Intel's framework would then build an event for every command.
+            // Queue creation is not recorded, but listening makes 2026.2 ask UR for the device's name, which we record.
+            // Only direct mode listens, since Intel's framework would then build an event for every command.
             Self::Sycl => &[QUEUE_CREATE],
             Self::Buffer => &[CONSTRUCT, DESTRUCT, ASSOCIATE, RELEASE, ACCESSOR],
             Self::Image => &[CONSTRUCT, DESTRUCT, ACCESSOR],
@@ -62,7 +62,8 @@ pub fn started(stream: Stream, direct: bool) {
     }
 }
 
-/// The recorder for a notification. In a forked child the first one that takes something starts it.
+/// The recorder for a notification. In a forked child, the first notification that makes memory, a handle, a buffer or
+/// an image starts the recording.
 ///
 /// # Safety
 /// `data` is what the runtime passed with `trace_type` on `stream`.
@@ -90,7 +91,7 @@ pub fn finished(stream: Stream) {
     }
 }
 
-/// The first stream starts just before UR reads this variable.
+/// Adds the tracing layer to `UR_ENABLE_LAYERS`. The first stream starts just before UR reads that variable.
 ///
 /// The 2025 releases split it at `;`, and with a `,` switch no layer on. Later ones split it at `,`,
 /// and hang on a `;`. `run` and `env` cannot know which the program has, so it is mended here.
@@ -193,7 +194,7 @@ pub unsafe fn memory_object(
     }
 }
 
-/// With no stack, since there is one for every submission.
+/// An accessor's record has no stack, since every submission makes accessors and stacks would cost too much.
 fn accessor(location: u32, object: u64, target: u32, mode: u32) -> Accessor {
     Accessor { origin: Origin { location, stack: 0 }.into(), object, target: target.into(), mode: mode.into() }
 }

@@ -1,13 +1,15 @@
 //! Finds the tracing layer's entries in the table that UR's loader dispatches through.
 //!
-//! UR exports none of this, so it is found by the names in the library's symbol table. Memory is read only through the
-//! kernel, and an entry is handed out only if it holds the very function that the tracing layer has under that name.
+//! UR does not export the table, so it is found through the library's symbol table. Memory is read through the kernel,
+//! so a wrong address cannot fault. An entry is returned only if it holds the tracing layer's function of the requested
+//! name.
 
 use crate::os;
 use foldhash::HashMap;
 use std::sync::atomic::AtomicUsize;
 
-/// The singletons whose objects begin with the loader's table, and with the tracing layer's copy of what it calls.
+/// Two of UR's singletons. The loader's holds the dispatch table, and the tracing layer's holds a table of the same
+/// layout with the functions that the layer calls next.
 const LOADER_SINGLETON: &[u8] = b"_ZN15AtomicSingletonIN6ur_lib9context_tEE8instanceE";
 const LAYER_SINGLETON: &[u8] = b"_ZN15AtomicSingletonIN16ur_tracing_layer9context_tEE8instanceE";
 const LAYER_NAMESPACE: &[u8] = b"_ZN16ur_tracing_layer";
@@ -16,7 +18,7 @@ const OBJECT_WORD: usize = 1;
 /// The loader's object has a `once_flag` before its table. The layer's has a vtable pointer and a version.
 const LOADER_TABLE_WORD: usize = 1;
 const LAYER_TABLE_WORD: usize = 2;
-/// More than a table has.
+/// How many words are read of each table. The real tables are shorter.
 const TABLE_WORDS: usize = 512;
 
 pub struct Loader {
@@ -30,12 +32,13 @@ pub struct Loader {
 /// A function that goes through the tracing layer first.
 pub struct Traced {
     pub entry: &'static AtomicUsize,
-    /// What the layer calls.
+    /// The function that the tracing layer would call next.
     pub next: usize,
 }
 
 impl Loader {
-    /// `names` are the functions that will be asked for. Call it, and use the result, within one call to UR.
+    /// Reads both tables. `inside_loader` is any address in UR's loader, and `names` are the functions that will be
+    /// passed to [`Self::traced`]. Call this and use the result within one UR call, which keeps the tables alive.
     pub fn find(inside_loader: usize, names: &[&'static str]) -> Option<Self> {
         let (library, base) = os::library_at(inside_loader);
         let mangled = Vec::from_iter(names.iter().map(|name| (*name, format!("{}{name}E", name.len()))));
@@ -71,7 +74,7 @@ impl Loader {
     }
 }
 
-/// As many of them as can be read.
+/// Reads `count` words at `address`, or fewer if the rest is unreadable.
 fn words_at(address: usize, count: usize) -> Vec<usize> {
     let mut words = vec![[0; size_of::<usize>()]; count];
     let read = os::read_memory(address as u64, words.as_flattened_mut());

@@ -1,8 +1,8 @@
-//! Takes the most frequent UR calls past UR's tracing layer, which costs more than recording them does.
+//! Lets the most frequent UR calls bypass UR's tracing layer, which costs more than recording them does.
 //!
-//! In direct mode nobody else listens to that layer. So its entries in the loader's table are replaced by functions that
-//! record the call in the same way, and then call what the layer would have called. Any call that has no shortcut, for
-//! whatever reason, still arrives on `ur.call`.
+//! In direct mode nobody else listens to that layer. So its entries in the loader's table are replaced by *shortcuts*:
+//! functions that record the call, and then call what the layer would have called. A call that has no shortcut still
+//! arrives on `ur.call`.
 
 mod loader;
 
@@ -13,9 +13,9 @@ use loader::Loader;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::*};
 use syclscope_runtime_detection::Release::{self, *};
 
-/// The releases on which the tests check [`loader`]'s knowledge of UR's insides.
+/// The releases on which the tests check what [`loader`] assumes about UR's private data.
 const RELEASES: [Release; 2] = [V2025_3, V2026_2];
-/// `urContextCreate`, by which time UR has filled its tables.
+/// The id of `urContextCreate`. UR has filled its tables by the time of that call.
 const CONTEXT_CREATE: u32 = 1;
 /// With this set the tracing layer prints every call. `SYCL_UR_TRACE` sets it.
 const TRACING_LOG: &[u8] = b"UR_LOG_TRACING";
@@ -23,7 +23,8 @@ const TRACING_LOG: &[u8] = b"UR_LOG_TRACING";
 struct Shortcut {
     id: u32,
     name: &'static str,
-    /// The plan that `entry` was compiled with.
+    /// The argument positions that `entry` was compiled with. The shortcut is installed only if the loaded release has
+    /// the same.
     plan: Option<&'static Plan>,
     entry: fn() -> usize,
     /// What `entry` calls.
@@ -39,21 +40,22 @@ const fn newest_plan(id: u32) -> Option<Plan> {
     }
 }
 
-/// Each row is a function's id, its name, and a letter for each argument. All of those are integers or pointers.
+/// Each row is a function's id, its name, and a letter for each argument. Every argument must be an integer or a
+/// pointer.
 macro_rules! shortcuts {
     (@word $argument:ident) => { u64 };
     ($($id:literal $name:ident($($argument:ident)*))*) => {
         [$({
             static NEXT: AtomicUsize = AtomicUsize::new(0);
             const PLAN: Option<&Plan> = newest_plan($id).as_ref();
-            // An adapter may throw, and the loader above us catches that.
+            // An adapter may throw a C++ exception, which must unwind through us to the loader that catches it.
             type Entry = unsafe extern "C-unwind" fn($(shortcuts!(@word $argument)),*) -> u32;
 
             #[allow(clippy::too_many_arguments)]
             unsafe extern "C-unwind" fn entry($($argument: u64),*) -> u32 {
                 let parameters = [$(&raw const $argument),*];
                 let call = || UrCall { id: $id, plan: PLAN, arguments: parameters.as_ptr().cast() };
-                // SAFETY: the function's next entry is stored before this one is put in its place.
+                // SAFETY: `install` stores `NEXT` before it puts this function into the table.
                 record_around(call, || unsafe { std::mem::transmute::<usize, Entry>(NEXT.load(Relaxed))($($argument),*) })
             }
 
@@ -99,7 +101,8 @@ static SHORTCUTS: [Shortcut; 26] = shortcuts! {
     304 urQueueIsGraphCaptureEnabledExp(a b)
 };
 
-/// `call` is a closure, so that each shortcut's id and plan stay constants however little of this is inlined.
+/// Runs `next`, and records the call before and after it. `call` is a closure so that each shortcut's id and plan stay
+/// compile-time constants, even where the compiler does not inline.
 #[inline(always)]
 fn record_around(call: impl Fn() -> UrCall, next: impl FnOnce() -> u32) -> u32 {
     guard::contain(
@@ -124,7 +127,8 @@ fn record_around(call: impl Fn() -> UrCall, next: impl FnOnce() -> u32) -> u32 {
     result
 }
 
-/// For each call that arrives on `ur.call` in direct mode. `inside_loader` is any address in the library that sent it.
+/// Installs the shortcuts at the first `urContextCreate`. Direct mode calls this for every notification on `ur.call`.
+/// `inside_loader` is any address in the library that sent the notification.
 #[inline]
 pub fn install_at_first_context(id: u32, inside_loader: usize) {
     static TRIED: AtomicBool = AtomicBool::new(false);
