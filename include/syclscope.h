@@ -37,7 +37,7 @@ static inline void syclscope_send(enum syclscope_note note, const void *pointer,
   if (!found) {
     found = dlsym(NULL /* RTLD_DEFAULT */, "syclscope_note_v1");
     if (!found) {
-      dlerror(); /* The program must not find our error. */
+      dlerror(); /* Clear the error, so that the program's next dlerror() does not return it. */
       found = &absent;
     }
     __atomic_store_n(&known, found, __ATOMIC_RELAXED);
@@ -58,18 +58,19 @@ static inline void syclscope_name(const void *pointer, const char *name) {
   syclscope_send(SYCLSCOPE_NAME, &named, 0);
 }
 
-/* What this thread allocates between these two is in the scope. Scopes nest, and the text is copied. */
+/* What this thread allocates between these two calls is in the scope. Scopes nest, and the text is copied. */
 static inline void syclscope_scope_begin(const char *name) { syclscope_send(SYCLSCOPE_SCOPE_BEGIN, name, 0); }
 static inline void syclscope_scope_end(void) { syclscope_send(SYCLSCOPE_SCOPE_END, NULL, 0); }
 
 /* Says that a range which the program already has is a pool's segment: reserved, but not live. */
 static inline void syclscope_segment(const void *base, size_t bytes) { syclscope_send(SYCLSCOPE_SEGMENT, base, bytes); }
 
-/* The same for all that this thread allocates between these two. A begin with no end has no effect. */
+/* What this thread allocates between these two calls becomes a pool's segments. A begin with no end has no effect. */
 static inline void syclscope_segment_begin(void) { syclscope_send(SYCLSCOPE_SEGMENT_BEGIN, NULL, 0); }
 static inline void syclscope_segment_end(void) { syclscope_send(SYCLSCOPE_SEGMENT_END, NULL, 0); }
 
-/* Call after the pool has chosen a block of a segment, and before it makes one available again. */
+/* Call block_taken after the pool has chosen a block of a segment, and block_returned before the pool makes the block
+ * available again. */
 static inline void syclscope_block_taken(const void *block, size_t bytes) {
   syclscope_send(SYCLSCOPE_BLOCK_TAKEN, block, bytes);
 }

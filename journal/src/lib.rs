@@ -1,15 +1,15 @@
 //! The queue between a program's threads and the collector: a mapped file that outlives a kill.
 //!
 //! Invariants:
-//! - Records lie end to end in an endless run of words. A writer claims its words by moving `HEAD`,
+//! - Records lie end to end in an unbounded sequence of words. A writer claims its words by moving `HEAD`,
 //!   and that alone gives the stream its order.
 //! - A record's first word is written last, and holds a hash of its position. So a stale or
 //!   half-written record is never taken for a whole one, and used space needs no clearing.
-//! - The run is cut into chunks, and a table says where in the file each one lies. A chunk is
-//!   reused only when all of it is acknowledged, and the file grows only when none is.
-//! - Uses of memory may take only part of the room, so under pressure they are refused first.
+//! - The sequence is cut into chunks, and a table says where in the file each one lies. A chunk is
+//!   reused only when all of it is acknowledged, and the file grows only when no chunk can be reused.
+//! - Records of uses, such as launches and copies, may take only part of the room, so they are refused first.
 //! - Nothing is written beyond what is reserved in the file, so a full disk raises no `SIGBUS`.
-//! - The mapping holds a lock on the file until the process image ends, whatever it closes.
+//! - The mapping holds a lock on the file until the process exits or execs, whichever descriptors it closes.
 
 mod mapping;
 mod reader;
@@ -32,7 +32,7 @@ use syclscope_proto::FORMAT_VERSION;
 use syclscope_proto::event::Dropped;
 use syclscope_proto::v1::Identity;
 
-/// The most that a journal takes, of the spool and of the program's memory.
+/// The largest size of a journal, both in the spool and in the program's memory.
 pub const MAX_JOURNAL_BYTES: usize = 64 << 20;
 /// What the name of a journal ends in, once it is ready to be read.
 pub const EXTENSION: &str = "journal";
@@ -41,20 +41,21 @@ const CHUNK_WORDS: u64 = 1 << 15;
 const TABLE_ENTRIES: u64 = 256;
 const MAX_CHUNKS: u64 = (MAX_JOURNAL_BYTES as u64 / 8 - HEADER_WORDS) / CHUNK_WORDS;
 
-// The header, by word. What different threads write has a cache line of its own.
+// The header's fields, as word indices. Fields that different threads write are on separate cache lines.
 const MAGIC: usize = 0;
 const VERSION: usize = 1;
 const IDENTITY_BYTES: usize = 2;
 const LIMIT: usize = 3;
-/// As far as uses may go. It falls behind `LIMIT` under pressure.
+/// The offset up to which records of uses may be written. It falls behind `LIMIT` when the journal is nearly full.
 const USE_LIMIT: usize = 4;
-/// 1 if the writer marks its first drops and counts the acknowledged events. The first release did neither.
+/// 1 if the writer marks its first drops and counts the acknowledged events. Journals of older libraries have 0.
 const KEEPS_ACCOUNTS: usize = 5;
 const HEAD: usize = 16;
-/// Of events other than uses.
+/// The number of dropped events, not counting uses.
 const DROPPED: usize = 32;
 const DROPPED_USES: usize = 33;
-/// Which of the two positions that follow is current: a kill cannot tear the other one.
+/// A counter whose lowest bit says which of the two positions after it is current. The sender writes the other position
+/// first, so a kill cannot leave the current one half written.
 const ACKNOWLEDGED: usize = 48;
 /// The number of events before each of those two positions.
 const ACKNOWLEDGED_EVENTS: usize = 53;
@@ -82,9 +83,9 @@ impl Journal {
         Self { mapping, path, space: Mutex::default(), sealed_at: u64::MAX.into() }
     }
 
-    /// Reads what somebody else's journal has that is not acknowledged yet, as it is at this moment.
+    /// Copies the header and the unacknowledged records of another process's journal, as they are at this moment.
     ///
-    /// It is copied, since a mapping would fault if its owner cut the file short.
+    /// The file is not mapped, since a mapping would fault if the owner truncated the file.
     pub fn copy_of(file: &File) -> io::Result<Self> {
         let mut journal = Self::new(Mapping::anonymous()?, None);
         journal.mapping.copy_from(file, 0, HEADER_WORDS)?;
@@ -134,7 +135,7 @@ impl Journal {
         self.header(TABLE + (chunk % TABLE_ENTRIES) as usize)
     }
 
-    /// Where in the file the chunk begins that has `offset`.
+    /// The word of the file at which the chunk that contains `offset` begins.
     #[inline]
     fn chunk_start(&self, offset: u64) -> u64 {
         HEADER_WORDS + self.table_entry(offset / CHUNK_WORDS).load(Relaxed).min(MAX_CHUNKS - 1) * CHUNK_WORDS

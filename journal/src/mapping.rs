@@ -6,11 +6,11 @@ use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::sync::atomic::AtomicU64;
 
-/// Always as large as the largest journal, so that most bounds are checked at compile time.
+/// The mapping is always as large as the largest journal, so that most bounds are checked at compile time.
 pub struct Mapping(MmapRaw);
 
 impl Mapping {
-    /// The caller touches only what it has reserved in the file.
+    /// Maps `file`. The caller must touch only the part that it has reserved in the file, or it may get `SIGBUS`.
     pub fn shared(file: &File) -> io::Result<Self> {
         let map = MmapOptions::new().len(BYTES).map_raw(file)?;
         // The mapping holds the file's lock, which a forked child must not keep alive.
@@ -22,7 +22,8 @@ impl Mapping {
         Ok(Self(MmapMut::map_anon(BYTES)?.into()))
     }
 
-    /// Copies these words of a file to the same place here. Those beyond the file's end stay as they are.
+    /// Copies `count` words of `file`, from word `first` on, to the same place in the mapping. Words beyond the file's
+    /// end stay as they are.
     pub fn copy_from(&mut self, mut file: &File, first: u64, count: u64) -> io::Result<()> {
         // SAFETY: the mapping is that long, and nobody else has a reference into it while it is borrowed.
         let bytes = unsafe { std::slice::from_raw_parts_mut(self.0.as_mut_ptr(), BYTES) };
@@ -43,8 +44,8 @@ impl Mapping {
     }
 }
 
-/// Fetches the memory that later records will take. It was last in the sender's cache, and the program's next locked
-/// instruction would wait for it.
+/// Prefetches the cache lines that the next records will use. The sender read them last, so without this the program's
+/// next locked instruction would wait for them.
 #[inline(always)]
 pub fn fetch_beyond(word: &AtomicU64) {
     // SAFETY: a prefetch neither faults nor changes anything.

@@ -13,13 +13,13 @@ pub const BATCH_BYTES: usize = 512 << 10;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Position {
     pub(super) offset: u64,
-    /// How many records lie before it.
+    /// How many records lie before this position.
     pub sequence: u64,
-    /// How many of those are events.
+    /// How many of those records are events.
     events: u64,
 }
 
-/// Whether the process that wrote this journal is gone. It holds across PID namespaces.
+/// Whether the process that wrote this journal is gone. This tests the file's lock, so it works across PID namespaces.
 pub fn is_abandoned(file: &File) -> bool {
     file.try_lock_shared().is_ok()
 }
@@ -31,13 +31,13 @@ impl Journal {
         Position { offset: offset.load(Acquire), sequence: sequence.load(Relaxed), events: events.load(Relaxed) }
     }
 
-    /// Where they end. It is bounded, so that a damaged header cannot keep a collector scanning.
+    /// The offset at which the records end. It is bounded, so that a damaged header cannot keep a collector scanning.
     pub(super) fn head(&self) -> u64 {
         let reach = self.acknowledged().offset.min(u64::MAX / 2) + MAX_CHUNKS * CHUNK_WORDS;
         self.header(HEAD).load(Relaxed).min(reach)
     }
 
-    /// How many bytes of records wait for that.
+    /// How many bytes of records are not yet acknowledged.
     pub fn backlog_bytes(&self) -> u64 {
         8 * self.header(HEAD).load(Relaxed).saturating_sub(self.acknowledged().offset)
     }
@@ -58,16 +58,16 @@ impl Journal {
             .map(|word| self.header(word))
     }
 
-    /// Ends the stream here, for a process that is exiting. Its journal can then be read as `abandoned`: what a thread
-    /// writes after a record that was skipped stays out too.
+    /// Ends the stream at its current head, for a process that is exiting. The journal can then be read as `abandoned`.
+    /// If that skips a thread's unfinished record, the thread's later records are left out too.
     pub fn seal(&self) {
         self.sealed_at.fetch_min(self.header(HEAD).load(Acquire), Relaxed);
     }
 
     /// Packs the records at `position`, shows each to `inspect`, and moves `position` past them.
     ///
-    /// An unfinished record ends the batch, unless the journal is `abandoned`: then its call never
-    /// returned, and it is skipped.
+    /// An unfinished record ends the batch. If the journal is `abandoned`, the record will never be finished, so it is
+    /// skipped instead.
     pub fn next_batch(&self, position: &mut Position, abandoned: bool, mut inspect: impl FnMut(Record)) -> Batch {
         let first = *position;
         let head = self.head().min(self.sealed_at.load(Relaxed));

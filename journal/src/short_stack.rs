@@ -1,7 +1,9 @@
-//! The form that a stack has in a journal, about a third of its size in a batch. A burst of new stacks then fits.
+//! The short form of a stack in the journal. It is about a third of the size that a batch uses, so that a burst of new
+//! stacks fits.
 //!
-//! Each frame is a varint. An even one holds the zigzag distance from the frame before, which is in the same module. An
-//! odd one holds another module, and the offset follows. A stack stands alone, since a reader may start at any record.
+//! Each frame is a varint. An even value holds the zigzag distance from the previous frame, in the same module. An odd
+//! value holds a new module's id, and a second varint holds the offset. No stack refers to an earlier one, since a
+//! reader may start at any record.
 
 use integer_encoding::VarInt;
 use syclscope_proto::event::{Fact, MAX_BYTES, MAX_WORDS, Stack};
@@ -9,7 +11,7 @@ use syclscope_proto::frame::Frame;
 
 const OFFSET_BITS: u32 = Frame::MAX_OFFSET.count_ones();
 
-/// A [`Stack`] whose bytes are from [`shorten`]. Batches have it as a plain one.
+/// A [`Stack`] whose bytes are from [`shorten`]. The reader turns it into a plain [`Stack`] for the batch.
 #[derive(Clone, Copy)]
 pub struct ShortStack(pub Stack);
 
@@ -21,7 +23,7 @@ impl Fact for ShortStack {
     }
 }
 
-/// `words` are those of the frames.
+/// Encodes a stack's frames, given as one word each, in the short form.
 pub fn shorten(words: impl ExactSizeIterator<Item = u64>) -> Vec<u8> {
     let mut short = Vec::with_capacity(4 * words.len());
     let mut put = |number: u64| {
@@ -43,7 +45,7 @@ pub fn shorten(words: impl ExactSizeIterator<Item = u64>) -> Vec<u8> {
     short
 }
 
-/// Appends the frames' words, as a [`Stack`] has them. Any bytes will do.
+/// Decodes `short`, and appends the frames' words as a [`Stack`] has them. Damaged input cannot cause a panic.
 pub fn expand(mut short: &[u8], frames: &mut Vec<u8>) {
     let mut take = || {
         let (number, length) = u64::decode_var(short)?;

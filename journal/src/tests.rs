@@ -76,7 +76,7 @@ fn a_journal_that_is_read_needs_no_more_room() {
     let spool = tempfile::tempdir().unwrap();
     let journal = Journal::create(spool.path(), &identity()).unwrap();
     assert!(journal.path().unwrap().metadata().unwrap().len() < 1 << 20);
-    // It cannot grow now.
+    // With its file removed, the journal cannot grow.
     spool.close().unwrap();
     let mut position = Position::default();
     for _ in 0..200 {

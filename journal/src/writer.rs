@@ -12,16 +12,17 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 use std::time::{Duration, Instant};
 use syclscope_proto::event::{MAX_BYTES, MAX_WORDS, Record};
 
-/// A journal grows only while this many times its size is still free.
+/// A journal grows only while its file system has this many times the journal's size free.
 const FREE_SPACE_FACTOR: u64 = 8;
-/// A chunk is reused only once the writers have left it, so one alone would be full for good on a full disk.
+/// A chunk is reused only once the writers have moved on to the next. With a single chunk, a journal on a full disk
+/// would stay full for ever.
 const FIRST_CHUNKS: u64 = 2;
 /// How many chunks the sender gets ready for a journal that is growing.
 const SPARE_CHUNKS: u64 = 4;
 const RETRY_GROWTH: Duration = Duration::from_millis(100);
 /// Uses are refused once this many quarters of all that a journal can hold are waiting.
 const QUARTERS_FOR_USES: u64 = 3;
-/// Kept back from ordinary records.
+/// The words at the end of the room that only [`Urgency::Last`] may use.
 const RESERVE_WORDS: u64 = 64;
 
 /// There is no room for a record.
@@ -41,11 +42,11 @@ pub enum Urgency {
 pub(super) struct Space {
     /// How many chunks of the file are in use.
     chunks: u64,
-    /// How many are ready for use, where that is more.
+    /// How many chunks the sender has reserved ahead of need. It matters only while it is more than `chunks`.
     prepared: u64,
-    /// How many it had room to grow to, when it last grew.
+    /// How many chunks the file could grow to, as measured when it last grew.
     most: u64,
-    /// The first chunk of the run that has not been reused.
+    /// The number, counted from the start of the stream, of the oldest chunk whose space has not been reused.
     oldest: u64,
     /// When the spool last had no room, so that not every dropped event asks again.
     refused: Option<Instant>,
@@ -54,7 +55,7 @@ pub(super) struct Space {
 impl Space {
     fn bytes_for_uses(&self) -> u64 {
         let capacity = if self.refused.is_some() { self.chunks } else { self.most.max(self.chunks) };
-        // The oldest chunk may be all but acknowledged, and still cannot be reused.
+        // Leave out one chunk: the oldest cannot be reused until its last record is acknowledged.
         (capacity - 1) * CHUNK_WORDS * 8 * QUARTERS_FOR_USES / 4
     }
 
@@ -64,7 +65,7 @@ impl Space {
 }
 
 impl Journal {
-    /// Makes a journal in `spool`, where it appears whole and locked.
+    /// Makes a journal in `spool`. The file gets its final name only once it is locked and its header is written.
     pub fn create(spool: &Path, identity: &Identity) -> io::Result<Self> {
         let path = path_in(spool, &identity.stream_id);
         let draft = path.with_extension("draft");
@@ -151,7 +152,8 @@ impl Journal {
         }
     }
 
-    /// Makes room after [`Full`], by reusing a chunk or else by taking a new one. Tells whether it is time to [`Self::prepare`].
+    /// Makes room after [`Full`], by reusing a chunk or else by taking a new one. Returns whether the sender should now
+    /// call [`Self::prepare`].
     pub fn make_room(&self, urgency: Urgency) -> Result<bool, Full> {
         let mut space = self.space.lock().unwrap_or_else(PoisonError::into_inner);
         if urgency != Urgency::Use {
@@ -168,7 +170,7 @@ impl Journal {
     fn raise_limit(&self, space: &mut Space) -> Result<bool, Full> {
         let limit = self.header(LIMIT).load(Relaxed);
         if limit - self.header(HEAD).load(Relaxed) > CHUNK_WORDS / 2 {
-            return Ok(false); // Another thread has just done it.
+            return Ok(false); // Another thread has just made room.
         }
         let mut is_running_out = false;
         let place = if self.acknowledged().offset / CHUNK_WORDS > space.oldest {
@@ -195,7 +197,8 @@ impl Journal {
         grown
     }
 
-    /// Spares the program's threads the system calls and the page faults of growth. Only the sender calls this.
+    /// Grows the journal ahead of need, so that the program's threads avoid the system calls and page faults. Only the
+    /// sender calls this.
     pub fn prepare(&self) {
         let mut space = self.space.lock().unwrap_or_else(PoisonError::into_inner);
         let wanted = space.chunks.max(space.prepared)..MAX_CHUNKS.min(space.chunks + SPARE_CHUNKS);
@@ -206,7 +209,7 @@ impl Journal {
 
     fn extend(&self, space: &mut Space, chunks: Range<u64>) -> bool {
         if let Some(path) = self.path() {
-            // By name, since the program may close or reuse any descriptor that we keep.
+            // Open the file by name, since the program may close or reuse any descriptor that we keep.
             let file = OpenOptions::new().write(true).open(path);
             let Ok(most) = file.and_then(|file| reserve(&file, chunks.end)) else { return false };
             space.most = most;
@@ -222,14 +225,15 @@ impl Journal {
     }
 }
 
-/// Btrfs would else need new space for each page that is written again. File systems that do not copy refuse the flag.
+/// Turns off copy-on-write, with which Btrfs would need new space for each page that is written again. Other file
+/// systems refuse the flag, which does no harm.
 fn overwrite_in_place(empty: &File) {
     const FS_NOCOW_FL: libc::c_long = 0x0080_0000;
     // SAFETY: the request reads the flags that it is given, and nothing more.
     unsafe { libc::ioctl(empty.as_raw_fd(), libc::FS_IOC_SETFLAGS, &FS_NOCOW_FL) };
 }
 
-/// Returns how many chunks the file could grow to, as things stand.
+/// Allocates disk space for `chunks` chunks. Returns how many chunks the free space and the size limit allow in all.
 fn reserve(file: &File, chunks: u64) -> io::Result<u64> {
     let bytes = (HEADER_WORDS + chunks * CHUNK_WORDS) * 8;
     let volume = nix::sys::statvfs::fstatvfs(file)?;

@@ -68,8 +68,8 @@ c_constants! {
     ZE_RESULT_ERROR_UNKNOWN: ze_result_t = 0x7fff_fffe;
 }
 
-/// What Intel's driver answers in place of `ZE_RESULT_QUERY_TRUE` and `ZE_RESULT_QUERY_FALSE`. Only its own
-/// `zex_graph.h` has them.
+/// What Intel's driver returns in place of `ZE_RESULT_QUERY_TRUE` and `ZE_RESULT_QUERY_FALSE`. Only the driver's own
+/// `zex_graph.h` declares these codes.
 pub const ZE_RESULT_QUERY_TRUE_EXP: ze_result_t = 0x7fff_0000;
 pub const ZE_RESULT_QUERY_FALSE_EXP: ze_result_t = 0x7fff_0001;
 

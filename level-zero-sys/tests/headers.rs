@@ -1,7 +1,7 @@
 //! Turns every declaration into a C++ `static_assert` and compiles them against the public headers.
 //!
-//! They are Debian's, unless `SYCLSCOPE_TEST_ZE_INCLUDE` names a directory with newer ones.
-//! Declarations newer than the headers are skipped.
+//! The headers are Debian's, unless `SYCLSCOPE_TEST_ZE_INCLUDE` names a directory with newer ones. Declarations newer
+//! than the headers are skipped.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;

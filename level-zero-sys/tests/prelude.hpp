@@ -1,4 +1,4 @@
-// What the claims of headers.rs are written in.
+// The helpers for the static_asserts that headers.rs generates.
 #include <cstddef>
 #include <initializer_list>
 #include <type_traits>

@@ -31,7 +31,7 @@ class Keeper:
     """Such as `a list of 400 tensors`."""
     bytes: int
     count: int
-    """Of allocations. Views of one array count once."""
+    """The number of allocations. Views of one array count once."""
     made_by: str
     """The holder that allocated most of it, as the findings name it."""
     is_growing: bool
@@ -107,7 +107,7 @@ class _Place:
         return [*self.parent.way(), self] if self.parent else []
 
     def keeper(self) -> _Place:
-        """The container on the way here that branches the most, such as the list that all the arrays are in."""
+        """The container on the path to this place that branches the most, such as a list of all the arrays."""
         spread = [(len(it.objects) / len(it.parent.objects), it.parent) for it in self.way()[1:] if it.parent]
         most, container = max(spread, key=lambda pair: pair[0], default=(1, self))
         return container if most > 1 else self
@@ -146,7 +146,8 @@ class _Search:
     def _keeper(self, name: str | None, what: str, allocations: list[_Allocation]) -> Keeper:
         by_holder = _bytes_by_holder(allocations)
         growing = _bytes_by_holder(it for it in allocations if it.is_growing)
-        # The variable that has only the latest tensor of a growing line is not the one that grows.
+        # A variable counts as growing only if it keeps at least a tenth of a growing holder's bytes. That leaves out a
+        # variable that has only the latest tensor.
         is_growing = any(size * 10 >= self._by_holder[holder] for holder, size in growing.items())
         [(largest, _)] = by_holder.most_common(1)
         return Keeper(name, what, sum(by_holder.values()), len(allocations), largest, is_growing)
@@ -154,7 +155,7 @@ class _Search:
     def _find_arrays(self) -> None:
         tensors = []
         modules: set[int] = set()
-        # By id, since a metaclass may do anything when its class is hashed.
+        # Keyed by the class's id, since hashing a class could run the program's own metaclass code.
         nouns: dict[int, str | None] = {}
         for found in self._walk:
             kind = type(found)
@@ -168,7 +169,7 @@ class _Search:
                 tensors += [found] if noun == "tensor" else []
             if len(self._arrays) == len(self._allocations):
                 return
-        # Last, since a graph also refers to the parameters and to other tensors that have names.
+        # Search the autograd graphs last, since they also refer to parameters and other tensors that have names.
         nodes: set[object] = set()
         for tensor in tensors:
             for inner, noun in _tensors_behind(tensor, nodes):
@@ -189,7 +190,7 @@ class _Search:
         for found in reversed(unplaced):
             parent, step = self._walk.parent_of(found)
             outer = self._root if parent is None else self._places[id(parent)]
-            # A dictionary of attributes is no step of its own.
+            # An object's `__dict__` adds no step to the name.
             is_step = step.text and len(outer.way()) < _MOST_STEPS
             place = self._places[id(found)] = outer.child(step) if is_step else outer
             if is_step:
@@ -209,7 +210,7 @@ def _noun_of(kind: type) -> str | None:
 
 
 def _parameters_of(module: object, seen: set[int]) -> Iterator[Any]:
-    """A module's parameters. They are claimed for it, though the way to them through its optimizer is often shorter."""
+    """A module's parameters. They are attributed to the module, even if the path through an optimizer is shorter."""
     if module is not None and id(module) not in seen:
         seen.add(id(module))
         yield from (it for it in list(vars(module).get("_parameters", {}).values()) if it is not None)
@@ -218,12 +219,12 @@ def _parameters_of(module: object, seen: set[int]) -> Iterator[Any]:
 
 
 def _tensors_behind(tensor: Any, seen: set[object]) -> Iterator[tuple[object, str]]:
-    """Its gradient, and what its autograd graph has saved. Saved tensors are not unpacked, which would run hooks."""
+    """A tensor's gradient, and its autograd graph's saved tensors. These stay packed, since unpacking runs hooks."""
     try:
         if tensor.is_leaf:
             yield tensor.grad, "gradient"
         nodes = [tensor.grad_fn]
-    # A subclass may refuse these.
+    # A tensor subclass may raise an error for these attributes.
     except Exception:  # noqa: BLE001
         return
     while nodes:
@@ -237,7 +238,7 @@ def _tensors_behind(tensor: Any, seen: set[object]) -> Iterator[tuple[object, st
                 saved = getattr(node, name)
                 for one in saved if isinstance(saved, tuple) else [saved]:
                     yield one.data, "saved tensor"
-            # The backward pass has freed it, or this release of PyTorch does not show it.
+            # The backward pass has freed the saved tensor, or this release of PyTorch does not expose it.
             except (RuntimeError, AttributeError):
                 continue
 

@@ -28,7 +28,7 @@ def name(array: _Array, name: str) -> _Array:
     A view names all the memory that it shares. Without a recording it does nothing.
 
     Returns:
-        `array`, so that the call can stand around the one that makes it.
+        `array`, so that this call can wrap the expression that makes the array.
     """
     if library_path():
         address, size = memory_of(array)
@@ -37,7 +37,7 @@ def name(array: _Array, name: str) -> _Array:
 
 
 def memory_of(array: Any) -> tuple[int, int]:
-    """An address in it, and its size if that is known. The address is 0 if it has no memory to name."""
+    """An address in the array's memory, and the size or else 0. The address is 0 if there is no memory to name."""
     try:
         if isinstance(array, int):
             return array, 0
@@ -54,7 +54,7 @@ def memory_of(array: Any) -> tuple[int, int]:
 
 
 class scope:
-    """What this thread allocates within it is in a scope of this name. Scopes nest.
+    """Puts what this thread allocates into a named scope. Scopes nest.
 
     Use it in a `with` statement, or as a decorator. A generator or a coroutine that is decorated
     is in the scope only while it runs. Without a recording it does nothing.

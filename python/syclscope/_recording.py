@@ -17,8 +17,8 @@ from ._command import Error, binary, failure, output_of
 _MARK = 1
 # These libraries read the tracing variables once, perhaps as they are loaded. After that it is too late to set them.
 _RUNTIME = re.compile(rb"/(libsycl(?:-preview)?|libur_loader)\.so")
-# The command that `syclscope run` runs in our place. It prints the endpoint and waits until this process ends, however
-# it ends, so the collector lives just as long.
+# `syclscope run` needs a command, so it gets this one. The command prints the endpoint and then waits until this
+# process ends in any way, which keeps the collector alive for just as long.
 _STAND_IN = 'echo "$SYCLSCOPE_ENDPOINT"; exec tail --pid="$0" -s 0.2 -f /dev/null >/dev/null'
 # The shell ends at once, so the program has no child of ours to wait for or to warn about.
 _DETACHED = '"$0" run -- /bin/sh -c "$1" "$2" &'
@@ -76,7 +76,7 @@ def _library() -> ctypes.CDLL:
 
 
 def _start_collector() -> str:
-    """Returns its endpoint."""
+    """Starts a collector that lives as long as this process, and returns its endpoint."""
     with tempfile.TemporaryFile() as errors:
         with subprocess.Popen(
             ["/bin/sh", "-c", _DETACHED, binary(), _STAND_IN, str(os.getpid())],

@@ -25,7 +25,7 @@ _MOST_NAMED_KEYS = 32
 class Step(NamedTuple):
     text: str
     is_item: bool = False
-    """It is one of many alike, as in a list."""
+    """Whether the step leads to one of many similar items, as in a list."""
 
 
 class Walk:
@@ -60,7 +60,10 @@ class Walk:
             self._queue.append(child)
 
     def parent_of(self, child: object) -> tuple[object | None, Step]:
-        """None for what a variable refers to. Ask for a parent's step before its children's."""
+        """The object that refers to `child`, or None for a variable, and the step from there.
+
+        Call this for a parent before its children.
+        """
         parent = self._found[id(child)][1]
         if type(parent) is str:
             return None, Step(parent)
@@ -124,7 +127,7 @@ def _members(parent: object) -> Iterator[tuple[str, object]]:
 
 
 def _variables(modules: list[dict[str, Any]]) -> Iterator[tuple[bool, str, object]]:
-    """Whether each is a library's, its name and its value. Those of the outer calls come first."""
+    """Yields (belongs to a library, name, value) for each variable: globals first, then locals, outermost first."""
     for namespace in modules:
         name, file = str(namespace.get("__name__")), namespace.get("__file__")
         if name == "__main__":
@@ -144,7 +147,7 @@ def _is_installed(file: str) -> bool:
 
 
 def _programs_calls(frame: types.FrameType | None) -> list[types.FrameType]:
-    """Outermost first. The code of a module has no variables but the module's."""
+    """The program's function frames, outermost first. Module-level frames are left out, as they have only globals."""
     calls: list[types.FrameType] = []
     while frame:
         if frame.f_code.co_flags & inspect.CO_OPTIMIZED and frame.f_globals.get("__package__") != __package__:
@@ -156,8 +159,9 @@ def _programs_calls(frame: types.FrameType | None) -> list[types.FrameType]:
 def _locals(frame: types.FrameType) -> list[tuple[str, object]]:
     variables = frame.f_locals
     items = list(variables.items())
-    # Before Python 3.13 the frame keeps this copy, and so would keep the arrays in it. The three references
-    # are the frame's, ours and the call's: with more, the program has it from `locals()`.
+    # Before Python 3.13, `f_locals` is a copy that the frame keeps, which would keep the arrays in it alive. So clear
+    # the copy, unless the program also has it from `locals()`. The three expected references are the frame's,
+    # `variables` and the argument of `getrefcount`.
     if type(variables) is dict and frame.f_trace is None and sys.getrefcount(variables) <= 3:
         variables.clear()
     return items

@@ -22,7 +22,7 @@ class Report:
     text: str
     """What `syclscope show` prints."""
     height: int
-    """Of the frame in a notebook, in pixels."""
+    """The height of the frame in a notebook, in pixels."""
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the page to a file, which works offline."""
@@ -66,7 +66,7 @@ def require_recording() -> None:
 
 
 def caught_up_pid(mark: str) -> str:
-    """This process's PID, once the collector has all that it did. That leaves a mark."""
+    """Leaves a mark, waits until the collector has all of this process's events, and returns the PID."""
     require_recording()
     pid = str(os.getpid())
     try:

@@ -41,7 +41,7 @@ class Holder:
     call_site: Frame | None = field(repr=False)
     """None in the last row, which stands for all the smaller holders."""
     stack: tuple[Frame, ...] = field(repr=False)
-    """Its largest call path, innermost first."""
+    """The call path that holds the most, innermost frame first."""
 
 
 @dataclass(frozen=True)
@@ -53,13 +53,13 @@ class Peak:
     bytes: int
     """With `since`, this includes what was made earlier."""
     seconds: float
-    """From the start of the recording."""
+    """The time of the peak, from the start of the recording."""
     holders: tuple[Holder, ...]
-    """The largest first. With `since`, only of what was made after that."""
+    """The holders at the peak, largest first. With `since`, only memory that was allocated later counts."""
 
     @property
     def added_bytes(self) -> int:
-        """The part of it that was made after `since`, or in the block."""
+        """The part of the peak that was allocated after `since`, or in the `measure()` block."""
         return sum(holder.bytes for holder in self.holders)
 
 
@@ -112,27 +112,27 @@ class Snapshot:
 
     @property
     def holders(self) -> tuple[Holder, ...]:
-        """Of what was live at that moment, the largest first. For a block, of what it left behind."""
+        """The holders of live memory, largest first. After `measure()`, the holders of what the block left behind."""
         return tuple(map(_holder, self.data["holders"]))
 
     @property
     def live_bytes(self) -> int:
-        """What `holders` have together."""
+        """The total bytes of `holders`."""
         return sum(holder.bytes for holder in self.holders)
 
     @property
     def peaks(self) -> tuple[Peak, ...]:
-        """That of each device that had memory, and then the host's."""
+        """The peak of each device that had memory, and then the host's."""
         return tuple(map(_peak, self.data["stretch_peaks"]))
 
     @property
     def peak(self) -> Peak:
-        """That of the fullest device, or the host's if only the host had memory."""
+        """The highest peak of any device, or the host's peak if only the host had memory."""
         return max(self.peaks, key=lambda peak: (not peak.host, peak.bytes), default=Peak(None, False, 0, 0.0, ()))
 
     @property
     def findings(self) -> tuple[Finding, ...]:
-        """Those whose first case lies between `since` and `at`, or in the block. The weightiest come first."""
+        """The findings that first occurred between `since` and `at`, or in the block. The most important come first."""
         first, last = self.data["since_micros"] or 0, self.data["at_micros"] or self.data["duration_micros"]
         return tuple(_finding(found) for found in self.data["findings"] if first <= found["since_micros"] <= last)
 

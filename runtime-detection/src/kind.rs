@@ -1,4 +1,5 @@
-//! Knows Intel's libraries by what they export. File names will not do, since tools such as auditwheel change them.
+//! Recognises Intel's libraries by their exports. File names are unreliable, since tools such as auditwheel change
+//! them.
 
 use elf::{ElfStream, endian::AnyEndian};
 use std::fs::File;
@@ -20,9 +21,10 @@ pub enum Kind {
     Pti,
 }
 
-/// The first row that a library exports says what it is. A loader also exports what its adapters or drivers do.
+/// A library's kind is that of the first symbol here that it exports. The order matters, since a loader also exports
+/// the symbols of its adapters or drivers.
 const MARKS: [(&str, Option<Kind>); 11] = [
-    // We export the framework's names too.
+    // libsyclscope.so exports the XPTI framework's names too, and must not be taken for it.
     ("syclscope_note_v1", None),
     ("ptiViewEnable", Some(Kind::Pti)),
     ("__sycl_register_lib", Some(Kind::Sycl)),
@@ -43,7 +45,7 @@ impl Kind {
     }
 
     pub fn of_file(library: &Path) -> Option<Self> {
-        // Opening a FIFO would wait.
+        // Opening a FIFO would block.
         let file = library.is_file().then(|| File::open(library).ok())??;
         let mut elf = ElfStream::<AnyEndian, _>::open_stream(file).ok()?;
         let (symbols, names) = elf.dynamic_symbol_table().ok()??;
@@ -53,7 +55,7 @@ impl Kind {
         MARKS[first].1
     }
 
-    /// Whether it is SYCL, or one of the libraries between SYCL and the drivers.
+    /// Whether the library is SYCL, or one of the libraries between SYCL and the drivers.
     pub fn is_runtime(self) -> bool {
         matches!(self, Self::Sycl | Self::UrLoader | Self::UrAdapter | Self::UrLayer | Self::Umf | Self::Framework)
     }

@@ -14,7 +14,7 @@ pub mod variable {
     pub const DISPATCHER: &str = "XPTI_FRAMEWORK_DISPATCHER";
     pub const SUBSCRIBERS: &str = "XPTI_SUBSCRIBERS";
     pub const LAYERS: &str = "UR_ENABLE_LAYERS";
-    /// The entry of [`LAYERS`] that makes UR tell of its calls.
+    /// The entry of [`LAYERS`] that makes UR report its calls through XPTI.
     pub const TRACING_LAYER: &str = "UR_LAYER_TRACING";
     pub const KOKKOS_TOOLS: &str = "KOKKOS_TOOLS_LIBS";
     /// What Kokkos read before 3.7, and still takes.
@@ -25,7 +25,7 @@ pub const PTI_LOSS: &str = "Intel PTI, as used by PyTorch's profiler, stays out 
                             profiles lack the SYCL calls that tie device work to its callers";
 pub const PTI_REMEDY: &str = "pass --plain, and it gets them too";
 
-/// A minor release that `cargo xtask runtimes` passes on.
+/// A minor release of DPC++ on which the tests of `cargo xtask runtimes` pass.
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
 pub enum Release {
     V2025_0,
@@ -48,12 +48,12 @@ impl Release {
         ("2026.2", Self::V2026_2),
     ];
 
-    /// Of a version such as `2026.2.1`.
+    /// The release of a version such as `2026.2.1`, or `None` if it is not tested.
     pub fn of(version: &str) -> Option<Self> {
         Self::NAMED.iter().find(|(name, _)| name.split('.').eq(version.split('.').take(2))).map(|&(_, release)| release)
     }
 
-    /// `2025.0 to 2026.2`
+    /// The tested releases as text, such as `2025.0 to 2026.2`.
     pub fn span() -> String {
         let [(oldest, _), .., (newest, _)] = Self::NAMED;
         format!("{oldest} to {newest}")
@@ -62,8 +62,8 @@ impl Release {
 
 /// The version of a runtime's library, such as `2026.2.1`.
 ///
-/// Four releases share one soname and one XPTI version. The compiler's note tells them apart, since each release builds
-/// its own runtime.
+/// Four releases share one soname and one XPTI version. The compiler's version in the `.comment` section tells them
+/// apart, since each release's runtime is built with that release's compiler.
 pub fn version_of(library: &Path) -> Option<String> {
     let mut elf = ElfStream::<AnyEndian, _>::open_stream(File::open(library).ok()?).ok()?;
     let section = *elf.section_header_by_name(".comment").ok()??;

@@ -1,4 +1,4 @@
-//! One thread's way from a stack to its id: through the caches, or else by unwinding.
+//! Turns one thread's stack into an id, from the thread's caches or else by unwinding.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
@@ -11,14 +11,14 @@ use crate::stack_memory::{Base, ThreadStack};
 use crate::walk::Walk;
 use crate::{Definitions, MAX_DEPTH, StackId, process};
 
-/// They just fill a table of about 1 MiB.
+/// This many entries just fill a hash table of about 1 MiB.
 const MAX_PYTHON_STACKS: usize = 7 << 13;
 
 /// What is known of a native call path.
 #[derive(Clone, Copy)]
 enum Path {
     Native(StackId),
-    /// It passes through the interpreter, so it serves many Python stacks.
+    /// The path passes through the Python interpreter, so many Python stacks share it.
     Interpreted {
         serial: u32,
     },
@@ -26,10 +26,10 @@ enum Path {
 
 #[derive(Default)]
 pub struct Capturer {
-    /// The count of loaded modules for which the caches hold.
+    /// The number of modules ever loaded, as it was when the caches were filled. If it changes, they are cleared.
     loads: u64,
     paths: PathCache<Path>,
-    /// By the fingerprint of a path's serial number and the Python calls.
+    /// Stack ids, keyed by the fingerprint of a path's serial number and the Python calls.
     python_stacks: HashMap<u64, StackId>,
     last_serial: u32,
     line_tables: LineTables,
@@ -83,7 +83,8 @@ impl Capturer {
             return Some(id);
         }
 
-        // One reading serves both the frames and their key: finalisation may begin at any time.
+        // Read the Python calls once for both the frames and the cache key. Python may begin to finalise at any time,
+        // so a second reading could differ.
         let calls: Vec<_> = self.python_calls()?.collect();
         let mut frames = python::interleave(native, &calls, |call| {
             let line = call.source_line(&mut self.line_tables);
@@ -103,7 +104,7 @@ impl Capturer {
         Some(id)
     }
 
-    /// Only for a path that passes through the interpreter.
+    /// This thread's Python calls. Call it only for a path that passes through the interpreter.
     fn python_calls(&self) -> Option<Calls> {
         // SAFETY: the interpreter has a frame on this stack, so it is loaded. The calls are used
         // up before this capture returns.

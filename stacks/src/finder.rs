@@ -1,4 +1,4 @@
-//! Finds the module at an address without the dynamic loader's lock, where glibc can: since 2.35.
+//! Finds the module at an address. With glibc 2.35 or later this does not take the dynamic loader's lock.
 //!
 //! A thread that holds that lock may be waiting for the one that captures. A `dl_iterate_phdr` callback written in
 //! Python, as threadpoolctl has, holds it while it waits for the GIL.
@@ -32,7 +32,7 @@ type FindObject = unsafe extern "C" fn(usize, *mut Found) -> c_int;
 
 static FIND_OBJECT: OnceLock<FindObject> = OnceLock::new();
 
-/// Looked up at run time, so that one build serves every glibc.
+/// Looks up `_dl_find_object` at run time, so that one build serves every glibc.
 pub fn locate() {
     if let Some(function) = loader::find_image(|image| image.export("_dl_find_object")) {
         // SAFETY: that is its signature, and the C library is never unloaded.
@@ -40,7 +40,8 @@ pub fn locate() {
     }
 }
 
-/// What `visit` says of the module at `address`. That is on this thread's stack, so the module stays loaded.
+/// Calls `visit` with the module at `address`. The address must come from a frame on this thread's stack, which keeps
+/// the module loaded. The fallback offers every module, so `visit` must check the address itself.
 pub fn with_image_at<T>(address: usize, visit: impl Fn(&Image) -> Option<T>) -> Option<T> {
     let Some(find_object) = FIND_OBJECT.get() else { return loader::find_image(visit) };
     // SAFETY: the struct is plain data, which a call that succeeds fills in for a loaded module.
@@ -62,7 +63,8 @@ unsafe fn describe(found: &Found) -> Option<libc::dl_phdr_info> {
     unsafe {
         let LinkMap { bias, name } = *found.module;
         let (headers, count) = if *name == 0 {
-            // The executable can be found one segment at a time.
+            // For the executable, `start` may be that of a later segment, so take the headers from the auxiliary
+            // vector.
             (libc::getauxval(libc::AT_PHDR), libc::getauxval(libc::AT_PHNUM) as u16)
         } else {
             let file = found.start.as_ref().filter(|file| file.e_ident.starts_with(&elf::abi::ELFMAGIC))?;

@@ -89,7 +89,7 @@ impl<'a> Image<'a> {
         (size <= self.bytes_from(start)?.len()).then(|| start..start + size)
     }
 
-    /// Which of Intel's libraries this is. The executable is none of them, whatever is linked into it.
+    /// Which of Intel's libraries this is. The executable never counts as one, whatever is linked into it.
     pub fn kind(&self) -> Option<Kind> {
         Kind::of(|name| !self.name().is_empty() && self.export(name).is_some())
     }

@@ -53,7 +53,7 @@ pub trait Definitions {
     fn module(&self, id: u16, path: &Path, build_id: &[u8], kind: Option<Kind>) -> bool;
     /// `line` is 0 when the instruction has none.
     fn python_frame(&self, id: u32, function: &str, file: &str, line: u32) -> bool;
-    /// `frames` are innermost first. There are none when the caller runs on a foreign stack.
+    /// `frames` are innermost first. There are none when the caller runs on a fiber or an alternate signal stack.
     fn stack(&self, id: StackId, frames: &[Frame]) -> bool;
 }
 
@@ -66,9 +66,10 @@ pub fn capture(sink: &impl Definitions) -> Option<StackId> {
     push_registers(&(sink as &dyn Definitions))
 }
 
-/// Returns the id of the stack `inner` as called from `outer`. A new id is given to `define`, as to [`Definitions`].
+/// Returns the id of the stack `inner` as called from `outer`. A new id is passed to `define`, which returns whether it
+/// wrote the definition, as the methods of [`Definitions`] do.
 pub fn join(inner: StackId, outer: StackId, define: impl FnOnce(StackId) -> bool) -> Option<StackId> {
-    // As a capture, it is turned away if this thread is within one, and so may have the registry's lock.
+    // `with_capturer` refuses a call from inside a capture, where this thread may already hold the registry's lock.
     process::with_capturer(|_, _| process::registry().joined_stack(inner, outer, define))
 }
 

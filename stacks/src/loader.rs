@@ -48,7 +48,7 @@ pub fn loaded(kind: Kind) -> Vec<PathBuf> {
     paths
 }
 
-/// Whether the program, or a library that is none of Intel's runtime, is linked to one of these functions.
+/// Whether the program, or a library that is not one of Intel's, is linked to one of these functions.
 pub fn program_links_to(functions: &[&str]) -> bool {
     let imports = |image: &Image| functions.iter().any(|name| image.names_symbol(name));
     find_image(|image| (image.kind().is_none() && imports(image)).then_some(())).is_some()
@@ -63,8 +63,8 @@ fn enter() {
     }
 }
 
-/// Keeps visits out of a `fork`. The child would inherit the loader's lock in the locked state,
-/// and hang in its first `dlopen`.
+/// Runs before a `fork`, and waits until no thread is in [`find_image`]. Otherwise the child would inherit the loader's
+/// lock in the locked state, and hang in its first `dlopen`.
 pub extern "C" fn pause() {
     FORKS_IN_PROGRESS.fetch_add(1, SeqCst);
     wait_briefly_for_zero(&VISITORS);
@@ -79,7 +79,7 @@ pub fn reset_in_child() {
     VISITORS.store(0, SeqCst);
 }
 
-/// The wait has a limit because the other side may need a lock that the program holds here.
+/// The wait has a limit, because the thread that we wait for may need a lock that this thread holds.
 fn wait_briefly_for_zero(count: &AtomicUsize) {
     let deadline = Instant::now() + Duration::from_millis(500);
     while count.load(SeqCst) != 0 && Instant::now() < deadline {
@@ -87,7 +87,7 @@ fn wait_briefly_for_zero(count: &AtomicUsize) {
     }
 }
 
-/// The number of modules ever loaded. While it stands still, no address has gone to another one.
+/// The number of modules ever loaded. While it is unchanged, no address can have passed to another module.
 pub enum LoadCounter {
     /// glibc's own variable, which costs one load.
     Direct(&'static AtomicU64),

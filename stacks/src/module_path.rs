@@ -19,13 +19,14 @@ pub fn absolute(name: &[u8], address: usize) -> PathBuf {
 pub fn executable() -> PathBuf {
     // SAFETY: `getauxval` only reads what the process was started with.
     let [interpreter, headers] = [libc::AT_BASE, libc::AT_PHDR].map(|key| unsafe { libc::getauxval(key) } as usize);
-    // The kernel loads no interpreter for `ld.so ./app`, and takes `ld.so` for the program. That then puts the
-    // address of the real program's headers in place of its own.
+    // With `ld.so ./app` the kernel loads no interpreter, and `/proc/self/exe` names `ld.so`. But `ld.so` points
+    // `AT_PHDR` at the real program's headers, so the file that is mapped there is the program.
     let behind_loader = (interpreter == 0).then(|| absolute(b"", headers)).filter(|path| path.is_absolute());
     behind_loader.or_else(|| std::env::current_exe().ok()).unwrap_or_default()
 }
 
-/// The kernel writes a newline as `\012`, and leaves a real backslash as it is.
+/// Restores the newlines in a path from `/proc/self/maps`. The kernel writes a newline as `\012` but does not escape a
+/// backslash, so a path that exists as listed is kept.
 fn with_newlines(listed: &Path) -> PathBuf {
     listed
         .to_str()

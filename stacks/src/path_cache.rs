@@ -12,8 +12,8 @@ use crate::stack_memory::{Base, Slot};
 /// 1 MiB of slots for each thread, at most.
 const MAX_SLOTS: usize = 1 << 16;
 
-/// The way into a run: a base and its return address, or the index of a slot and the value that
-/// was found in its place. Indices are smaller than any stack address, so the two cannot clash.
+/// The key of a run. For a root it is a base and its return address. For a branch it is the index of the slot that
+/// differed, and the value found there. Indices are smaller than any stack address, so the two kinds cannot clash.
 type Fork = (usize, usize);
 
 struct Run<T> {
@@ -28,7 +28,7 @@ struct Miss {
     slots_passed: usize,
 }
 
-/// Must stay on one thread.
+/// A cache must stay on one thread, since it holds addresses in that thread's stack.
 pub struct PathCache<T> {
     runs: HashMap<Fork, Run<T>>,
     slots: Vec<Slot>,
@@ -46,7 +46,7 @@ impl<T: Copy> PathCache<T> {
         self.search(base).ok()
     }
 
-    /// Remembers the path at `base`, unless it is known, and returns the answer that it now has.
+    /// Stores `answer` for the path at `base`, unless the path already has one. Returns the answer that is stored.
     ///
     /// # Safety
     /// This thread must have read `slots` from the stack above `base`.

@@ -16,7 +16,7 @@ use crate::registry::Registry;
 
 static PROCESS: OnceLock<Option<Process>> = OnceLock::new();
 
-/// Null, or a leaked box. A pointer, so that a forked child can abandon a locked registry.
+/// Null, or a leaked box. It is a pointer so that a forked child can abandon a registry that was locked at the fork.
 static REGISTRY: AtomicPtr<Mutex<Registry>> = AtomicPtr::new(ptr::null_mut());
 
 struct Process {
@@ -31,7 +31,7 @@ struct Thread {
     capturer: UnsafeCell<Capturer>,
 }
 
-/// Does now what the first capture would need the dynamic loader's lock for.
+/// Does the set-up that needs the dynamic loader's lock, so that the first capture does not have to.
 pub fn prepare() {
     PROCESS.get_or_init(Process::start);
 }
@@ -61,7 +61,7 @@ pub fn registry() -> MutexGuard<'static, Registry> {
     }
     // SAFETY: the pointer was just made non-null, and registries are never freed.
     let registry = unsafe { &*REGISTRY.load(Ordering::Acquire) };
-    // A sink that panics leaves it whole: it changes only after the sink has returned.
+    // Poisoning is harmless, since the registry changes only after the sink has returned.
     registry.lock().unwrap_or_else(|poisoned| poisoned.into_inner())
 }
 
@@ -97,7 +97,8 @@ impl Process {
         thread.or_else(|| self.add_thread())
     }
 
-    /// Also serves a capture from a later key destructor: glibc then runs ours once more.
+    /// Makes this thread's state. Another key's destructor may capture after ours has run. The state is then made
+    /// again, and glibc runs our destructor once more.
     #[cold]
     fn add_thread(&self) -> Option<&Thread> {
         keeping_errno(|| {

@@ -10,12 +10,12 @@ use foldhash::quality::FixedState;
 use crate::python::SourceLine;
 use crate::{Definitions, Frame, Kind, StackId, module_path};
 
-/// The process remembers this many. Then it forgets them, and defines them under new ids when they come again. An id
-/// never changes its meaning. The stacks just fill a table of 8.5 MiB.
+/// When the registry holds this many stacks it forgets them all, and defines them under new ids when they come again.
+/// An id never changes its meaning. This many entries just fill a hash table of 8.5 MiB.
 const MAX_STACKS: usize = 7 << 16;
 const MAX_PYTHON_FRAMES: usize = 1 << 16;
 
-/// Leaves out the load address, so that a library that is loaded again keeps its stacks' ids.
+/// Identifies a module without its load address, so that a library that is loaded again keeps its stacks' ids.
 #[derive(PartialEq, Eq, Hash)]
 pub struct ModuleName {
     pub loader_name: Vec<u8>,
@@ -32,7 +32,7 @@ pub struct Module {
 pub struct Registry {
     modules: HashMap<ModuleName, Module>,
     python_frames: Ids<SourceLine, MAX_PYTHON_FRAMES>,
-    /// By a hash of the frames, which would themselves take some hundred bytes a stack.
+    /// Keyed by a hash of the frames, since the frames themselves would take hundreds of bytes for each stack.
     stacks: Ids<[u32; 3], MAX_STACKS>,
 }
 

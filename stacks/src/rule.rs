@@ -42,7 +42,8 @@ impl UnwindContextStorage<usize> for SmallStorage {
 }
 
 impl Rule {
-    /// `None` ends the stack: an outermost frame, a signal frame, or tables that we cannot use.
+    /// The rule for the frame at `address`. `None` ends the unwind: at an outermost frame, a signal frame, or tables
+    /// that we cannot use.
     pub fn find(image: &Image, address: usize) -> Option<Self> {
         let header = image.eh_frame_hdr()?;
         let bases = BaseAddresses::default().set_eh_frame_hdr(header.as_ptr() as u64);

@@ -37,7 +37,7 @@ pub struct Site {
     pub rule: Option<Rule>,
 }
 
-/// Valid until the next module is loaded.
+/// A cache of sites by return address. It is valid only until the next module is loaded.
 #[derive(Default)]
 pub struct Sites {
     known: HashMap<usize, Site>,

@@ -77,14 +77,16 @@ impl ThreadStack {
         self.limits.clone()
     }
 
-    /// On a fiber or an alternate signal stack, whose end is unknown, this is just the base.
+    /// The readable stack from `base` up. On a fiber or an alternate signal stack, whose end is unknown, that is only
+    /// the two words at `base`.
     pub fn above(&mut self, base: Base) -> LiveStack {
         let end = if self.holds(base.0) { self.limits.end } else { base.0 + 2 * WORD };
         LiveStack(base.0..end)
     }
 
-    /// The main thread's limits say how far it may grow. Under `ulimit -s unlimited` they take
-    /// in later mappings, so an address also has to be joined to the top without a hole.
+    /// Whether `address` is on this thread's own stack. The main thread's limits only say how far its stack may grow,
+    /// and under `ulimit -s unlimited` they include other mappings. So all memory from the address to the top must also
+    /// be mapped.
     fn holds(&mut self, address: usize) -> bool {
         if !self.limits.contains(&address) {
             return false;
@@ -116,7 +118,7 @@ fn pthread_limits() -> Option<Range<usize>> {
     Some(start as usize..start as usize + size)
 }
 
-/// glibc needs `/proc` and a free file descriptor to answer for the main thread.
+/// The fallback for the main thread, whose limits glibc can find only with `/proc` and a free file descriptor.
 fn main_thread_limits() -> Range<usize> {
     // SAFETY: this function has no preconditions. The kernel puts these bytes above `main`.
     let top = unsafe { libc::getauxval(libc::AT_RANDOM) };

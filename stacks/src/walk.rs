@@ -19,7 +19,7 @@ pub struct NativeFrame {
 #[derive(Default)]
 pub struct Walk {
     pub frames: Vec<NativeFrame>,
-    /// In the order of reading, from the base's return address on.
+    /// The stack words that the unwind read, in order, starting with the base's return address.
     pub slots: Vec<Slot>,
 }
 

@@ -11,7 +11,7 @@ use super::interpreter::LineOf;
 use super::layout::{CFRAME_CURRENT_3_11, Chain, FIRST_ENTRY_OWNER, Layout, OWNED_BY_GENERATOR, Position};
 use crate::MAX_DEPTH;
 
-/// Each call can bring the end of a run with it, and a frame that is skipped.
+/// Besides its own frame, each call can add an entry frame and a frame that is skipped.
 const MAX_STEPS: usize = 3 * MAX_DEPTH;
 const INSTRUCTION_BYTES: isize = 2;
 /// Since 3.14 a frame's references carry flags in their low bits.
@@ -132,7 +132,7 @@ impl Iterator for Calls {
     }
 }
 
-/// Hashes all that decides the frames of a stack, given the serial number of its native path.
+/// Hashes everything that determines a stack's frames: the serial number of its native path, and its Python calls.
 pub fn fingerprint(path: u32, steps: impl Iterator<Item = Step>) -> u64 {
     let mut hasher = FixedState::default().build_hasher();
     hasher.write_u32(path);

@@ -12,7 +12,7 @@ use super::line_table::LineTables;
 
 /// A line table with more bytes is indexed, and not read from its start for each call.
 const LONG_TABLE: usize = 1024;
-/// A longer one is hashed only in part.
+/// A line table with more bytes is hashed only in part.
 const HASHED_WHOLE: usize = 8192;
 const SAMPLES: usize = 64;
 
@@ -39,7 +39,8 @@ impl Call {
         Self { layout, line_of, code, byte_offset }
     }
 
-    /// Goes by the type's name: an executable may hold its own copy of `PyCode_Type`.
+    /// Whether `object` is a code object. This compares the type's name and not its address, since an executable may
+    /// hold its own copy of `PyCode_Type`.
     ///
     /// # Safety
     /// `object` must be null or a live object.
@@ -70,7 +71,7 @@ impl Call {
         // SAFETY: the code object is live.
         let version = self.layout.code_version.map_or(0, |offset| unsafe { field::<u32>(self.code, offset) });
         let table = self.line_table();
-        // A version stands in for the table, which can be long.
+        // A code object's version is unique, so the table, which can be long, is hashed only if there is no version.
         if version == 0 {
             hasher.write_u64(hash_table(table));
         }
@@ -111,7 +112,7 @@ impl Call {
         }
     }
 
-    /// Every module of a neural network has a `forward`, so that name comes with its class.
+    /// The function's name. Every module of a neural network has a `forward`, so that name is given with its class.
     fn function(&self) -> String {
         let name = self.text(self.layout.code_name).decode();
         let Some(field) = self.layout.code_qualified_name.filter(|_| name == "forward") else { return name };
@@ -137,8 +138,9 @@ impl Call {
     }
 }
 
-/// Hashing all of a long table at each capture would make a call of its function quadratic. The price is a stale line
-/// if the function is compiled again into the same address, and differs in neither its length nor a sample.
+/// Hashes a line table, or only samples of a long one. Hashing it all at each capture would make a long function take
+/// quadratic time. The price is a stale line if the function is compiled again at the same address, and its table has
+/// the same length and samples.
 #[inline(always)]
 fn hash_table(table: &[u8]) -> u64 {
     let mut hasher = FixedState::default().build_hasher();

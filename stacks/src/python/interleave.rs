@@ -15,7 +15,7 @@ pub fn interleave(
     steps: &[Step],
     mut define: impl FnMut(&Call) -> Option<Frame>,
 ) -> Option<Vec<Frame>> {
-    // With no Python code running, as in finalisation, the interpreter's frames are all there is.
+    // If no Python code is running, as in finalisation, keep all native frames, including the interpreter's.
     if !steps.iter().any(|step| matches!(step, Step::Call(_))) {
         return Some(native.iter().map(|native| native.frame).collect());
     }
@@ -32,7 +32,7 @@ pub fn interleave(
         while let Some(inner) = native.next_if(|native| native.end.is_none_or(|end| end <= address)) {
             frames.extend(Some(inner).filter(is_kept).map(|native| native.frame));
         }
-        // The loop's own frame goes also when the rest of its module is the program.
+        // Drop the evaluation loop's own frame, even if the interpreter is linked into the program.
         native.next_if(|native| native.owner != Owner::Program);
         for step in run {
             if let Step::Call(call) = step {

@@ -103,7 +103,7 @@ impl Interpreter {
     }
 }
 
-/// Of a final release of Python 3. Layouts still change between pre-releases.
+/// The minor version, if the module is a final release of Python 3. Layouts still change between pre-releases.
 fn minor_version(image: &Image) -> Option<u8> {
     const FINAL_RELEASE: u8 = 0xf0;
 

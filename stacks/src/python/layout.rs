@@ -1,10 +1,10 @@
 //! Where each CPython version keeps the fields that we read, as offsets in bytes.
 //!
-//! This file has no dependencies, so that a test can hold it against the installed headers.
+//! This file has no dependencies, so that a test can check it against the installed headers.
 
 pub const OBJECT_TYPE: usize = 8;
 pub const TYPE_NAME: usize = 24;
-/// Of both `bytes` and `str`.
+/// The offset of the length, in both `bytes` and `str`.
 pub const LENGTH: usize = 16;
 pub const BYTES_DATA: usize = 32;
 pub const STR_STATE: usize = 32;
@@ -12,9 +12,9 @@ pub const STR_KIND_SHIFT: u32 = 2;
 pub const STR_COMPACT: u32 = 1 << 5;
 pub const STR_ASCII: u32 = 1 << 6;
 pub const OWNED_BY_GENERATOR: u8 = 1;
-/// This owner and those above it mark the place where C called into the interpreter.
+/// A frame with this owner or a higher one is an entry frame, which marks where C called into the interpreter.
 pub const FIRST_ENTRY_OWNER: u8 = 3;
-/// In 3.11 and 3.12.
+/// The offset of `current_frame` in a `_PyCFrame`, in 3.11 and in 3.12.
 pub const CFRAME_CURRENT_3_11: usize = 8;
 pub const CFRAME_CURRENT_3_12: usize = 0;
 
@@ -44,7 +44,7 @@ pub enum Chain {
     CFramePerRun { thread_cframe: usize, cframe_previous: usize },
     /// Each run puts an entry frame into the chain, which lives on the C stack.
     EntryFramesFromCFrame { thread_cframe: usize },
-    /// The same, and the thread points to its innermost frame itself.
+    /// Each run has an entry frame too, but the thread's state points directly to the innermost frame.
     EntryFrames { thread_frame: usize },
 }
 
@@ -58,9 +58,9 @@ pub enum Position {
 /// What the entries of a line table are.
 #[derive(Clone, Copy)]
 pub enum LineFormat {
-    /// A byte of instructions and a byte of lines.
+    /// Two bytes each: how far the instruction offset advances, and how far the line does.
     Pairs,
-    /// Of varying length, with columns.
+    /// Entries of varying length, which also hold columns.
     Locations,
 }
 

@@ -10,12 +10,12 @@ use super::layout::LineFormat;
 const STRIDE: usize = 64;
 const MAX_TABLES: usize = 256;
 
-/// The place before an entry.
+/// A position in a line table, just before an entry.
 #[derive(Clone, Copy, Default)]
 struct Cursor {
     position: usize,
     byte_offset: i64,
-    /// From the function's first line.
+    /// The line, counted from the function's first line.
     line: i64,
 }
 
@@ -58,7 +58,8 @@ fn signed_varint(bytes: &[u8]) -> i64 {
     if number & 1 == 0 { number >> 1 } else { -(number >> 1) }
 }
 
-/// Every [`STRIDE`]th place in the tables that a thread has met, by the fingerprint of their code.
+/// An index for each long line table that a thread has met, keyed by the code's fingerprint. It holds a cursor for
+/// every [`STRIDE`]th entry.
 #[derive(Default)]
 pub struct LineTables(HashMap<u64, Vec<Cursor>>);
 

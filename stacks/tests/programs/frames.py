@@ -54,7 +54,7 @@ def long_function():
         "    max(\n        checked(),\n        checked(),\n    ) and checked()\n",
         "    try:\n        1 / 0\n    except ZeroDivisionError as error:\n        checked()\n",
     ]
-    # The second may get the first one's addresses.
+    # The second function may be compiled at the first one's addresses.
     for order in (shapes, shapes[::-1]):
         scope = {"checked": checked}
         exec("def long():\n" + "".join(order) * 400, scope)  # noqa: S102
