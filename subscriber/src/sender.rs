@@ -50,7 +50,7 @@ pub fn start(journal: &'static Journal, endpoint: Endpoint, identity: Identity) 
     shared.must_flush.store(journal.path().is_none(), Relaxed);
     let mut pump =
         Pump { shared, journal, endpoint, identity, definitions: SentDefinitions::default(), defined_up_to: 0 };
-    let spawned = os::spawn_deaf("syclscope", move || {
+    let spawned = os::spawn_without_signals("syclscope", move || {
         shared.thread.get_or_init(thread::current);
         guard::contain(|| pump.run());
         shared.cut_off.store(true, Relaxed);

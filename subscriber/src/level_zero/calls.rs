@@ -292,7 +292,7 @@ impl<'a> Call<'a> {
         if result == 0 {
             let (id, page_bytes) = ask::allocation_properties(context, address);
             let needs_origin = kind == MemoryKind::Device as u64 && !self.by_program && !ur::is_allocating();
-            let origin = if needs_origin { crate::scope::origin(self.recorder) } else { 0 };
+            let origin = if needs_origin { crate::locations::origin(self.recorder) } else { 0 };
             self.recorder.record(SlabCreate { address, bytes, kind, device, id, page_bytes, origin });
             residency::note_allocation(address, device);
             ur::note_native_context(context);

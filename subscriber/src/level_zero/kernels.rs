@@ -1,14 +1,13 @@
 //! Remembers the addresses in the arguments that the program sets on its own Level Zero kernels. A kernel keeps its
 //! arguments from one launch to the next.
 
-use crate::os;
+use crate::os::{self, PAGE_BYTES};
 use crate::uses::{Arguments, KnownMemory, List};
 use foldhash::HashMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 /// No kernel takes a larger argument.
 const MAX_ARGUMENT_BYTES: u64 = 8 << 10;
-const PAGE_BYTES: u64 = 4096;
 
 struct Address {
     /// The index of the argument that holds the address.

@@ -5,7 +5,7 @@ use super::Words;
 use super::actions::Action;
 use crate::definitions;
 use crate::recorder::Recorder;
-use crate::uses::submissions::{self, Refusal};
+use crate::uses::submissions::{self, RefusedWork};
 use crate::uses::{self, Arguments, List, Word, polls};
 use level_zero_sys::*;
 use syclscope_proto::event::{
@@ -137,9 +137,11 @@ impl<'a> Work<'a> {
         let take_back = |refusal| submissions::take_back(recorder, refusal, result.into());
         match self.action {
             action if action.is_work() && result == 0 => polls::forget_answers(),
-            Action::Copy { .. } | Action::CopyRegion | Action::Fill => take_back(Refusal::Transfer(self.transfer())),
-            Action::Execute | Action::AppendLists => self.replays().map(Refusal::Replay).for_each(take_back),
-            action if action.is_work() => take_back(Refusal::Other { queue: words[0] }),
+            Action::Copy { .. } | Action::CopyRegion | Action::Fill => {
+                take_back(RefusedWork::Transfer(self.transfer()))
+            }
+            Action::Execute | Action::AppendLists => self.replays().map(RefusedWork::Replay).for_each(take_back),
+            action if action.is_work() => take_back(RefusedWork::Other { queue: words[0] }),
             _ if result != 0 => {}
             Action::SetArgument => {
                 recorder.native_kernels.set(&recorder.known_memory, words[0], words[1] as u32, words[3], words[2])

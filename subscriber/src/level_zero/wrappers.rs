@@ -11,10 +11,10 @@ use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
 use syclscope_proto::v1::ObjectKind::{Image, PhysicalMemory};
 
 /// One type serves every function: all take integers, and on x86-64 words that a caller did not pass
-/// can be read and passed on without effect.
-type Entry = unsafe extern "C" fn(u64, u64, u64, u64, u64, u64, u64, u64, u64, u64, u64, u64, u64, u64) -> u64;
+/// can be read and passed on without effect. A driver may throw, and the loader above us catches that.
+type Entry = unsafe extern "C-unwind" fn(u64, u64, u64, u64, u64, u64, u64, u64, u64, u64, u64, u64, u64, u64) -> u64;
 /// For the functions whose arguments are all in registers.
-type ShortEntry = unsafe extern "C" fn(u64, u64, u64, u64, u64, u64) -> u64;
+type ShortEntry = unsafe extern "C-unwind" fn(u64, u64, u64, u64, u64, u64) -> u64;
 const REGISTERS: usize = 6;
 
 /// What each wrapper calls.
@@ -34,7 +34,7 @@ pub fn wrap(function: usize, entry: *mut c_void) -> *mut c_void {
 /// The function takes `COUNT` words, or fewer.
 #[allow(clippy::too_many_arguments)]
 #[rustfmt::skip]
-unsafe extern "C" fn wrapper<const FUNCTION: usize, const COUNT: usize>(
+unsafe extern "C-unwind" fn wrapper<const FUNCTION: usize, const COUNT: usize>(
     a: u64, b: u64, c: u64, d: u64, e: u64, f: u64, g: u64, h: u64, i: u64, j: u64, k: u64, l: u64, m: u64, n: u64,
 ) -> u64 {
     let passed = [a, b, c, d, e, f, g, h, i, j, k, l, m, n];

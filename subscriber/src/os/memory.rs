@@ -3,7 +3,7 @@
 use std::io::IoSliceMut;
 use std::sync::LazyLock;
 
-const PAGE_BYTES: u64 = 4096;
+pub const PAGE_BYTES: u64 = 4096;
 
 /// Copies from any address, and returns how many bytes could be read. The kernel makes the copy, and does not read
 /// memory that is mapped from a device.
@@ -18,10 +18,15 @@ pub fn read_memory(address: u64, into: &mut [u8]) -> usize {
 pub fn is_readable(address: u64, bytes: u64) -> bool {
     // A sandbox that emulates the kernel may check the operation first, and every address would then seem readable. So
     // test the probe once on an address that is never mapped.
-    static IS_PROBE_SOUND: LazyLock<bool> = LazyLock::new(|| !probe(size_of::<u64>() as u64));
+    static IS_PROBE_SOUND: LazyLock<bool> = LazyLock::new(|| !is_under_valgrind() && !probe(size_of::<u64>() as u64));
     let Some(last) = address.checked_add(bytes.saturating_sub(1)) else { return false };
     let mut pages = address / PAGE_BYTES..=last / PAGE_BYTES;
     *IS_PROBE_SOUND && address >= PAGE_BYTES && pages.all(|page| probe(page * PAGE_BYTES))
+}
+
+/// Valgrind reports each probe as an error of the program.
+fn is_under_valgrind() -> bool {
+    super::values_of(b"LD_PRELOAD").any(|libraries| String::from_utf8_lossy(libraries).contains("/vgpreload_"))
 }
 
 /// Whether the word at `address` is readable. Linux reads the signal set of `rt_sigprocmask` before it checks the

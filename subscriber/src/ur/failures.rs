@@ -35,7 +35,7 @@ pub fn record(recorder: &Recorder, call: Call, planned: Option<Planned>, result:
     if memory::is_allocation(call) || planned.is_some_and(|planned| matches!(planned.role(), Role::Alloc(_))) {
         return;
     }
-    let origin = || crate::scope::origin(recorder);
+    let origin = || crate::locations::origin(recorder);
     let failed = match LATEST.take().filter(|_| was_refused) {
         Some(Refusal::Alloc(alloc)) => return recorder.record(Alloc { origin: origin(), ..alloc }),
         Some(Refusal::Call(failed)) => failed,

@@ -1,8 +1,8 @@
 //! The UR calls that make and free memory, which are the same in every release.
 
 use super::abi::{self, Argument, Call, ImageDescription, ImageFormat, Pointer, UsmDescription};
+use crate::locations::origin;
 use crate::recorder::Recorder;
-use crate::scope::origin;
 use crate::{blind_spots, level_zero, sampling, uses};
 use syclscope_proto::event::*;
 use syclscope_proto::v1::MemoryKind;
@@ -101,7 +101,7 @@ pub fn ended(recorder: &Recorder, call: Call, result: u32) -> NativeHandle {
             if let Some(host) = call.properties.read().map(|given| given.host).filter(|&host| host != 0 && result == 0)
             {
                 let table = AddressTable { destination: returned.output(&call.handle), is_handle: 1 };
-                uses::tables::scan(recorder, table, host, bytes);
+                uses::uploads::scan(recorder, table, host, bytes);
             }
             if result == 0 && recorder.has_several_devices(context) {
                 return NativeHandle::Allocates;

@@ -3,11 +3,11 @@
 use super::plan::{Planned, Role, Slot};
 use super::{launches, unrecorded_events, waits};
 use crate::definitions;
+use crate::locations::origin;
 use crate::recorder::Recorder;
 use crate::sampling::LiveEvents;
-use crate::scope::origin;
-use crate::uses::submissions::{self, Refusal};
-use crate::uses::{polls, tables};
+use crate::uses::submissions::{self, RefusedWork};
+use crate::uses::{polls, uploads};
 use std::cell::Cell;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use syclscope_journal::Urgency;
@@ -16,17 +16,17 @@ use syclscope_proto::v1::{Layer, ObjectKind};
 use syclscope_proto::work::{self, command, wait};
 
 /// How many graphs are being recorded.
-static RECORDING: AtomicU32 = AtomicU32::new(0);
+static GRAPHS_IN_CAPTURE: AtomicU32 = AtomicU32::new(0);
 static EVENTS: LiveEvents = LiveEvents::new();
 
 thread_local!(static LATEST_EVENT: Cell<u64> = const { Cell::new(0) });
 
-fn is_recording() -> bool {
-    RECORDING.load(Relaxed) > 0
+fn is_capturing() -> bool {
+    GRAPHS_IN_CAPTURE.load(Relaxed) > 0
 }
 
 fn stop_recording() {
-    let _ = RECORDING.fetch_update(Relaxed, Relaxed, |graphs| graphs.checked_sub(1));
+    let _ = GRAPHS_IN_CAPTURE.fetch_update(Relaxed, Relaxed, |graphs| graphs.checked_sub(1));
 }
 
 const fn is_work(role: Role) -> bool {
@@ -97,7 +97,7 @@ fn begin_command(recorder: &Recorder, call: Planned) {
     };
     submissions::command(recorder, command, events);
     match call.role() {
-        Role::WriteGlobal => tables::scan(recorder, AddressTable::default(), source, bytes),
+        Role::WriteGlobal => uploads::scan(recorder, AddressTable::default(), source, bytes),
         Role::Free => recorder.record(Free {
             origin: origin(recorder),
             address: source,
@@ -165,9 +165,9 @@ fn take_back(recorder: &Recorder, call: Planned, result: u64) {
         Role::Free => {
             return recorder.record(FreeFailed { origin: origin(recorder), address: call.word(Slot::Source), result });
         }
-        Role::Replay => Refusal::Replay(replay_of(call)),
-        Role::Transfer => Refusal::Transfer(transfer_of(call)),
-        _ => Refusal::Other { queue: call.word(Slot::Target) },
+        Role::Replay => RefusedWork::Replay(replay_of(call)),
+        Role::Transfer => RefusedWork::Transfer(transfer_of(call)),
+        _ => RefusedWork::Other { queue: call.word(Slot::Target) },
     };
     submissions::take_back(recorder, refusal, result);
 }
@@ -176,7 +176,7 @@ fn take_back(recorder: &Recorder, call: Planned, result: u64) {
 fn succeeded(recorder: &Recorder, call: Planned, target: u64) {
     match call.role() {
         Role::Create(kind) => {
-            RECORDING.fetch_add((kind == ObjectKind::CommandBuffer).into(), Relaxed);
+            GRAPHS_IN_CAPTURE.fetch_add((kind == ObjectKind::CommandBuffer).into(), Relaxed);
             let origin = if kind != ObjectKind::Event || EVENTS.add() { origin(recorder) } else { 0 };
             let (handle, device) = (call.output(Slot::Made), call.word(Slot::Device));
             unrecorded_events::forget(handle);
@@ -205,11 +205,11 @@ fn succeeded(recorder: &Recorder, call: Planned, target: u64) {
         Role::Finalize => stop_recording(),
         Role::Update => recorder.record(GraphUpdate { graph: target }),
         Role::CaptureBegin => {
-            RECORDING.fetch_add(1, Relaxed);
+            GRAPHS_IN_CAPTURE.fetch_add(1, Relaxed);
             recorder.record(CaptureBegin { queue: target, graph: call.word(Slot::Source), joins: 0 });
         }
         // A queue joins another queue's graph capture by waiting for one of its events, with no call to begin it.
-        Role::CaptureQuery if is_recording() && call.answer().is_some_and(|is_captured| is_captured != 0) => {
+        Role::CaptureQuery if is_capturing() && call.answer().is_some_and(|is_captured| is_captured != 0) => {
             recorder.record(CaptureBegin { queue: target, graph: 0, joins: 1 })
         }
         Role::CaptureEnd => {

@@ -8,7 +8,7 @@ mod kernel_names;
 mod known_memory;
 pub mod polls;
 pub mod submissions;
-pub mod tables;
+pub mod uploads;
 
 pub use arguments::{Arguments, List};
 pub use kernel_names::KernelNames;

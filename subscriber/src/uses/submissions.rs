@@ -1,6 +1,6 @@
 //! Records work before its call, since the call may crash. If the call fails, a second record cancels the first.
 
-use super::{Word, tables};
+use super::{Word, uploads};
 use crate::recorder::Recorder;
 use std::cell::Cell;
 use syclscope_journal::Urgency;
@@ -34,7 +34,7 @@ pub(super) fn record(recorder: &Recorder, origin: u64, work: impl Fact, words: &
 #[inline(always)]
 pub fn transfer(recorder: &Recorder, transfer: Transfer, events: &[Word]) {
     if record(recorder, transfer.origin, transfer, events) {
-        tables::scan_transfer(recorder, transfer);
+        uploads::scan_transfer(recorder, transfer);
     }
 }
 
@@ -47,7 +47,7 @@ pub fn command(recorder: &Recorder, command: Command, events: &[Word]) {
 }
 
 /// The work that a failed call tried to submit.
-pub enum Refusal {
+pub enum RefusedWork {
     Transfer(Transfer),
     Replay(Replay),
     /// A launch or a command.
@@ -59,13 +59,13 @@ pub enum Refusal {
 /// Records that the thread's latest work was refused. This record has ordinary urgency: if it were dropped as uses are,
 /// the refused work would stay in the totals.
 #[cold]
-pub fn take_back(recorder: &Recorder, refusal: Refusal, result: u64) {
+pub fn take_back(recorder: &Recorder, refusal: RefusedWork, result: u64) {
     let Submission { origin, is_kept: true, .. } = latest() else { return };
     match refusal {
-        Refusal::Transfer(refused) => {
+        RefusedWork::Transfer(refused) => {
             recorder.record(Transfer { origin, result, flags: refused.flags | transfer::REFUSAL, ..refused })
         }
-        Refusal::Replay(refused) => recorder.record(Replay { origin, result, ..refused }),
-        Refusal::Other { queue } => recorder.record(Refused { queue, result }),
+        RefusedWork::Replay(refused) => recorder.record(Replay { origin, result, ..refused }),
+        RefusedWork::Other { queue } => recorder.record(Refused { queue, result }),
     }
 }

@@ -1,6 +1,6 @@
 //! The parts of `xpti_data_types.h` that we use.
 
-use crate::scope::RawLocation;
+use crate::locations::RawLocation;
 use std::ffi::{c_char, c_void};
 
 /// `xpti::tracepoint_callback_api_t`

@@ -5,7 +5,7 @@
 
 use super::abi::*;
 use super::streams::{self, Stream};
-use crate::scope::{self, RawLocation};
+use crate::locations::{self, RawLocation};
 use crate::ur::{NativeHandle, shortcuts};
 use crate::{blind_spots, recorder};
 use std::cell::Cell;
@@ -81,7 +81,7 @@ pub fn tracepoint() -> *const Tracepoint {
 
 #[inline]
 pub fn scope_at(location: Option<RawLocation>) -> *const Tracepoint {
-    scope::enter(location);
+    locations::enter(location);
     ptr::from_ref(&SCOPE)
 }
 

@@ -7,8 +7,8 @@ use super::handover::{self, Decision};
 use super::neighbours;
 use super::streams::{self, Stream};
 use crate::guard;
+use crate::locations::{self, RawLocation};
 use crate::os::{self, c_bytes};
-use crate::scope::{self, RawLocation};
 use std::ffi::{c_char, c_void};
 use std::ptr::null;
 use std::sync::OnceLock;
@@ -77,7 +77,7 @@ macro_rules! dispatcher {
                 // This is a separate function, so that the fast path needs no stack frame.
                 #[cold]
                 #[inline(never)]
-                unsafe extern "C" fn undecided($($argument: $type),*) -> $result {
+                unsafe extern "C" fn by_mode($($argument: $type),*) -> $result {
                     // SAFETY: the arguments go on as they came, to a function of the same contract.
                     unsafe {
                         match mode() {
@@ -90,7 +90,7 @@ macro_rules! dispatcher {
                 // SAFETY: the runtime passes what the header says, and each answer relies on no more.
                 unsafe {
                     if !STANDING_IN.load(Relaxed) {
-                        return undecided($($argument),*);
+                        return by_mode($($argument),*);
                     }
                     None$(.or_else(|| guard::contain(|| $stand_in)))?.unwrap_or($idle)
                 }
@@ -125,7 +125,7 @@ dispatcher! {
         => { direct::remember(RawLocation::new(function, file, line)); direct::tracepoint() };
     xptiRegisterTracepointScope(function: Text, file: Text, line: u32, column: u32, code: Opaque) -> *const Tracepoint = null()
         => direct::scope_at(RawLocation::new(function, file, line));
-    xptiUnsetTracepointScopeData() -> () = () => scope::leave();
+    xptiUnsetTracepointScopeData() -> () = () => locations::leave();
 
     // 2025.3 announces them with these. A scope ends by setting the id to 0.
     xptiMakeEvent(name: Text, payload: *const Payload, event_type: u16, activity: u32, instance: *mut u64) -> *const TraceEvent = null()
@@ -138,8 +138,8 @@ dispatcher! {
             }
             direct::event()
         };
-    xptiRegisterPayload(payload: *const Payload) -> u64 = 0 => { scope::enter(Payload::location(payload)); 1 };
-    xptiSetUniversalId(id: u64) -> () = () => if id == 0 { scope::leave() };
+    xptiRegisterPayload(payload: *const Payload) -> u64 = 0 => { locations::enter(Payload::location(payload)); 1 };
+    xptiSetUniversalId(id: u64) -> () = () => if id == 0 { locations::leave() };
 
     // In direct mode the remaining functions do nothing, since nobody would read what they store.
     xptiFrameworkInitialize() -> () = ();

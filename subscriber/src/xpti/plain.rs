@@ -3,7 +3,7 @@
 use super::abi::*;
 use super::streams::{self, Stream};
 use crate::guard::{self, Notice, with_recorder};
-use crate::scope::{self, RawLocation};
+use crate::locations::{self, RawLocation};
 use crate::{blind_spots, os, ur};
 use std::ffi::{CStr, c_char, c_void};
 use std::sync::OnceLock;
@@ -151,7 +151,7 @@ unsafe extern "C" fn on_mem_alloc(
 
     match trace_type {
         // SAFETY: the event is the framework's, and lasts until the matching end.
-        ALLOC_BEGIN | FREE_BEGIN => scope::enter(unsafe { location_of(event) }),
-        _ => scope::leave(),
+        ALLOC_BEGIN | FREE_BEGIN => locations::enter(unsafe { location_of(event) }),
+        _ => locations::leave(),
     }
 }

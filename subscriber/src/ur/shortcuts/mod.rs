@@ -17,6 +17,8 @@ use syclscope_runtime_detection::Release::{self, *};
 const RELEASES: [Release; 2] = [V2025_3, V2026_2];
 /// The id of `urContextCreate`. UR has filled its tables by the time of that call.
 const CONTEXT_CREATE: u32 = 1;
+/// `UR_RESULT_ERROR_UNKNOWN`
+const ERROR_UNKNOWN: u32 = 0x7fff_fffe;
 /// With this set the tracing layer prints every call. `SYCL_UR_TRACE` sets it.
 const TRACING_LOG: &[u8] = b"UR_LOG_TRACING";
 
@@ -113,7 +115,15 @@ fn record_around(call: impl Fn() -> UrCall, next: impl FnOnce() -> u32) -> u32 {
             }
         },
     );
+    let if_thrown = EndsAsFailed(&call);
     let result = next();
+    std::mem::forget(if_thrown);
+    record_end(&call, result);
+    result
+}
+
+#[inline(always)]
+fn record_end(call: &impl Fn() -> UrCall, result: u32) {
     guard::contain(
         #[inline(always)]
         || {
@@ -124,7 +134,16 @@ fn record_around(call: impl Fn() -> UrCall, next: impl FnOnce() -> u32) -> u32 {
             }
         },
     );
-    result
+}
+
+/// Ends a call that an exception leaves. The thread would otherwise count as inside UR for good.
+struct EndsAsFailed<'a, F: Fn() -> UrCall>(&'a F);
+
+impl<F: Fn() -> UrCall> Drop for EndsAsFailed<'_, F> {
+    #[cold]
+    fn drop(&mut self) {
+        record_end(self.0, ERROR_UNKNOWN);
+    }
 }
 
 /// Installs the shortcuts at the first `urContextCreate`. Direct mode calls this for every notification on `ur.call`.
@@ -139,7 +158,9 @@ pub fn install_at_first_context(id: u32, inside_loader: usize) {
 
 #[cold]
 fn install(inside_loader: usize) -> Option<()> {
-    identity::release().filter(|release| RELEASES.contains(release) && os::values_of(TRACING_LOG).next().is_none())?;
+    // Beside a second release, this loader may not be of the release that was detected.
+    identity::release().filter(|release| RELEASES.contains(release) && !identity::has_several_releases())?;
+    os::values_of(TRACING_LOG).next().is_none().then_some(())?;
     let loader = Loader::find(inside_loader, &SHORTCUTS.each_ref().map(|shortcut| shortcut.name))?;
     for shortcut in SHORTCUTS.iter().filter(|shortcut| shortcut.plan == Plan::loaded(shortcut.id)) {
         if let Some(traced) = loader.traced(shortcut.name) {
@@ -159,6 +180,7 @@ pub fn conditions(release: Release) -> Vec<String> {
         let constant = words.to_uppercase().replacen("UR_", "UR_FUNCTION_", 1);
         format!("{constant} == {id} && sizeof({words}_params_t) == 8 * {arguments}")
     };
-    let first_context = format!("UR_FUNCTION_CONTEXT_CREATE == {CONTEXT_CREATE}");
-    SHORTCUTS.iter().filter(|_| RELEASES.contains(&release)).filter(is_there).map(of).chain([first_context]).collect()
+    let constants =
+        format!("UR_FUNCTION_CONTEXT_CREATE == {CONTEXT_CREATE} && UR_RESULT_ERROR_UNKNOWN == {ERROR_UNKNOWN}");
+    SHORTCUTS.iter().filter(|_| RELEASES.contains(&release)).filter(is_there).map(of).chain([constants]).collect()
 }
