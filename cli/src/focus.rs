@@ -53,7 +53,8 @@ impl FromStr for Moment {
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let local = || text.parse::<civil::DateTime>().and_then(|time| time.to_zoned(TimeZone::system()));
         let instant = || text.parse::<Timestamp>().or_else(|_| local().map(|zoned| zoned.timestamp()));
-        let length = || text.parse::<Span>().and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()));
+        let span = || with_nine_decimals_at_most(text).parse::<Span>();
+        let length = || span().and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()));
         let when = match text {
             "" => return Err("name a moment, such as peak, 2.5s or a mark"),
             "peak" => When::PEAK,
@@ -68,6 +69,13 @@ impl FromStr for Moment {
         };
         Ok(Self::Exact(when))
     }
+}
+
+/// A time that a script has computed often has more decimals than jiff reads.
+fn with_nine_decimals_at_most(text: &str) -> String {
+    let Some((whole, rest)) = text.split_once('.') else { return text.into() };
+    let unit = rest.trim_start_matches(|letter: char| letter.is_ascii_digit());
+    format!("{whole}.{:.9}{unit}", &rest[..rest.len() - unit.len()])
 }
 
 fn at_instant(instant: Timestamp) -> When {
@@ -136,6 +144,7 @@ fn what_is_no_landmark_and_no_time_is_a_mark() {
     {
         assert_eq!(text.parse(), exact(When::micros(micros)), "{text}");
     }
+    assert_eq!("0.5882655999999999s".parse(), exact(When::micros(588_265)));
     for text in ["step#3", "end#1", "3", "10m#1", "Peak", "2: warm-up", "25:00", "P1D", "-1s"] {
         assert_eq!(text.parse(), exact(When::mark(text)), "{text}");
     }

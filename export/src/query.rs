@@ -5,6 +5,8 @@ use anyhow::{Context, Result};
 use syclscope_endpoint::QueryClient;
 use syclscope_proto::v1::*;
 
+const LIFETIMES_PER_PROGRESS: u64 = 4096;
+
 pub struct Query<'a> {
     client: QueryClient,
     rules: &'a Rules,
@@ -107,9 +109,11 @@ impl<'a> Query<'a> {
             tree.append(message.tree.take().unwrap_or_default());
             message.for_each(|lifetime| {
                 self.read += 1;
+                if self.read.is_multiple_of(LIFETIMES_PER_PROGRESS) {
+                    (self.progress)(self.read as f64 / self.expected.max(self.read) as f64);
+                }
                 take(&tree, lifetime)
             })?;
-            (self.progress)(self.read as f64 / self.expected.max(self.read).max(1) as f64);
         }
         Ok(tree)
     }

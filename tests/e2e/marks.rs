@@ -75,7 +75,8 @@ fn a_mark_from_outside_falls_between_what_came_before_and_after() {
     assert_has!(json_of(&mut daemon.cli(&["diff", "before", "after", "--json"]))["stacks"], [{"bytes": [500, 1000]}]);
     output_of(&mut daemon.cli(&["diff", "before", "after", "--html", "diff.html"]));
     let page = fs::read_to_string(sandbox.path("diff.html")).unwrap();
-    assert!(page.contains("marked at") && !page.contains(") alone"), "the page draws a process that is not compared");
+    assert!(page.contains("marked at"));
+    assert!(!page.contains(" alone</figcaption>"), "the page draws a process that is not compared");
 }
 
 #[test]

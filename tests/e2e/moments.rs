@@ -244,7 +244,7 @@ fn a_long_run_keeps_checkpoints_and_gives_the_same_answers_without_them() {
     };
     let with_checkpoints = answers();
     assert_eq!(with_checkpoints[0]["processes"][0]["holders"].as_array().map(Vec::is_empty), Some(false));
-    let remove = "find data -path '*.past/*' -type f -print -delete";
+    let remove = "find data -path '*.past/*' -type f -delete ! -name '*.digest' -print";
     assert_eq!(output_of(run.sandbox.command("sh").args(["-c", remove])).lines().count(), 2);
     assert_eq!(answers(), with_checkpoints);
 }

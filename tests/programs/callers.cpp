@@ -1,38 +1,34 @@
-// Prints whether syclscope's library was among the callers while the CPU device made an allocation.
-#include <cstring>
+// Usage: callers PLUGIN. Leaks through one wrapper from two callers, and from a library that is then unloaded.
+// With PLUGIN defined, this is that library.
 #include <dlfcn.h>
-#include <execinfo.h>
-#include <iostream>
 #include <sycl/sycl.hpp>
 
-thread_local bool is_looking;
-bool was_in_adapter, was_called_through_syclscope;
+#define KEEP_FRAME asm volatile("" ::: "memory")
 
-// The device's runtime calls this for its own bookkeeping.
-void *operator new(size_t bytes) {
-  if (is_looking) {
-    is_looking = false;
-    void *frames[64];
-    bool is_in_adapter = false;
-    for (int depth = 0, count = backtrace(frames, 64); depth < count; depth++) {
-      Dl_info library;
-      if (!dladdr(frames[depth], &library))
-        continue;
-      is_in_adapter |= strstr(library.dli_fname, "libintelocl") != nullptr;
-      was_called_through_syclscope |= is_in_adapter && strstr(library.dli_fname, "libsyclscope");
-    }
-    was_in_adapter |= is_in_adapter;
-    is_looking = true;
-  }
-  return malloc(bytes);
+#ifdef PLUGIN
+extern "C" void leak_in_plugin(sycl::queue &queue) {
+  sycl::malloc_device(300, queue); // @plugin
+  KEEP_FRAME;
+}
+#else
+namespace app {
+template <class T> [[gnu::always_inline]] inline T *allocate(sycl::queue &queue, size_t count) {
+  return sycl::malloc_device<T>(count, queue); // @inlined
 }
 
-int main() {
+[[gnu::noipa]] void *wrapper(sycl::queue &queue, size_t bytes) {
+  void *memory = allocate<char>(queue, bytes); // @wrapper
+  KEEP_FRAME;
+  return memory;
+}
+} // namespace app
+
+int main(int, char **argv) {
   sycl::queue queue;
-  is_looking = true;
-  void *memory = sycl::malloc_device(4096, queue);
-  is_looking = false;
-  queue.memset(memory, 0, 4096).wait();
-  sycl::free(memory, queue);
-  std::cout << (!was_in_adapter ? "unknown" : was_called_through_syclscope ? "shortcut" : "no shortcut") << std::endl;
+  app::wrapper(queue, 100); // @first
+  app::wrapper(queue, 200); // @second
+  void *plugin = dlopen(argv[1], RTLD_NOW);
+  reinterpret_cast<void (*)(sycl::queue &)>(dlsym(plugin, "leak_in_plugin"))(queue); // @call
+  return dlclose(plugin);
 }
+#endif
