@@ -118,6 +118,7 @@ fn fields(layout: &Layout) -> BTreeMap<&'static str, usize> {
         ("bytes_length", layout::LENGTH),
         ("bytes_data", layout::BYTES_DATA),
         ("str_length", layout::LENGTH),
+        ("str_hash", layout::STR_HASH),
         ("str_state", layout::STR_STATE),
         ("str_kind", 1 << layout::STR_KIND_SHIFT),
         ("str_compact", layout::STR_COMPACT as usize),

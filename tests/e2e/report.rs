@@ -74,7 +74,7 @@ fn a_diff_says_when_only_the_host_grew_and_which_rank_it_draws() {
     };
     assert!(page(&["a", "b"]).contains("<h1>The peak of pinned host memory rose by 100 MiB"));
     let marks = page(&["amid", "all freed", "--data-dir", "b"]);
-    assert!(marks.contains("in 2 processes together") && marks.contains(") alone"));
+    assert!(marks.contains("in 2 processes together") && marks.contains(" alone</figcaption>"));
 }
 
 #[test]

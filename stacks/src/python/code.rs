@@ -15,6 +15,7 @@ const LONG_TABLE: usize = 1024;
 /// A line table with more bytes is hashed only in part.
 const HASHED_WHOLE: usize = 8192;
 const SAMPLES: usize = 64;
+const NOT_HASHED: u64 = u64::MAX;
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct SourceLine {
@@ -66,8 +67,8 @@ impl Call {
     #[inline(always)]
     fn hash_code(&self) -> impl Hasher {
         let mut hasher = FixedState::default().build_hasher();
-        hasher.write(self.text(self.layout.code_name).bytes);
-        hasher.write(self.text(self.layout.code_file).bytes);
+        hasher.write_u64(self.hash_text(self.layout.code_name));
+        hasher.write_u64(self.hash_text(self.layout.code_file));
         // SAFETY: the code object is live.
         let version = self.layout.code_version.map_or(0, |offset| unsafe { field::<u32>(self.code, offset) });
         let table = self.line_table();
@@ -79,6 +80,17 @@ impl Call {
         hasher.write_u32(table.len() as u32);
         hasher.write_i32(self.first_line());
         hasher
+    }
+
+    /// Python has usually hashed the string already, and keeps the result in it. Otherwise the contents are hashed. If
+    /// Python does so later, that only costs one more unwind.
+    #[inline(always)]
+    fn hash_text(&self, code_field: usize) -> u64 {
+        // SAFETY: the field holds a `str` that the code object owns.
+        match unsafe { field::<u64>(field(self.code, code_field), layout::STR_HASH) } {
+            NOT_HASHED => FixedState::default().hash_one(self.text(code_field).bytes),
+            hash => hash,
+        }
     }
 
     #[inline(always)]

@@ -7,6 +7,7 @@ pub const TYPE_NAME: usize = 24;
 /// The offset of the length, in both `bytes` and `str`.
 pub const LENGTH: usize = 16;
 pub const BYTES_DATA: usize = 32;
+pub const STR_HASH: usize = 24;
 pub const STR_STATE: usize = 32;
 pub const STR_KIND_SHIFT: u32 = 2;
 pub const STR_COMPACT: u32 = 1 << 5;

@@ -27,6 +27,7 @@ int main(void) {
   FIELD(bytes_length, PyVarObject, ob_size);
   FIELD(bytes_data, PyBytesObject, ob_sval);
   FIELD(str_length, PyASCIIObject, length);
+  FIELD(str_hash, PyASCIIObject, hash);
   FIELD(str_state, PyASCIIObject, state);
   STATE(str_kind, kind);
   STATE(str_compact, compact);

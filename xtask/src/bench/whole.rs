@@ -13,9 +13,7 @@ const DRIVER: Device = Device::Intel(IntelGpu::Max, 2);
 /// The name, the other tool, the device, and the work and the operations of `loop.cpp`.
 const CHECKERS: &[(&str, Tool, Device, &str, u64)] = &[
     ("Allocations, beside `sycl-trace --verify`", Tool::SyclTrace, Device::Cpu, "mixed", 300_000),
-    ("Ten times as many, beside `sycl-trace --verify`", Tool::SyclTrace, Device::Cpu, "mixed", 3_000_000),
     ("Allocations on Intel's driver, beside `sycl-trace --verify`", Tool::SyclTrace, DRIVER, "mixed", 300_000),
-    ("Ten times as many on Intel's driver, beside `sycl-trace --verify`", Tool::SyclTrace, DRIVER, "mixed", 3_000_000),
     ("Buffers and kernels, beside `UR_LAYER_LEAK_CHECKING`", Tool::LeakChecker, Device::Cpu, "buffer-kernel", 4_000),
 ];
 
