@@ -45,7 +45,7 @@ pub async fn write(
     progress: &dyn Fn(f64),
 ) -> Result<Written> {
     let mut query = Query::new(client, processes, rules, focus, progress);
-    let mut out = BufWriter::with_capacity(1 << 18, out);
+    let mut out = BufWriter::with_capacity(1 << 16, out);
     match format {
         Format::Pprof => pprof::write(&mut query, processes, &mut out).await?,
         Format::Perfetto => perfetto::write(&mut query, processes, &mut out).await?,

@@ -1,6 +1,7 @@
 //! The stream of events: history from the store, then each new entry as it is stored.
 
 use super::Call;
+use super::ahead;
 use super::feed::{self, Feed, MESSAGE_BYTES};
 use super::focus::Focused;
 use super::past::{Passed, Past};
@@ -110,36 +111,65 @@ fn catch_up(
     feed: &Feed<StreamEventsResponse>,
 ) -> Result<(), Status> {
     replay.extend();
-    let (pid, mut sender, mut names) =
-        (replay.stream.identity.pid, Sender::new(replay, request, feed), KernelNames::default());
+    let mut send = |response| feed.send(response);
+    let mut sender = Sender::new(replay, request, kinds, &mut send);
     // A follower calls this for every new entry and has no stretch to skip, so it does not load the stretches.
-    let past = (!kinds.is_empty() && !request.follow).then(|| Past::new(recording, &replay.stream));
+    let past = (!request.follow).then(|| Past::new(recording, &replay.stream));
+    // In any other form, the events of a whole stretch would take too much memory.
+    let is_compact = request.packed && !request.stacks;
     loop {
-        if let Some(past) = &past
-            && past.pass_over(replay, |stretch, _| Ok(sender.add_without_replay(past, stretch, kinds)))? == Passed::All
-        {
-            return sender.flush();
-        }
-        let more = replay.step(|ledger, record, outline| {
-            if (kinds.is_empty() || kinds.contains(&outline.kind))
-                && (request.buffer_id.is_none() || [outline.buffer_id, outline.new_id].contains(&request.buffer_id))
-            {
-                let mut event = Event { pid, ..Event::default() };
-                let origin = ledger.describe_into(&mut event, record, outline, &mut names);
-                sender.add(outline.kind, &mut event, origin);
+        if let Some(past) = past.as_ref().filter(|_| !kinds.is_empty()) {
+            if past.pass_over(replay, |stretch, _| Ok(sender.add_without_replay(past, stretch)))? == Passed::All {
+                return sender.flush();
             }
-        })?;
+        } else if let Some(past) = past.as_ref().filter(|_| is_compact) {
+            send_ahead(past, replay, request, feed)?;
+        }
+        let more = sender.add_next_entry(replay)?;
         sender.flush()?;
+        feed.check()?;
         if !more {
             return Ok(());
         }
     }
 }
 
+/// Sends the events of the stretches that can be replayed on other threads.
+fn send_ahead(
+    past: &Past,
+    replay: &mut Replay,
+    request: &StreamEventsRequest,
+    feed: &Feed<StreamEventsResponse>,
+) -> Result<(), Status> {
+    let responses_of = |replay: &mut Replay| {
+        let mut responses = Vec::new();
+        let mut keep = |response| {
+            responses.push(response);
+            Ok(())
+        };
+        let mut sender = Sender::new(replay, request, &[], &mut keep);
+        while sender.add_next_entry(replay)? {}
+        sender.flush()?;
+        Ok(responses)
+    };
+    ahead::replay(
+        past,
+        replay,
+        |_| true,
+        responses_of,
+        |responses, _| responses.into_iter().try_for_each(|it| feed.send(it)),
+    )
+}
+
+type SendResponse<'a> = &'a mut dyn FnMut(StreamEventsResponse) -> Result<(), Status>;
+
 /// Fills responses with the events of one process.
 struct Sender<'a> {
     request: &'a StreamEventsRequest,
-    feed: &'a Feed<StreamEventsResponse>,
+    /// If it is empty, all are wanted.
+    kinds: &'a [Kind],
+    send: SendResponse<'a>,
+    names: KernelNames,
     function: Option<WildMatch>,
     resolver: Resolver,
     response: StreamEventsResponse,
@@ -151,15 +181,30 @@ struct Sender<'a> {
 }
 
 impl<'a> Sender<'a> {
-    fn new(replay: &Replay, request: &'a StreamEventsRequest, feed: &'a Feed<StreamEventsResponse>) -> Self {
+    fn new(replay: &Replay, request: &'a StreamEventsRequest, kinds: &'a [Kind], send: SendResponse<'a>) -> Self {
         let function = (!request.function.is_empty()).then(|| WildMatch::new(&request.function));
         let resolver = Resolver::new(&replay.ledger.places, &syclscope_rules::with_built_in(None));
-        let (response, rows, stack_numbers) = Default::default();
-        Self { request, feed, function, resolver, response, rows, stack_numbers, bytes: 0 }
+        let (names, response, rows, stack_numbers) = Default::default();
+        Self { request, kinds, send, names, function, resolver, response, rows, stack_numbers, bytes: 0 }
+    }
+
+    /// Returns false if the replay had no entry left.
+    fn add_next_entry(&mut self, replay: &mut Replay) -> Result<bool, Status> {
+        let (pid, buffer_id) = (replay.stream.identity.pid, self.request.buffer_id);
+        replay.step(|ledger, record, outline| {
+            if (self.kinds.is_empty() || self.kinds.contains(&outline.kind))
+                && (buffer_id.is_none() || [outline.buffer_id, outline.new_id].contains(&buffer_id))
+            {
+                let mut event = Event { pid, ..Event::default() };
+                let origin = ledger.describe_into(&mut event, record, outline, &mut self.names);
+                self.add(outline.kind, &mut event, origin);
+            }
+        })
     }
 
     /// Adds the stretch's events of `kinds` from its summary and digest. Returns false if a replay is needed instead.
-    fn add_without_replay(&mut self, past: &Past, stretch: &Stretch, kinds: &[Kind]) -> bool {
+    fn add_without_replay(&mut self, past: &Past, stretch: &Stretch) -> bool {
+        let kinds = self.kinds;
         let present = Vec::from_iter(kinds.iter().filter(|&&kind| stretch.may_have(kind)));
         if present.is_empty() {
             return true;
@@ -207,14 +252,14 @@ impl<'a> Sender<'a> {
             self.response.events.push(std::mem::take(event));
         }
         if self.bytes + self.rows.bytes() > MESSAGE_BYTES {
-            // Ignore the error here. The flush at the end of the entry notices a reader that has gone.
+            // Ignore the error here. The check at the end of the entry notices a reader that has gone.
             let _ = self.flush();
         }
     }
 
     fn flush(&mut self) -> Result<(), Status> {
         if self.bytes + self.rows.bytes() == 0 {
-            return self.feed.check();
+            return Ok(());
         }
         let mut response = std::mem::take(&mut self.response);
         if self.request.packed {
@@ -222,6 +267,6 @@ impl<'a> Sender<'a> {
         }
         self.stack_numbers.clear();
         self.bytes = 0;
-        self.feed.send(response)
+        (self.send)(response)
     }
 }

@@ -1,5 +1,6 @@
 //! Every allocation of a process, from its making to its free.
 
+use super::ahead;
 use super::cut::Cut;
 use super::feed::{Feed, MESSAGE_BYTES};
 use super::focus::Focused;
@@ -142,6 +143,8 @@ impl Sender<'_> {
                     Passed::Some => self.leave_out_frees_up_to(frees_of(&replay.ledger, filter.selection)),
                     Passed::All => return Ok(()),
                 }
+            } else if self.largest.1 == 0 && !has_cuts && self.uses.is_none() {
+                self.add_frees_ahead(past, &mut replay, &mut filter)?;
             }
             replay.ledger.memory.departed.get_or_insert_default();
             replay.ledger.memory.used = self.uses.is_some().then(Vec::new);
@@ -171,6 +174,31 @@ impl Sender<'_> {
             }
         }
         Ok(())
+    }
+
+    /// Sends all frees of the stretches that can be replayed on other threads. `filter` must have no cuts.
+    fn add_frees_ahead(&mut self, past: &Past, replay: &mut Replay, filter: &mut Filter) -> Result<(), Status> {
+        let (selection, with_segments) = (filter.selection, filter.with_segments);
+        let frees_in = |replay: &mut Replay| {
+            let mut filter = Filter { selection, made_after: None, made_before: None, with_segments };
+            let (mut lives, mut departed) = (Vec::new(), Vec::new());
+            loop {
+                replay.ledger.memory.departed = Some(departed);
+                let more = replay.step_unobserved()?;
+                departed = replay.ledger.memory.departed.take().unwrap_or_default();
+                let chosen = departed.drain(..).filter(|freed| filter.has_freed(&replay.ledger, freed));
+                lives.extend(chosen.map(|freed| replay.ledger.life_of_freed(&freed)));
+                if !more {
+                    return Ok(lives);
+                }
+            }
+        };
+        // Where no free fails, none needs to be held back.
+        let has_no_failed_free = |stretch: &Stretch| !stretch.may_have(Kind::FreeFailed);
+        ahead::replay(past, replay, has_no_failed_free, frees_in, |lives, before| {
+            self.add_departed(before, filter, 0)?;
+            lives.iter().try_for_each(|life| self.add(life, Vec::new()))
+        })
     }
 
     #[inline]

@@ -1,6 +1,7 @@
 //! The Query service. What is live comes from the ledgers; what is past is replayed from the store.
 
 mod advice;
+mod ahead;
 mod budget;
 mod call;
 mod cut;

@@ -81,6 +81,13 @@ impl Past {
         Ok(replay)
     }
 
+    /// The stretch that `replay` is at the start of, and all later ones. Empty if it is inside a stretch.
+    pub fn stretches_from(&self, replay: &Replay) -> Result<&[Stretch], Status> {
+        let (stretches, here) = (self.stretches()?, replay.ledger.position());
+        let ahead = &stretches[stretches.partition_point(|stretch| stretch.from.sequence < here.sequence)..];
+        Ok(if ahead.first().is_some_and(|next| next.from == here) { ahead } else { &[] })
+    }
+
     /// Skips whole stretches, if `replay` is at the start of one. Calls `can_pass` for each stretch until it returns
     /// false, and restarts the replay at that stretch. `can_pass` always gets the ledger from before the first skip.
     pub fn pass_over(
@@ -88,9 +95,8 @@ impl Past {
         replay: &mut Replay,
         mut can_pass: impl FnMut(&Stretch, &mut Ledger) -> Result<bool, Status>,
     ) -> Result<Passed, Status> {
-        let (stretches, here, stop) = (self.stretches()?, replay.ledger.position(), replay.stop);
-        let ahead = &stretches[stretches.partition_point(|stretch| stretch.from.sequence < here.sequence)..];
-        if ahead.first().is_none_or(|next| next.from != here) {
+        let (ahead, stop) = (self.stretches_from(replay)?, replay.stop);
+        if ahead.is_empty() {
             return Ok(Passed::Nothing);
         }
         for (passed, stretch) in ahead.iter().enumerate() {

@@ -1,6 +1,6 @@
 //! Reads a stream back from the store through a ledger of its own, so that ingest never waits for it.
 
-use crate::recording::{Recording, Stream};
+use crate::recording::{Recording, Stream, Stretch};
 use crate::serving::status::unreadable;
 use crate::store::{Cursor, Entry, Place};
 use std::sync::Arc;
@@ -23,7 +23,7 @@ pub enum Stop {
 
 impl Stop {
     #[inline]
-    fn precedes_live(self, ledger: &Ledger, next: Record) -> bool {
+    fn comes_before(self, ledger: &Ledger, next: Record) -> bool {
         match self {
             Self::Time(time) => next.time() > time,
             Self::Mark(mark) => ledger.position().marks >= mark.ordinal,
@@ -72,6 +72,21 @@ impl Replay {
         let mut replay = Self { recording, stream, ledger, stop: Stop::End, cursor, until: last, unfinished: None };
         replay.extend();
         replay
+    }
+
+    /// Ends the replay with the entry at `last`.
+    pub fn up_to(self, last: Place) -> Self {
+        Self { until: last, ..self }
+    }
+
+    /// Whether the replay would reach the end of this finished stretch.
+    pub fn includes(&self, stretch: &Stretch) -> bool {
+        stretch.last_entry.is_some_and(|last| last <= self.until) && self.stop.is_reached_from(stretch.to)
+    }
+
+    /// Goes on from where `further` is, to the same end as before.
+    pub fn continue_from(&mut self, further: Self) {
+        *self = Self { stop: self.stop, until: self.until, ..further };
     }
 
     /// Extends the replay to the entries that have been stored since it began.
@@ -135,7 +150,7 @@ impl Replay {
             return Ok(false);
         };
         let is_whole =
-            self.ledger.apply_until(entry.records(), |ledger, next| stop.precedes_live(ledger, next), observe);
+            self.ledger.apply_until(entry.records(), |ledger, next| stop.comes_before(ledger, next), observe);
         self.unfinished = (!is_whole).then_some(entry);
         Ok(is_whole || self.ledger.position() != before)
     }

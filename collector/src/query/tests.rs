@@ -305,6 +305,41 @@ fn the_largest_allocations_are_the_same_when_stretches_are_passed_over() {
 }
 
 #[test]
+fn stretches_that_are_replayed_side_by_side_give_everything_once_and_in_order() {
+    let scratch = tempfile::tempdir().unwrap();
+    let (program, recording) = Program::record(scratch.path(), None, 20_000);
+    let damaged =
+        stretch_checkpoints(scratch.path()).into_iter().filter(|path| path.extension().is_none()).sorted().nth(5);
+    let file = std::fs::File::options().write(true).open(damaged.unwrap()).unwrap();
+    file.set_len(file.metadata().unwrap().len() - 9).unwrap();
+    with_client(recording, async |mut client| {
+        let process = ProcessSelector::by_id(ID);
+        let request = StreamLifetimesRequest { process: process.clone(), ..Default::default() };
+        let (mut messages, mut freed) = (client.stream_lifetimes(request).await.unwrap().into_inner(), Vec::new());
+        while let Some(message) = messages.message().await.unwrap() {
+            freed.extend(message.lifetimes.iter().filter(|it| it.freed_micros.is_some()).map(|it| it.bytes));
+        }
+        let lives = program.lives.iter().filter(|life| life.freed != u64::MAX);
+        assert_equal(freed, lives.sorted_by_key(|life| life.freed).map(|life| life.bytes));
+
+        let mut sequences = async |packed| {
+            let request = StreamEventsRequest { process: process.clone(), packed, ..Default::default() };
+            let (mut messages, mut all) = (client.stream_events(request).await.unwrap().into_inner(), Vec::new());
+            while let Some(mut message) = messages.message().await.unwrap() {
+                let add = |event: &Event| {
+                    all.push((event.sequence, event.kind.clone()));
+                    anyhow::Ok(())
+                };
+                message.for_each(add).unwrap();
+            }
+            all
+        };
+        let one_by_one = sequences(false).await;
+        assert!(one_by_one.len() as u64 >= program.records && sequences(true).await == one_by_one);
+    });
+}
+
+#[test]
 fn each_phase_has_its_peak_and_a_loop_pushes_out_no_other_mark() {
     let scratch = tempfile::tempdir().unwrap();
     let (program, recording) = Program::record(scratch.path(), None, 4000);

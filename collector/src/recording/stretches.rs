@@ -68,6 +68,8 @@ pub struct Stretch {
     pub to: Position,
     /// Absent if the stored summary covers a different range, as when a checkpoint is missing.
     pub summary: Option<StretchSummary>,
+    /// The place of its last entry. The last stretch has none yet.
+    pub last_entry: Option<Place>,
     /// The checkpoint at `from`. The first stretch has none.
     checkpoint: Option<PathBuf>,
     /// The checkpoint at `to`. The last stretch has none, and its digest is in the stream's ledger.
@@ -79,6 +81,10 @@ impl Stretch {
     pub fn start(&self) -> Result<Option<(Ledger, Place)>> {
         let snapshot = self.checkpoint.as_deref().map(Snapshot::<Head>::open).transpose()?.flatten();
         Ok(snapshot.and_then(|snapshot| Some((snapshot.body()?, snapshot.head.last))))
+    }
+
+    pub fn has_checkpoint(&self) -> bool {
+        self.checkpoint.is_some()
     }
 
     pub fn is_last(&self) -> bool {
@@ -167,22 +173,23 @@ impl Stream {
         let mut from = if self.has_its_start() { Position::default() } else { self.earliest()?.0.position() };
         let latest = self.ledger().stretch_summary();
         let (mut stretches, mut checkpoint) = (Vec::new(), None);
-        let mut add = |summary: StretchSummary, next_checkpoint: Option<PathBuf>, from: Position| {
+        let mut add = |summary: StretchSummary, end: Option<(PathBuf, Place)>, from: Position| {
+            let (next_checkpoint, last_entry) = end.unzip();
             let (to, checkpoint) = (summary.to, std::mem::replace(&mut checkpoint, next_checkpoint.clone()));
             let summary = (summary.from == from).then_some(summary);
-            stretches.push(Stretch { from, to, summary, checkpoint, next_checkpoint });
+            stretches.push(Stretch { from, to, summary, last_entry, checkpoint, next_checkpoint });
             to
         };
         for log_file in self.log_files()? {
             let directory = self.stretch_directory(log_file);
             for offset in store::numbers_in(&directory, "")? {
                 let path = directory.join(offset.to_string());
-                let head = Snapshot::<Head>::open(&path)?.map(|snapshot| snapshot.head);
-                let summary = head.and_then(|head| rmp_serde::from_slice::<StretchSummary>(&head.summary).ok());
+                let Some(head) = Snapshot::<Head>::open(&path)?.map(|snapshot| snapshot.head) else { continue };
+                let summary = rmp_serde::from_slice::<StretchSummary>(&head.summary).ok();
                 let is_within =
                     |it: &StretchSummary| from.sequence < it.to.sequence && it.to.sequence <= latest.to.sequence;
                 if let Some(summary) = summary.filter(is_within) {
-                    from = add(summary, Some(path), from);
+                    from = add(summary, Some((path, head.last)), from);
                 }
             }
         }

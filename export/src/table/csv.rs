@@ -13,7 +13,7 @@ const BYTE_ORDER_MARK: &str = "\u{feff}";
 /// Excel spills a cell of more than 32,767 UTF-16 units into the next row.
 const CELL_BYTES: usize = 32_000;
 /// Buffered lines are written out when they reach this size.
-const WRITE_BYTES: usize = 1 << 18;
+const WRITE_BYTES: usize = 1 << 16;
 
 /// The `csv` crate quotes each distinct text once. Rows are then joined from those quoted pieces.
 pub struct Csv<W: Write> {
