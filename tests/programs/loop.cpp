@@ -155,4 +155,6 @@ int main(int, char **argv) {
   const double operations = count * threads, others = nanos_of(CLOCK_PROCESS_CPUTIME_ID) - all_before - nanos;
   std::printf("{\"nanos\": %.1f, \"other_nanos\": %.1f, \"grown_bytes\": %ld}\n", nanos / operations,
               others / operations, resident_bytes() - before);
+  // sycl-trace aborts as the program exits.
+  std::fflush(stdout);
 }

@@ -12,6 +12,7 @@ use itertools::Itertools;
 use prost::Message;
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
+use std::sync::Mutex;
 use syclscope_ledger::Ledger;
 use syclscope_ledger::digest::{LARGEST_FREES, Largest, LargestFrees, Life};
 use syclscope_ledger::events::Kind;
@@ -179,9 +180,11 @@ impl Sender<'_> {
     /// Sends all frees of the stretches that can be replayed on other threads. `filter` must have no cuts.
     fn add_frees_ahead(&mut self, past: &Past, replay: &mut Replay, filter: &mut Filter) -> Result<(), Status> {
         let (selection, with_segments) = (filter.selection, filter.with_segments);
+        // The lists are used again, since the kernel would have to clear many megabytes for each new one.
+        let spare_lists = Mutex::new(Vec::<Vec<Life>>::new());
         let frees_in = |replay: &mut Replay| {
             let mut filter = Filter { selection, made_after: None, made_before: None, with_segments };
-            let (mut lives, mut departed) = (Vec::new(), Vec::new());
+            let (mut lives, mut departed) = (spare_lists.lock().unwrap().pop().unwrap_or_default(), Vec::new());
             loop {
                 replay.ledger.memory.departed = Some(departed);
                 let more = replay.step_unobserved()?;
@@ -195,9 +198,11 @@ impl Sender<'_> {
         };
         // Where no free fails, none needs to be held back.
         let has_no_failed_free = |stretch: &Stretch| !stretch.may_have(Kind::FreeFailed);
-        ahead::replay(past, replay, has_no_failed_free, frees_in, |lives, before| {
+        ahead::replay(past, replay, has_no_failed_free, frees_in, |mut lives, before| {
             self.add_departed(before, filter, 0)?;
-            lives.iter().try_for_each(|life| self.add(life, Vec::new()))
+            lives.drain(..).try_for_each(|life| self.add(&life, Vec::new()))?;
+            spare_lists.lock().unwrap().push(lives);
+            Ok(())
         })
     }
 
