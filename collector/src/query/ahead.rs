@@ -1,6 +1,7 @@
 //! Replays the coming stretches on several threads, for a query that reads every event.
 
-use super::past::{self, Past};
+use super::parallel::replays_at_once;
+use super::past::Past;
 use super::replay::Replay;
 use crate::recording::Stretch;
 use crate::serving::status::unreadable;
@@ -31,7 +32,7 @@ pub fn replay<T: Send>(
     if stretches.len() < 2 {
         return Ok(());
     }
-    let at_once = past::replays_at_once(&past.stream).min(MAX_STRETCHES_AT_ONCE);
+    let at_once = replays_at_once(&past.stream).min(MAX_STRETCHES_AT_ONCE);
     let Some(_turn) = TURN.try_lock().ok().filter(|_| at_once > 1) else { return Ok(()) };
 
     let of_stretch = |stretch: &Stretch| -> Result<_, Status> {

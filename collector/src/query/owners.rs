@@ -1,7 +1,8 @@
 //! Finds the allocation that holds or held an address, by replaying the past if necessary.
 
 use super::Call;
-use super::past::{self, Past};
+use super::parallel::{in_parallel, replays_at_once};
+use super::past::Past;
 use super::replay::Stop;
 use crate::recording::{Stream, Stretch};
 use std::sync::Arc;
@@ -57,8 +58,8 @@ fn locate_in_the_past(call: &Call, stream: &Arc<Stream>, address: u64) -> Result
         let may_have_it = |stretch: &&Stretch| stretch.summary.as_ref().is_none_or(|it| it.may_have_freed(address));
         let candidates = Vec::from_iter(past.stretches()?.iter().rev().filter(may_have_it));
         // Search the latest stretches first, since the last free of the address is wanted.
-        for stretches in candidates.chunks(past::replays_at_once(stream)) {
-            let found = past::in_parallel(stretches, |stretch| last_owner_in(&past, stretch, address))?;
+        for stretches in candidates.chunks(replays_at_once(stream)) {
+            let found = in_parallel(stretches, |stretch| last_owner_in(&past, stretch, address))?;
             if let Some(found) = found.into_iter().flatten().next() {
                 owner = Some(found);
                 break;

@@ -21,7 +21,7 @@ pub use stream::Stream;
 pub use stretches::Stretch;
 
 use crate::recording::symbols::Symbolizers;
-use crate::serving::limits::Refusals;
+use crate::serving::refusals::Refusals;
 use crate::store::{Place, Store};
 use anyhow::Result;
 use checkpoint::CheckpointFolder;

@@ -3,7 +3,7 @@
 use crate::host::container::Container;
 use crate::serving::connections::Peer;
 use crate::serving::credentials::Credentials;
-use crate::serving::limits::Refusals;
+use crate::serving::refusals::Refusals;
 use crate::serving::usage::Origin;
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};

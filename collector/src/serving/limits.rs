@@ -2,13 +2,10 @@
 
 use crate::store::is_stream_id;
 use serde::Deserialize;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use syclscope_ledger::Ledger;
 use syclscope_proto::event::{Fact, MAX_BYTES, Record, Stack, Tick};
 use syclscope_proto::v1::Identity;
 use syclscope_proto::{job, packed};
-use tonic::Status;
 
 pub const MAX_MESSAGE_BYTES: usize = 4 << 20;
 const MAX_NAME_BYTES: usize = 1024;
@@ -93,20 +90,5 @@ pub fn check_records(records: &[u8], count: Option<u64>) -> Result<(), String> {
         (Some(fault), _) => Err(fault),
         (_, Some(count)) if count != found => Err(format!("the batch has {found} records, and says {count}")),
         _ => Ok(()),
-    }
-}
-
-/// Counts the requests that were refused.
-#[derive(Clone, Default)]
-pub struct Refusals(Arc<AtomicU64>);
-
-impl Refusals {
-    pub fn count(&self, refusal: Status) -> Status {
-        self.0.fetch_add(1, Relaxed);
-        refusal
-    }
-
-    pub fn total(&self) -> u64 {
-        self.0.load(Relaxed)
     }
 }

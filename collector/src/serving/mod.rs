@@ -6,6 +6,7 @@ pub mod credentials;
 pub mod lazy_service;
 pub mod limits;
 pub mod listen;
+pub mod refusals;
 pub mod server;
 pub mod status;
 pub mod upkeep;
