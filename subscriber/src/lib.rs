@@ -10,6 +10,7 @@ mod annotations;
 mod blind_spots;
 mod clock;
 mod definitions;
+mod exit;
 mod guard;
 mod identity;
 mod kokkos;

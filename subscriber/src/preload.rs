@@ -1,14 +1,13 @@
-//! What the library does by being in `LD_PRELOAD`, and at exit. It starts nothing when it is loaded.
+//! What the library does by being in `LD_PRELOAD`. It starts nothing when it is loaded.
 
 use crate::level_zero::layer;
 use crate::xpti::neighbours;
-use crate::{blind_spots, guard, kokkos, recorder};
-use std::ffi::{CStr, c_char, c_int, c_void};
+use crate::{blind_spots, guard, kokkos};
+use std::ffi::{CStr, c_char};
 use syclscope_runtime_detection::variable;
 
 unsafe extern "C" {
     fn secure_getenv(name: *const c_char) -> *const c_char;
-    fn on_exit(handler: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
 }
 
 /// Replaces the C library's `getenv`, to change three answers. The Level Zero loader is told to load its validation
@@ -43,21 +42,4 @@ pub unsafe extern "C" fn getenv(name: *const c_char) -> *const c_char {
 #[unsafe(no_mangle)]
 pub extern "C" fn __asan_default_options() -> *const c_char {
     c"verify_asan_link_order=0".as_ptr()
-}
-
-#[used]
-#[unsafe(link_section = ".fini_array")]
-static AT_EXIT: extern "C" fn() = at_exit;
-
-/// The recording must end after other libraries' destructors, which run after this one. An exit handler that is
-/// registered now runs after all of them.
-extern "C" fn at_exit() {
-    extern "C" fn last(_: c_int, _: *mut c_void) {
-        guard::with_recorder(recorder::Recorder::finish);
-    }
-    guard::contain(blind_spots::check_at_exit);
-    if recorder::get().is_some() {
-        // SAFETY: the library is never unloaded.
-        unsafe { on_exit(last, std::ptr::null_mut()) };
-    }
 }
