@@ -5,6 +5,8 @@ use std::ops::Range;
 
 pub const WORD: usize = size_of::<usize>();
 const PAGE: usize = 4096;
+/// Less than the 1 MiB that Linux leaves empty below the main stack, so that a probe touches no other mapping.
+const PROBE_STEP: usize = 512 * 1024;
 
 /// Where a capture starts: the address of the caller's `rbp`, with its return address above.
 /// Only `push_registers` makes one.
@@ -91,14 +93,14 @@ impl ThreadStack {
         if !self.limits.contains(&address) {
             return false;
         }
-        if address < self.mapped_from {
-            let page = address / PAGE * PAGE;
-            // SAFETY: with `MS_ASYNC` the kernel only checks that the range is mapped. The libc
-            // wrapper is avoided because it is a cancellation point.
-            if unsafe { libc::syscall(libc::SYS_msync, page, self.mapped_from - page, libc::MS_ASYNC) } != 0 {
+        while address < self.mapped_from {
+            let from = address.max(self.mapped_from.saturating_sub(PROBE_STEP)) / PAGE * PAGE;
+            // SAFETY: a stack has this advice already, so the call only fails if a page is not mapped. `msync` would
+            // tell the same, but Valgrind reports it as a read of undefined bytes.
+            if unsafe { libc::madvise(from as *mut _, self.mapped_from - from, libc::MADV_NORMAL) } != 0 {
                 return false;
             }
-            self.mapped_from = page;
+            self.mapped_from = from;
         }
         true
     }
