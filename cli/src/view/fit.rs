@@ -34,8 +34,8 @@ pub fn located(frame: &Frame) -> String {
     printable(&frames::located(frame, Paths::FromHere)).into()
 }
 
-/// A holder's name in at most `columns`. To fit, it loses the directories of its call site, then its outer scopes, and
-/// then its end.
+/// A holder's name in at most `columns`. To fit, it loses the directories of its call site, then its outer scopes, then
+/// the call site's function if that keeps its callers whole, and then its end.
 pub fn holder(call_site: Option<&Frame>, part: Option<&Part>, columns: usize) -> String {
     let mut part = part.cloned();
     let is_too_wide = |part: &Part| display_width(&holders::name(call_site, Some(part))) > columns;
@@ -47,6 +47,13 @@ pub fn holder(call_site: Option<&Frame>, part: Option<&Part>, columns: usize) ->
     }
     let name =
         |spell: &dyn Fn(&Frame) -> String| printable(&holders::name_with(call_site, part.as_ref(), spell)).into_owned();
+    // Holders that share a call site differ only in their callers, so those are worth more than its function.
+    let without_function = name(&|frame| frames::place(frame, Paths::FileName));
+    if part.as_ref().is_some_and(|part| !part.callers.is_empty() && is_too_wide(part))
+        && display_width(&without_function) <= columns
+    {
+        return without_function;
+    }
     // The call site keeps room for its function and file name, up to two thirds of the line.
     let least =
         call_site.map_or(0, |frame| display_width(&frames::located(frame, Paths::FileName)).min(columns / 3 * 2));
