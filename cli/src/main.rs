@@ -48,7 +48,7 @@ fn main() -> ExitCode {
     // In a shell that has evaluated `syclscope env`, a collector would record its own use of sysman.
     // SAFETY: no other thread has started yet.
     unsafe { std::env::remove_var(syclscope_runtime_detection::variable::SWITCH) };
-    syclscope_collector::return_large_blocks();
+    syclscope_collector::limit_idle_heap();
     let command = match command_line::parse() {
         Ok(command) => command,
         Err(status) => return status,

@@ -11,7 +11,7 @@ mod recording;
 mod serving;
 mod store;
 
-pub use heap::return_large_blocks;
+pub use heap::limit_idle_heap;
 pub use host::sampler::Sampler;
 pub use recording::{Arrivals, Health, Recording, Retention, Stream};
 pub use serving::access::{Access, Owner, Scraper};

@@ -183,6 +183,6 @@ fn many_programs_leave_the_collectors_memory_level() {
         "{count} programs for {seconds} s: {events} events, all exact; the collector's MiB by quarter {quarters:.1?}, at most {peak:.1}"
     );
     assert!(peak < 256.);
-    // The ledgers' windows take about a minute to fill.
+    // In the first quarter the ledgers' windows fill, and about at its end their digests begin.
     assert!(seconds < 240 || quarters[3] < 1.1 * quarters[1], "its memory is not level");
 }

@@ -1,5 +1,6 @@
 //! What a collector does by itself, a few times a second.
 
+use crate::heap;
 use crate::host::sampler::Sampler;
 use crate::host::{local_process, pins};
 use crate::ingest::spool::Spool;
@@ -14,6 +15,7 @@ use syclscope_proto::event::Silent;
 const INTERVAL: Duration = Duration::from_millis(200);
 const TICKS_PER_SAMPLE: u64 = 5;
 const TICKS_PER_PRUNING: u64 = 25;
+const TICKS_PER_TRIM: u64 = 50;
 const TICKS_PER_POD_CHECK: u64 = 3000;
 /// Five missed heartbeats.
 const SILENCE: Duration = Duration::from_secs(15);
@@ -44,6 +46,10 @@ pub fn run(recording: &Arc<Recording>, mut spool: Option<Spool>, stop: &Receiver
             let _ = recording.prune();
             recording.tidy();
             bytes_when_pruned = recording.store.bytes.load(Relaxed);
+        }
+        if round % TICKS_PER_TRIM == TICKS_PER_TRIM - 1 {
+            // Each checkpoint and digest leaves holes between the ledgers.
+            heap::trim();
         }
         if round % TICKS_PER_POD_CHECK == 0 {
             spool.iter().for_each(Spool::remove_folders_of_ended_pods);

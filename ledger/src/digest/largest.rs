@@ -69,10 +69,19 @@ impl<T> Largest<T> {
     #[inline]
     pub fn offer(&mut self, bytes: u64, item: impl FnOnce() -> T) {
         if Some(bytes) > self.floor {
-            self.items.push((bytes, item()));
-            if self.items.len() / 2 >= self.most {
-                self.trim();
-            }
+            self.keep(bytes, item());
+        }
+    }
+
+    fn keep(&mut self, bytes: u64, item: T) {
+        // A collector has such a list for each account of each process, so it gets little room beyond `most`.
+        let (room, count) = (self.most.saturating_add(self.most / 8 + 1), self.items.len());
+        if count == self.items.capacity() {
+            self.items.reserve_exact(count.min(room.saturating_sub(count)).max(1));
+        }
+        self.items.push((bytes, item));
+        if self.items.len() >= room {
+            self.trim();
         }
     }
 
@@ -132,6 +141,7 @@ fn it_keeps_what_a_sort_of_everything_would() {
     let mut all: Vec<_> = (0..5000).map(|index| (random.u64(..500), index)).collect();
     let mut largest = Largest::new(300);
     all.iter().for_each(|&item| largest.offer(item.0, || item));
+    assert!(largest.items.capacity() < 350);
     assert!(largest.clone().in_order_of_offer().is_sorted_by_key(|(_, index)| index));
     all.sort_by_key(|&(bytes, _)| Reverse(bytes));
     assert_eq!(largest.largest_first(), all[..300]);
