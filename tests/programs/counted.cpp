@@ -39,7 +39,10 @@ int main(int, char **argv) {
       (state >> 40) % 2 ? queue.wait() : sycl::event::wait(ends);
     }
   };
-  std::thread first(work, sycl::queue{}), second(work, sycl::queue{sycl::property::queue::in_order{}});
+  // Intel's CPU runtime can deadlock, also untraced, when two threads wait at once and one's queue is out of order.
+  const sycl::property::queue::in_order in_order;
+  std::thread first(work, sycl::device{}.is_cpu() ? sycl::queue{in_order} : sycl::queue{});
+  std::thread second(work, sycl::queue{in_order});
   getchar();
   stop = true;
   first.join();
