@@ -400,3 +400,24 @@ fn retention_takes_the_checkpoints_with_their_events_and_leaves_the_peak() {
         assert_eq!(of_holders(&held.holders), of_lives(program.live(&focus, 0, moment)));
     });
 }
+
+#[test]
+fn a_range_that_is_mostly_idle_gets_the_detail_of_its_busy_part() {
+    const BUSY_FROM: u64 = 1_000_000;
+    let scratch = tempfile::tempdir().unwrap();
+    let recording = Recording::open(scratch.path(), None).unwrap();
+    let stream = recording.find_or_add(Identity { stream_id: ID.into(), ..Identity::default() }).unwrap().unwrap();
+    let (mut packer, count) = (Packer::default(), 8000);
+    for step in 0..count {
+        let alloc = Alloc { address: (step + 1) << 12, bytes: 1, device: 1, ..Alloc::default() };
+        packer.push_fact(BUSY_FROM + step, 1, Alloc { kind: MemoryKind::Device as u64, ..alloc }, &[]);
+    }
+    recording.add_batch(&stream, Batch { count, packed: packer.finish(), ..Batch::default() }).unwrap();
+    with_client(recording, async |mut client| {
+        for (at, interval) in [(None, 8), (Some(When::micros(BUSY_FROM + 1000)), 1)] {
+            let focus = Focus { at, ..Focus::default() }.if_any();
+            let request = GetTimelineRequest { process: ProcessSelector::by_id(ID), focus };
+            assert_eq!(client.get_timeline(request).await.unwrap().into_inner().interval_micros, interval);
+        }
+    });
+}

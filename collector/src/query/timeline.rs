@@ -6,8 +6,9 @@ use syclscope_proto::v1::GetTimelineResponse;
 use syclscope_proto::v1::get_timeline_response::Point;
 use tonic::Status;
 
-/// A time range that covers fewer intervals of the ledger's timeline than this is replayed, to get more detail.
-const ENOUGH_INTERVALS: u64 = 256;
+/// A time range with at most this many points of the ledger's timeline is replayed, to get more detail. Idle time has no
+/// points, and costs nothing to replay.
+const ENOUGH_POINTS: usize = 256;
 
 pub fn of(focused: &Focused) -> Result<GetTimelineResponse, Status> {
     let mut whole = focused.past.stream.ledger().memory.accounts.tracks.timeline(focused.selection);
@@ -19,9 +20,8 @@ pub fn of(focused: &Focused) -> Result<GetTimelineResponse, Status> {
     let to = focused.known_time().map_or_else(|| focused.past.read(until, |ledger| ledger.now()), Ok)?;
     let first = focused.since.as_ref().map_or(Stop::Sequence(0), |(stop, _)| *stop);
     let interval = whole.interval_micros;
-    if whole.points.len() as u64 > ENOUGH_INTERVALS && to.saturating_sub(from) / interval >= ENOUGH_INTERVALS
-        || !focused.past.has(first)?
-    {
+    let points = whole.points.iter().filter(|point| (from..=to).contains(&point.start_micros)).count();
+    if points > ENOUGH_POINTS || !focused.past.has(first)? {
         let start_micros = from / interval * interval;
         let before = whole.points.iter().rfind(|point| point.start_micros <= start_micros).map(|&point| match point {
             point if point.start_micros == start_micros => point,
